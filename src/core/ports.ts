@@ -1,0 +1,40 @@
+/** What the rules and loops need from outside. Implementations are passed in. */
+
+export interface Clock {
+  /** Epoch milliseconds. */
+  now(): number;
+  /** Resolves after about `ms`, or at once when `signal` aborts. Never rejects. May wake early. */
+  sleep(ms: number, signal?: AbortSignal): Promise<void>;
+}
+
+/** The part of pino's logger that Ripen uses. */
+export interface Logger {
+  debug(fields: object, message: string): void;
+  info(fields: object, message: string): void;
+  warn(fields: object, message: string): void;
+  error(fields: object, message: string): void;
+}
+
+export type MeterEvent =
+  | 'routed'
+  | 'parked'
+  | 'forwarded'
+  | 'released'
+  | 'missed'
+  | 'scanned'
+  | 'relayed'
+  | 'catalogued'
+  | 'duplicate'
+  | 'passed_over'
+  | 'failed'
+  | 'delivered'
+  | 'skipped'
+  | 'expired'
+  | 'cancelled'
+  | 'dead';
+
+/** Counts for metrics. `source` is a role, a tier or a group: never a producer's text, so labels stay bounded. */
+export interface Meter {
+  count(event: MeterEvent, source: string, reminders: number): void;
+  lateness(source: string, latenessMs: number): void;
+}

@@ -1,0 +1,179 @@
+import type { ConnectionOptions } from 'node:tls';
+import type { Header, RawRecord } from '../core/model.js';
+import type { Clock, Logger } from '../core/ports.js';
+
+export type Sasl =
+  | { mechanism: 'plain' | 'scram-sha-256' | 'scram-sha-512'; username: string; password: string }
+  | { mechanism: 'oauthbearer'; token: () => Promise<string> };
+
+export interface KafkaSettings {
+  brokers: readonly string[];
+  clientId: string;
+  ssl?: boolean | ConnectionOptions | undefined;
+  sasl?: Sasl | undefined;
+  sessionTimeoutMs: number;
+  log: Logger;
+  clock: Clock;
+}
+
+/**
+ * Ripen's whole use of Kafka. Nothing connects before its first use. Failures are `RipenError`s:
+ * `kafka-unavailable` (naming the address), `not-set-up` (naming the topic) or `access-denied`.
+ */
+export interface Kafka {
+  writer: Writer;
+  admin: Admin;
+  /** Joins a consumer group in the background. */
+  reader(options: ReaderOptions): Reader;
+  /** One read outside any group, without waiting for new records. An offset below the log's start reads from it. */
+  read(from: PartitionOffset, maxBytes: number): Promise<Fetched>;
+  close(): Promise<void>;
+}
+
+export interface TopicPartition {
+  topic: string;
+  partition: number;
+}
+
+export interface PartitionOffset extends TopicPartition {
+  offset: number;
+}
+
+/** The next offset to read, and a note that the reader keeps with it. */
+export interface Committed extends PartitionOffset {
+  metadata: string;
+}
+
+export interface OutRecord {
+  key: Buffer | string | null;
+  value: Buffer | null;
+  headers?: readonly Header[] | undefined;
+}
+
+export interface SendOptions {
+  /** How long to keep retrying. */
+  timeoutMs: number;
+  /** Compress with lz4. */
+  compress?: boolean;
+  signal?: AbortSignal | undefined;
+}
+
+export interface Writer {
+  /**
+   * Resolves once every record is acknowledged under `acks=all`. Calls for one partition are written in order,
+   * and concurrent calls share requests. A send that rejects may still have been written.
+   */
+  send(to: TopicPartition, records: readonly OutRecord[], options: SendOptions): Promise<void>;
+  /** From metadata that is at most a few seconds old. */
+  partitionCount(topic: string): Promise<number>;
+}
+
+export interface InRecord extends RawRecord {
+  offset: number;
+  timestamp: number;
+  /** Set when the record's batch cannot be decoded: why not. `value` is then the raw batch. */
+  unreadable?: string;
+}
+
+export interface Fetched {
+  /** In offset order. Empty when the range held only transaction markers or aborted records. */
+  records: InRecord[];
+  /** Where the following read starts. */
+  nextOffset: number;
+  highWatermark: number;
+  /** The memory that holding these records pins. */
+  bytes: number;
+  /** False if any record has a producer's timestamp instead of the broker's. */
+  appendTime: boolean;
+}
+
+export interface Batch extends Fetched {
+  claim: Claim;
+}
+
+/** This member's ownership of one partition, from one assignment to the next. Once revoked, it does nothing. */
+export interface Claim extends TopicPartition {
+  /** Where reading began. */
+  readonly start: Committed;
+  readonly revoked: AbortSignal;
+  /** Stops fetching, and withholds from `poll` what is already fetched. */
+  pause(): void;
+  /** Takes effect at once, not when a long poll ends. */
+  resume(): void;
+  /** Drops what is fetched, and reads from `offset` next. */
+  rewind(offset: number): void;
+  /**
+   * Commits in the background, merged with other commits, and never backwards.
+   * Resolves when that is done or the claim is revoked. Never rejects.
+   */
+  commit(nextOffset: number, metadata?: string): Promise<void>;
+}
+
+export interface ReaderOptions {
+  groupId: string;
+  topics: readonly string[];
+  /** Bounds what is fetched ahead of `poll`. */
+  budgetBytes: number;
+  /** Where to start a partition for which Kafka has no offset. With no answer, its oldest record. */
+  fallbackOffsets(): Promise<readonly Committed[]>;
+  /** Records `from` up to but not including `to` were deleted before this group read them. */
+  onLoss(loss: TopicPartition & { from: number; to: number }): Promise<void>;
+}
+
+/** The supervised partition reader under every processor and consumer. It waits out any outage. */
+export interface Reader {
+  /** Resolves at the first assignment, even an empty one. Rejects if the reader is refused or stopped first. */
+  readonly joined: Promise<void>;
+  /**
+   * Waits for records, and returns at most one batch per claim, each following on from that claim's last.
+   * Returns nothing once `signal` aborts or the reader stops. Never rejects. One call at a time.
+   */
+  poll(signal: AbortSignal): Promise<Batch[]>;
+  claims(): readonly Claim[];
+  /** Flushes commits and leaves the group, within a few seconds even if Kafka is away. */
+  stop(): Promise<void>;
+}
+
+export interface TopicSpec {
+  topic: string;
+  partitions: number;
+  replicationFactor: number;
+  config: Readonly<Record<string, string>>;
+}
+
+export interface TopicState {
+  topic: string;
+  partitions: { partition: number; leader: number; replicas: number; inSync: number }[];
+}
+
+/** Each call gives up within 10 s. */
+export interface Admin {
+  brokerCount(): Promise<number>;
+  listTopics(): Promise<string[]>;
+  /** From fresh metadata. Topics that do not exist are left out. */
+  describeTopics(topics: readonly string[]): Promise<TopicState[]>;
+  /** Every setting in force, by topic. */
+  topicConfigs(topics: readonly string[]): Promise<Map<string, Record<string, string>>>;
+  /** Safe to repeat and to race. Resolves when every partition has a leader, with the names of the new topics. */
+  createTopics(specs: readonly TopicSpec[]): Promise<string[]>;
+  /** Changes the given settings and keeps the topic's others. */
+  setTopicConfig(topic: string, config: Readonly<Record<string, string>>): Promise<void>;
+  /** Raises the count to `total`. Never lowers it. */
+  addPartitions(topic: string, total: number): Promise<void>;
+  deleteTopics(topics: readonly string[]): Promise<void>;
+  /**
+   * `end` is the high watermark. For a time, the first record at or after it, or the end if there is none.
+   * Answers are in the order asked.
+   */
+  offsets(partitions: readonly TopicPartition[], at: 'start' | 'end' | number): Promise<PartitionOffset[]>;
+  /** Only partitions that have an offset. Writes nothing. */
+  committed(groupId: string): Promise<Committed[]>;
+  /** Deletes each partition's records below the offset. */
+  deleteRecords(below: readonly PartitionOffset[]): Promise<void>;
+  /** How many members each group has. */
+  groupMembers(groupIds: readonly string[]): Promise<Map<string, number>>;
+  /** A group that does not exist is no error. One with members is. */
+  deleteGroups(groupIds: readonly string[]): Promise<void>;
+  /** The oldest Kafka release that the brokers' API versions prove, such as `3.9`. */
+  version(): Promise<string>;
+}
