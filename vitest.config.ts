@@ -1,4 +1,5 @@
 import { defineConfig } from 'vitest/config';
+import { closingLine } from './test/support/closing-line.js';
 
 /** Suites that need more than Kafka, Postgres and a registry. Each is run by `npm run test:<name>`. */
 const EXTRA_SUITES = ['clients', 'browser', 'secured', 'alerts', 'package'];
@@ -15,6 +16,7 @@ export default defineConfig({
   test: {
     ...shared,
     globalSetup: 'test/support/global-setup.ts',
+    reporters: ['default', closingLine],
     teardownTimeout: 30_000,
     projects: [
       {

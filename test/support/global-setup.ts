@@ -1,5 +1,22 @@
-export default function setup() {
-  const registryUrl = process.env.RIPEN_TEST_REGISTRY_URL || process.env.SCHEMA_REGISTRY_URL;
-  if (registryUrl) process.env.RIPEN_TEST_REGISTRY_URL = registryUrl;
-  delete process.env.SCHEMA_REGISTRY_URL;
+import { startStack } from '../../src/dev/stack.js';
+import { Workspace } from '../../src/dev/workspace.js';
+
+/** Provides the servers that all tests share, through the environment that the workers inherit. */
+export default async function setup() {
+  const { env } = process;
+  if (env.RIPEN_TEST_REGISTRY_URL) env.SCHEMA_REGISTRY_URL = env.RIPEN_TEST_REGISTRY_URL;
+  const stack = await startStack({ registry: true, progress: (line) => console.error(line) });
+  env.KAFKA_BROKERS = stack.brokers.join(',');
+  env.DATABASE_URL = stack.databaseUrl;
+  // Ripen would pick SCHEMA_REGISTRY_URL up in every test. Under this name, a test opts in.
+  env.RIPEN_TEST_REGISTRY_URL = stack.registryUrl;
+  delete env.SCHEMA_REGISTRY_URL;
+
+  // Tests must neither find nor displace a `ripen dev` that the developer has running.
+  const state = new Workspace({ title: 'The test run', errorCode: 'closed' });
+  env.XDG_STATE_HOME = state.dir;
+
+  return async () => {
+    await Promise.all([stack.stop(), state.close()]);
+  };
 }

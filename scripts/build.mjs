@@ -1,0 +1,26 @@
+// Compiles src/ to dist/, and makes the command executable, which tsc does not.
+import { spawnSync } from 'node:child_process';
+import { chmodSync, existsSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const root = fileURLToPath(new URL('../', import.meta.url));
+const read = (path) => JSON.parse(readFileSync(path, 'utf8'));
+
+function findCompiler() {
+  try {
+    const manifest = createRequire(import.meta.url).resolve('typescript/package.json');
+    return join(dirname(manifest), read(manifest).bin.tsc);
+  } catch {
+    console.error('Building needs TypeScript. Run `npm ci --include=dev`, or install with --ignore-scripts.');
+    process.exit(1);
+  }
+}
+
+const { status } = spawnSync(process.execPath, [findCompiler()], { cwd: root, stdio: ['ignore', 2, 2] });
+// tsc writes its output even when it reports errors.
+for (const command of Object.values(read(join(root, 'package.json')).bin)) {
+  if (existsSync(join(root, command))) chmodSync(join(root, command), 0o755);
+}
+if (status !== 0) process.exit(status ?? 1);

@@ -1,0 +1,129 @@
+import { join } from 'node:path';
+import { RipenError } from '../core/errors.js';
+import { dockerAnswers, type ServerName, type StartedServer, startContainer } from './containers.js';
+import { isCached } from './jars.js';
+import { startKafkaNode } from './kafka-node.js';
+import type { LaunchOptions } from './local-server.js';
+import { startPostgres } from './postgres.js';
+import { findJava, findPostgres, findProgram, notInstalled, type Prerequisite } from './programs.js';
+import { startRegistry } from './registry.js';
+
+export interface StackOptions {
+  /** Whether to include a schema registry. */
+  registry: boolean;
+  progress?: (line: string) => void;
+  /** Keeps the servers' data here from one run to the next. Without it, `stop` leaves nothing on disk. */
+  dataDir?: string;
+  /** Gives up starting, and leaves nothing behind. Once the stack has started, call `stop`. */
+  signal?: AbortSignal;
+}
+
+export interface Stack {
+  brokers: string[];
+  databaseUrl: string;
+  registryUrl?: string;
+  /** Stops the servers that were started, and none that the environment named. Safe to repeat. */
+  stop(): Promise<void>;
+}
+
+interface ServerKind {
+  title: string;
+  variable: string;
+  start(options: LaunchOptions): Promise<StartedServer>;
+}
+
+const SERVERS: Record<ServerName, ServerKind> = {
+  kafka: {
+    title: 'Kafka',
+    variable: 'KAFKA_BROKERS',
+    start: (options) => startKafkaNode(options).then(({ broker, stop }) => ({ address: broker, stop })),
+  },
+  postgres: {
+    title: 'Postgres',
+    variable: 'DATABASE_URL',
+    start: (options) => startPostgres(options).then(({ databaseUrl, stop }) => ({ address: databaseUrl, stop })),
+  },
+  registry: {
+    title: 'Schema registry',
+    variable: 'SCHEMA_REGISTRY_URL',
+    start: (options) => startRegistry(options).then(({ registryUrl, stop }) => ({ address: registryUrl, stop })),
+  },
+};
+
+/**
+ * Provides Kafka, Postgres and optionally a registry. Each is the one named in the environment; else a process on
+ * loopback; else a container. If none is possible, the error gives the line that installs what is missing.
+ * Nothing that it starts outlives this process, however that ends.
+ */
+export async function startStack({ registry, progress, dataDir, signal }: StackOptions): Promise<Stack> {
+  const names: ServerName[] = registry ? ['kafka', 'postgres', 'registry'] : ['kafka', 'postgres'];
+  const named = (name: ServerName) => process.env[SERVERS[name].variable]?.trim();
+  const inDocker = await chooseContainers(
+    names.filter((name) => !named(name)),
+    dataDir,
+  );
+  signal?.throwIfAborted();
+
+  // The first failure calls the other starts off, and is the one reported.
+  const giveUp = new AbortController();
+  const abort = () => giveUp.abort(signal?.reason);
+  signal?.addEventListener('abort', abort, { once: true });
+  const started = new Map<ServerName, StartedServer>();
+
+  async function provide(name: ServerName): Promise<void> {
+    const { title, variable, start } = SERVERS[name];
+    const address = named(name);
+    if (address) {
+      started.set(name, { address, stop: async () => {} });
+      // The address is not shown, since it may hold a password.
+      return progress?.(`${title}: using ${variable}`);
+    }
+    progress?.(`${title}: starting`);
+    const server = inDocker.includes(name)
+      ? await startContainer(name, progress)
+      : await start({ dir: dataDir && join(dataDir, name), progress, signal: giveUp.signal });
+    started.set(name, server);
+    progress?.(`${title}: ready at ${server.address}`);
+  }
+
+  await Promise.all(names.map((name) => provide(name).catch((error) => giveUp.abort(error))));
+  signal?.removeEventListener('abort', abort);
+
+  let stopped: Promise<unknown> | undefined;
+  async function stop(): Promise<void> {
+    stopped ??= Promise.all([...started.values()].map((server) => server.stop()));
+    await stopped;
+  }
+
+  const kafka = started.get('kafka');
+  const postgres = started.get('postgres');
+  if (giveUp.signal.aborted || !kafka || !postgres) {
+    await stop();
+    throw giveUp.signal.reason;
+  }
+  const brokers = kafka.address.split(/[\s,]+/).filter(Boolean);
+  return { brokers, databaseUrl: postgres.address, registryUrl: started.get('registry')?.address, stop };
+}
+
+/** The servers that cannot run as processes. Decided before anything starts, so that one error lists all that is missing. */
+async function chooseContainers(names: ServerName[], dataDir: string | undefined): Promise<ServerName[]> {
+  const lacks = await Promise.all(names.map(missingFor));
+  const missing = [...new Set(lacks.flat())];
+  if (missing.length === 0) return [];
+  if (!(await dockerAnswers())) throw notInstalled(missing);
+  if (dataDir) {
+    const way = 'Leave it out, use docker-compose.yml, or install Java, Maven and Postgres.';
+    throw new RipenError('invalid-settings', `servers started in Docker cannot keep a data folder. ${way}`);
+  }
+  return names.filter((_, index) => lacks[index]?.length);
+}
+
+async function missingFor(name: ServerName): Promise<Prerequisite[]> {
+  // The watchdog needs a POSIX shell and process groups.
+  if (process.platform === 'win32') return [name === 'postgres' ? 'postgres' : 'java'];
+  if (name === 'postgres') return (await findPostgres()) ? [] : ['postgres'];
+  const missing: Prerequisite[] = [];
+  if (!(await findJava())) missing.push('java');
+  if (!isCached(name) && !findProgram('mvn')) missing.push('maven');
+  return missing;
+}
