@@ -1,0 +1,20 @@
+FROM node:22-slim AS build
+WORKDIR /app
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY . .
+# Packing builds, and selects the same files as a release.
+RUN npm pack --pack-destination /tmp \
+  && mkdir /release \
+  && tar -xzf /tmp/ripen-*.tgz -C /release --strip-components=1 \
+  && npm prune --omit=dev --ignore-scripts
+
+FROM node:22-slim
+ENV NODE_ENV=production
+WORKDIR /app
+COPY --from=build /app/node_modules node_modules
+COPY --from=build /release .
+RUN ln -s /app/dist/cli/main.js /usr/local/bin/ripen
+USER node
+ENTRYPOINT ["ripen"]
+CMD ["serve"]
