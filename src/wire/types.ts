@@ -13,6 +13,8 @@ export interface StoredSchema {
 export interface RecordedFormats {
   schema(fingerprint: Buffer): Promise<StoredSchema | undefined>;
   hasFormat(format: number): Promise<boolean>;
+  /** Whether `setup` ran with a schema registry, so that registry framing on `schedule` is to be expected. */
+  usesRegistry(): Promise<boolean>;
 }
 
 export interface WireOptions {

@@ -1,0 +1,47 @@
+/** What both kinds of record on `schedule` share on their way in. */
+
+import { BoundedMemo } from '../core/bounded-memo.js';
+import { quote } from '../core/complaints.js';
+import { invalidInput, isRipenError } from '../core/errors.js';
+import type { Repeat } from '../core/inputs.js';
+import { checkCommand, MAX_ID_BYTES } from '../core/limits.js';
+import type { Command, RawRecord } from '../core/model.js';
+import { parseRule, toRepeat, toRule } from '../core/rule.js';
+import { isZero } from './content.js';
+import { Refused } from './types.js';
+
+const canonical = new BoundedMemo<string, string>(1024);
+
+/** The stored form of a rule that any client wrote. A stored form gives itself. */
+export function canonicalRule(json: string): string {
+  const known = canonical.get(json);
+  if (known !== undefined) return known;
+  const rule = parseRule(json);
+  return canonical.keep(json, toRule(toRepeat(rule), { shiftMs: rule.shiftMs }));
+}
+
+export function parseRepeat(json: string, field: string): Repeat {
+  let repeat: unknown;
+  try {
+    repeat = JSON.parse(json);
+  } catch {
+    repeat = null;
+  }
+  if (typeof repeat === 'object' && repeat !== null && !Array.isArray(repeat)) return repeat;
+  throw invalidInput(field, `${field} ${quote(json)} is not a JSON object. Write, for example, {"every":"5m"}.`);
+}
+
+/** Throws `invalid-input` unless the command may enter. */
+export function admit(command: Command, appendedAt: number): Command {
+  // Zero is the generation of an id that has no mark.
+  if (isZero(command.commandId)) throw invalidInput('commandId', 'The command id is all zeros. Use a random one.');
+  checkCommand(command, appendedAt);
+  return command;
+}
+
+/** Turns `invalid-input` into a refusal whose texts Postgres can store, and throws anything else on. */
+export function refusal(error: unknown, record: RawRecord, id: string | null): Refused {
+  if (!isRipenError(error, 'invalid-input')) throw error;
+  const storable = id && !id.includes('\0') && Buffer.byteLength(id) <= MAX_ID_BYTES;
+  return new Refused(error.message.replaceAll('\0', '\\u0000'), record, storable ? id : null);
+}

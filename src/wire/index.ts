@@ -1,0 +1,95 @@
+import { quote } from '../core/complaints.js';
+import { RipenError } from '../core/errors.js';
+import type { Header } from '../core/model.js';
+import { commandsRecord, FORMAT_HEADER, readCommands } from './commands.js';
+import { Decoder, formatTooNew } from './decoder.js';
+import { readPlainRecord } from './plain-record.js';
+import { Registry } from './registry.js';
+import { readBundle, readDelivery, readReminder, writeBundle, writeDelivery, writeReminder } from './reminders.js';
+import { BUNDLE, COMMANDS, DELIVERY, FORMAT, REMINDER } from './schemas.js';
+import { subjectsOf } from './subjects.js';
+import { type RecordedFormats, Unreadable, type Wire, type WireOptions } from './types.js';
+import { Writer } from './writer.js';
+
+export { FORMAT, ownSchemas } from './schemas.js';
+
+const NO_REGISTRY = 'A record is in schema registry framing, but SCHEMA_REGISTRY_URL is not set';
+
+/** Connects to nothing until a value needs the registry. Throws `invalid-settings` for a bad registry URL. */
+export function openWire({ namespace, registryUrl, recorded }: WireOptions): Wire {
+  const registry = registryUrl ? new Registry(registryUrl) : undefined;
+  const subjects = registry && subjectsOf(registry, namespace);
+  const allSubjects = Object.values(subjects ?? {});
+  const out = new Writer();
+
+  // A process that merely lacks the setting must stall, not make dead letters of good reminders.
+  const definitionOf = async (id: number) => {
+    if (registry) return registry.definitionOf(id);
+    throw new RipenError('registry-unavailable', `${NO_REGISTRY}: set it for this process.`);
+  };
+  const commands = new Decoder(COMMANDS, recorded, async (id) => {
+    if (registry || !recorded || (await recorded.usesRegistry())) return definitionOf(id);
+    return new Unreadable(`${NO_REGISTRY}. Set it and run \`ripen setup\`, or send single-object encoding.`);
+  });
+  const deliveries = new Decoder(DELIVERY, recorded, definitionOf);
+  const reminders = new Decoder(REMINDER, recorded);
+  const bundles = new Decoder(BUNDLE, recorded);
+
+  function encode<T>(prefix: Buffer, write: (out: Writer, value: T) => void, value: T): Buffer {
+    out.begin(prefix);
+    write(out, value);
+    return out.finish();
+  }
+
+  return {
+    async encodeCommands(list) {
+      return commandsRecord(out, subjects ? await subjects.schedule.prefix() : COMMANDS.prefix, list);
+    },
+    encodeStoredCommands: (list) => commandsRecord(out, COMMANDS.prefix, list),
+    async decodeCommands(record, arrival) {
+      const format = formatOf(record.headers);
+      if (format === undefined) return [readPlainRecord(record, arrival)];
+      if (format !== String(FORMAT)) return otherFormat(format, recorded);
+      return commands.one(record.value, (input) => readCommands(input, arrival));
+    },
+
+    encodeReminder: (reminder) => encode(REMINDER.prefix, writeReminder, reminder),
+    decodeReminders: (bodies) => reminders.all(bodies, readReminder),
+
+    encodeBundle: (bundle) => encode(BUNDLE.prefix, writeBundle, bundle),
+    decodeBundle: async (value) => bundles.one(value, readBundle),
+
+    async encodeDeliveries(list) {
+      // A schema has one id, whatever the subject, so this serves both lanes.
+      const prefix = subjects ? await subjects.ready.prefix() : DELIVERY.prefix;
+      return list.map((delivery) => encode(prefix, writeDelivery, delivery));
+    },
+    encodeStoredDelivery: (delivery) => encode(DELIVERY.prefix, writeDelivery, delivery),
+    decodeDeliveries: (values) => deliveries.all(values, readDelivery),
+
+    async register() {
+      for (const subject of allSubjects) await subject.register();
+    },
+    async checkRegistry() {
+      const problems = await Promise.all(allSubjects.map((subject) => subject.problem()));
+      return [...new Set(problems)].filter((problem) => problem !== undefined);
+    },
+  };
+}
+
+/** Repeats are joined, so that they match no format. */
+function formatOf(headers: readonly Header[]): string | undefined {
+  let format: string | undefined;
+  for (const { name, value } of headers) {
+    if (name === FORMAT_HEADER) format = `${format === undefined ? '' : `${format},`}${value ?? ''}`;
+  }
+  return format;
+}
+
+async function otherFormat(format: string, recorded: RecordedFormats | undefined): Promise<Unreadable> {
+  const number = /^[1-9]\d{0,3}$/.test(format) ? Number(format) : 0;
+  if (number > FORMAT && (await recorded?.hasFormat(number))) throw formatTooNew(number);
+  return new Unreadable(
+    `${FORMAT_HEADER} ${quote(format)} is not a known format. Write ${FORMAT} for Avro, or leave it out for a plain record.`,
+  );
+}
