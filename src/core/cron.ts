@@ -22,6 +22,7 @@ export interface Cron {
 const MAX_CHARACTERS = 512;
 // The rarest day that cron can name, such as a fifth Monday in February, comes within 40 years.
 const SEARCH_DAYS = 41 * 366;
+const NEVER_FIRES = 'never fires: no such day is in those months. For the last day of a month, write L.';
 const EXAMPLE = 'Write five fields, such as "30 9 * * MON-FRI", or six with seconds first.';
 
 const parsed = new BoundedMemo<string, Cron>(4096);
@@ -49,10 +50,11 @@ function readCron(expression: string, field: string): Cron {
   try {
     fields = library.CronExpressionParser.parse(text).fields;
   } catch (error) {
+    if (/explicit day of month/.test(messageOf(error))) throw badValue(field, expression, NEVER_FIRES);
     throw badValue(field, expression, `is not valid (${printable(messageOf(error), 120)}). ${EXAMPLE}`);
   }
   const cron = compile(text, fields);
-  if (cron.firstFrom(0) === Infinity) throw badValue(field, expression, 'never fires. Check the day and the month.');
+  if (cron.firstFrom(0) === Infinity) throw badValue(field, expression, NEVER_FIRES);
   return cron;
 }
 
@@ -62,7 +64,7 @@ function compile(text: string, fields: CronFieldCollection): Cron {
   const seconds: readonly number[] = fields.second.values;
   const months: readonly number[] = fields.month.values;
   const matchesDay = dayMatcher(fields);
-  // Series that share an expression mostly ask in the same stretch between two matches.
+  // The search for one occurrence asks several times in the same stretch between two matches.
   let askedMs = Infinity;
   let foundMs = -Infinity;
 

@@ -4,7 +4,7 @@
  */
 import { DAY_MS } from './duration.js';
 import { MAX_INSTANT_MS } from './instant.js';
-import type { CalendarSchedule, Rule } from './rule.js';
+import type { CalendarSchedule, Rule, Schedule } from './rule.js';
 import { changeBetween, offsetAt } from './time-zone.js';
 
 /** An occurrence. `index` counts from 0, at the first that is not before the anchor. */
@@ -19,9 +19,15 @@ interface WallPattern {
   firstFrom(wallMs: number): number;
 }
 
+type WallSchedule = Exclude<Schedule, { type: 'period' }>;
+
 const MAX_CATCH_UP_STEPS = 10_000;
 // No clock change is larger than a day, so none this far from a time has any bearing on it.
 const CHANGE_REACH_MS = 2 * DAY_MS;
+
+// Rules share a schedule object only if they differ in nothing but their shift. Such series fall due together and
+// ask the same question, so one search serves them all.
+const lastAnswers = new WeakMap<WallSchedule, { fromMs: number; ms: number }>();
 
 /** The first occurrence that is not before the anchor, or null if the series ended before it. */
 export function firstOccurrence(rule: Rule, anchorMs: number): Cursor | null {
@@ -61,18 +67,32 @@ export function latestOccurrence(rule: Rule, anchorMs: number, cursor: Cursor, n
 
 // `fromMs` and `until` apply before the shift, so that a spread changes when each id fires and never how often.
 function occurrenceFrom(rule: Rule, anchorMs: number, fromMs: number, index: number): Cursor | null {
-  const { schedule, timeZone } = rule;
+  const { schedule } = rule;
   let ms: number;
   if (schedule.type === 'period') {
     const originMs = rule.startAt ?? anchorMs + schedule.periodMs;
     ms = originMs + Math.max(0, Math.ceil((fromMs - originMs) / schedule.periodMs)) * schedule.periodMs;
   } else {
-    const pattern = schedule.type === 'cron' ? schedule.cron : calendarPattern(schedule, timeZone, anchorMs);
-    // An offset's whole days keep the time on the wall clock. The rest is elapsed time.
-    const elapsedMs = rule.offsetMs % DAY_MS;
-    ms = firstInstantFrom(pattern, rule.offsetMs - elapsedMs, timeZone, fromMs - elapsedMs) + elapsedMs;
+    ms = wallClockFrom(rule, schedule, anchorMs, fromMs);
   }
   return ms > (rule.until ?? MAX_INSTANT_MS) ? null : { dueAt: ms + rule.shiftMs, index };
+}
+
+function wallClockFrom(rule: Rule, schedule: WallSchedule, anchorMs: number, fromMs: number): number {
+  const last = lastAnswers.get(schedule);
+  if (last && last.fromMs <= fromMs && fromMs <= last.ms) return last.ms;
+  const pattern = schedule.type === 'cron' ? schedule.cron : calendarPattern(schedule, rule.timeZone, anchorMs);
+  // An offset's whole days keep the time on the wall clock. The rest is elapsed time.
+  const elapsedMs = rule.offsetMs % DAY_MS;
+  const ms = firstInstantFrom(pattern, rule.offsetMs - elapsedMs, rule.timeZone, fromMs - elapsedMs) + elapsedMs;
+  if (!needsAnchor(schedule)) lastAnswers.set(schedule, { fromMs, ms });
+  return ms;
+}
+
+function needsAnchor(schedule: WallSchedule): boolean {
+  return (
+    schedule.type === 'calendar' && (schedule.timeMs === null || (schedule.on === null && schedule.unit !== 'day'))
+  );
 }
 
 /** The first instant from `startMs` at which the zone's clocks match the pattern, moved by `daysMs`. */
@@ -104,8 +124,7 @@ function firstInstantFrom(pattern: WallPattern, daysMs: number, timeZone: string
 
 function calendarPattern(schedule: CalendarSchedule, timeZone: string, anchorMs: number): WallPattern {
   const { unit } = schedule;
-  const complete = schedule.timeMs !== null && (schedule.on !== null || unit === 'day');
-  const anchorWallMs = complete ? 0 : anchorMs + offsetAt(timeZone, anchorMs);
+  const anchorWallMs = needsAnchor(schedule) ? anchorMs + offsetAt(timeZone, anchorMs) : 0;
   const timeMs = schedule.timeMs ?? timeOfDayMs(anchorWallMs);
   const on = schedule.on ?? dayWithin(unit, anchorWallMs);
   return {
