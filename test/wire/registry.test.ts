@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { SchemaRegistry, SchemaType } from '@kafkajs/confluent-schema-registry';
+import { SchemaRegistry } from '@kafkajs/confluent-schema-registry';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { openWire } from '../../src/wire/index.js';
 import { servers, uniqueNamespace } from '../support/servers.js';
@@ -47,22 +47,15 @@ describe('with a real registry', () => {
     expect((await wire.decodeDeliveries([value]))[0].reason).toMatch('does not resolve to ripen.Delivery');
   });
 
-  test("a writer's own version of the schema resolves; other schemas and unknown ids are unreadable", async () => {
+  test("a writer's own version of the schema resolves; unknown ids are unreadable", async () => {
     const { namespace, wire } = open();
     const decode = (value) => wire.decodeCommands(avroRecord(value), arrival);
-    const register = (type, schema) =>
-      plain.register(
-        { type, schema: JSON.stringify(schema) },
-        { subject: `${namespace}.${type}`, updateConfig: false },
-      );
     const schema = schemaFile('commands');
     schema.fields[0].type.items.fields.unshift({ name: 'note', type: 'string' });
-    const { id } = await register(SchemaType.AVRO, schema);
+    const { id } = await plain.register(schema, { subject: `${namespace}.own-value`, updateConfig: false });
     const value = await plain.encode(id, { commands: [{ note: 'mine', id: 'a', delayMs: 1 }] });
     expect(await decode(value)).toMatchObject([{ id: 'a', delayMs: 1 }]);
 
-    const json = await register(SchemaType.JSON, { type: 'object' });
-    expect((await decode(withId(json.id))).reason).toMatch('not a valid Avro schema');
     for (const unknown of [0, 2 ** 31 - 1]) expect((await decode(withId(unknown))).reason).toMatch('has no schema');
     expect((await decode(withId(2 ** 31))).reason).toMatch('not an Avro ripen.Commands');
   });
@@ -73,7 +66,7 @@ describe('with a real registry', () => {
   });
 });
 
-describe('with a failing registry', () => {
+describe('with a mock registry', () => {
   afterEach(() => vi.useRealTimers());
 
   async function serving(handle) {
@@ -118,6 +111,26 @@ describe('with a failing registry', () => {
     vi.advanceTimersByTime(5001);
     await wire.decodeDeliveries([withId(9)]);
     expect(asked).toHaveLength(2);
+  });
+
+  test('a schema that is not Avro is unreadable', async () => {
+    const wire = await serving(answer(200, { schemaType: 'JSON', schema: '{"type":"object"}' }));
+    expect((await wire.decodeDeliveries([withId(1)]))[0].reason).toMatch('not a valid Avro schema');
+  });
+
+  test("registers under the subject's own compatibility level, and explains a conflict", async () => {
+    const written = [];
+    const wire = await serving((request, response) => {
+      const { method, url } = request;
+      if (method === 'GET') return answer(200, { compatibilityLevel: 'FULL_TRANSITIVE' })(request, response);
+      if (method === 'POST' && !url.endsWith('/versions')) {
+        return answer(404, { message: 'Subject not found' })(request, response);
+      }
+      written.push(url);
+      return (url.includes('bulk') ? answer(409, { message: 'No' }) : answer(200, { id: 1 }))(request, response);
+    });
+    await expect(wire.register()).rejects.toThrow('the subject "ripen.ready.bulk-value"');
+    expect(written).toEqual(['schedule', 'ready', 'ready.bulk'].map((t) => `/subjects/ripen.${t}-value/versions`));
   });
 
   test('a URL that is not HTTP is a bad setting', () => {
