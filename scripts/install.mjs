@@ -16,7 +16,15 @@ function isInstalled(name) {
 if (!Object.keys({ ...dependencies, ...devDependencies }).every(isInstalled)) {
   console.error('Installing dependencies');
   // No dependency needs its install script, and this package's own `prepare` would build a second time.
-  const args = ['ci', '--include=dev', '--include=optional', '--ignore-scripts', '--no-audit', '--no-fund'];
+  const args = [
+    'ci',
+    '--include=dev',
+    '--include=optional',
+    '--ignore-scripts',
+    '--no-audit',
+    '--no-fund',
+    '--loglevel=error',
+  ];
   const { status, error } = spawnSync('npm', args, { cwd: root, stdio: ['ignore', 2, 2] });
   if (error) console.error(`npm could not be run: ${error.message}`);
   if (status !== 0) process.exit(status ?? 1);
