@@ -10,6 +10,8 @@ import { readDueAt } from './due-at.js';
 import type { Row } from './fields.js';
 import { compact } from './json-text.js';
 
+const YEAR_2000_MS = Date.UTC(2000, 0, 1);
+
 /** The options that change what a row means. */
 export interface RowOptions {
   /** The IANA zone of times with no offset, where the row has no `timeZone` of its own. */
@@ -41,7 +43,9 @@ export function meaningOf({ fields, exported, problem }: Row, options: RowOption
   }
   // `list` shows a series with its next due time, which follows from the rule.
   if (dueAt !== undefined && !(exported && repeat !== undefined)) {
-    input.dueAt = readDueAt(dueAt, timeZone ?? options.timeZone, options.dateOrder).getTime();
+    const ms = readDueAt(dueAt, timeZone ?? options.timeZone, options.dateOrder);
+    // A small number would be taken for epoch seconds.
+    input.dueAt = ms < YEAR_2000_MS ? new Date(ms) : ms;
   }
   if (delay !== undefined) input.delay = delay;
   if (fields.expiresAfter !== undefined) input.expiresAfter = fields.expiresAfter;
@@ -73,9 +77,7 @@ export function fingerprintOf({ input, payload, headerList }: Meaning): string {
 
 /** The checked command for the file's `index`th understood row. */
 export function commandOf({ input, payload, headerList }: Meaning, key: Buffer, index: number, nowMs: number): Command {
-  // As a Date, because a number before 1973 would be taken for epoch seconds.
-  const fields = typeof input.dueAt === 'number' ? { ...input, dueAt: new Date(input.dueAt) } : input;
-  const command = toCommand('schedule', fields, nowMs, () => commandIdOf(key, index));
+  const command = toCommand('schedule', input, nowMs, () => commandIdOf(key, index));
   command.resendKey = key;
   if (payload === null && !headerList) return command;
   // Set here, because toCommand would write JSON anew.

@@ -1,5 +1,6 @@
 import { quote } from '../../core/complaints.js';
 import { invalidInput } from '../../core/errors.js';
+import { clockMs } from '../../core/instant.js';
 
 export type DateOrder = 'dmy' | 'mdy' | 'ymd';
 
@@ -13,6 +14,8 @@ export interface WallTime {
 
 const MONTHS = 'january february march april may june july august september october november december'.split(' ');
 
+const PLAIN_ISO =
+  /^2\d{3}-(?:0[1-9]|1[0-2])-(?!00)\d\d[T ](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{3})?(?:$|Z$|[+-][\d:]+$)/;
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+/i;
 const NUMERIC_DATE = /^(\d{1,4})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{1,4})\.?/;
 const COMPACT = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)/;
@@ -25,6 +28,21 @@ type Ymd = [year: number, month: number, day: number];
 
 /** Reads a date as databases, spreadsheets and people write it. A date alone means the start of that day. */
 export function readWallTime(value: string, order: DateOrder | undefined): WallTime {
+  return readPlainIso(value) ?? readAnyForm(value, order);
+}
+
+/** The form that large exports have, read several times faster. Null leaves the value, and its faults, to the rest. */
+function readPlainIso(value: string): WallTime | null {
+  if (!PLAIN_ISO.test(value)) return null;
+  const pair = (at: number) => (value.charCodeAt(at) - 48) * 10 + value.charCodeAt(at + 1) - 48;
+  const year = pair(0) * 100 + pair(2);
+  const dayMs = Date.UTC(year, pair(5) - 1, pair(8));
+  if (pair(8) > 28 && dayMs >= Date.UTC(year, pair(5), 1)) return null;
+  const ms = value[19] === '.' ? pair(20) * 10 + value.charCodeAt(22) - 48 : 0;
+  return { wallMs: dayMs + clockMs(pair(11), pair(14), pair(17)) + ms, zone: value.slice(value[19] === '.' ? 23 : 19) };
+}
+
+function readAnyForm(value: string, order: DateOrder | undefined): WallTime {
   const text = value.replace(WEEKDAY, '').replace(COMPACT, '$1-$2-$3T$4:$5:$6');
   const date = NUMERIC_DATE.exec(text) ?? DAY_FIRST.exec(text) ?? MONTH_FIRST.exec(text);
   const rest = text.slice(date?.[0].length);
@@ -43,7 +61,7 @@ export function readWallTime(value: string, order: DateOrder | undefined): WallT
   const hour = half ? (+hours % 12) + (half.toLowerCase() === 'p' ? 12 : 0) : +hours;
   // Rounded up, because a reminder is never early.
   const ms = fraction ? Math.ceil(+fraction.padEnd(9, '0') / 1e6) : 0;
-  return { wallMs: dayMs + ((hour * 60 + +minutes) * 60 + +seconds) * 1000 + ms, zone };
+  return { wallMs: dayMs + clockMs(hour, +minutes, +seconds) + ms, zone };
 }
 
 function orderDate(value: string, first: string, second: string, third: string, order: DateOrder | undefined): Ymd {
