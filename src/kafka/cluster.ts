@@ -1,0 +1,119 @@
+import { Brokers } from './brokers.js';
+import { Code, check, missingTopic, refusal, unavailable } from './failures.js';
+import * as requests from './requests.js';
+import { addressOf } from './socket.js';
+import type { KafkaSettings, TopicPartition } from './types.js';
+
+/** Brokers learn of a new topic one by one, so "no such topic" is believed only when repeated. */
+const MISSING_TOPIC_PAUSES_MS = [50, 200];
+
+/** Who leads each partition and coordinates each group. */
+export class Cluster {
+  readonly brokers: Brokers;
+  readonly #topics = new Map<string, { leaders: number[]; askedAtMs: number }>();
+  readonly #lookups = new Map<string, Promise<number>>();
+
+  constructor(settings: KafkaSettings) {
+    this.brokers = new Brokers(settings);
+  }
+
+  /** Fresh metadata, in one request, which also renews the cache. */
+  async describe(topics: readonly string[] | 'all'): Promise<requests.TopicMetadata[]> {
+    if (topics.length === 0) return [];
+    const askedAtMs = performance.now();
+    const question = { topics: topics === 'all' ? [] : [...new Set(topics)], allowAutoTopicCreation: false } as const;
+    const answer = await this.brokers.askAny(requests.metadata(question));
+    this.brokers.learn(answer.brokers);
+    if (topics === 'all') return answer.topicMetadata;
+    for (const { topic, topicErrorCode, partitionMetadata } of answer.topicMetadata) {
+      const leaders = partitionMetadata.map(() => -1);
+      for (const { partitionId, leader } of partitionMetadata) leaders[partitionId] = leader;
+      if (topicErrorCode === Code.none) this.#topics.set(topic, { leaders, askedAtMs });
+      else this.#topics.delete(topic);
+    }
+    return answer.topicMetadata;
+  }
+
+  /** The addresses of the live brokers, from fresh metadata. */
+  async liveBrokers(): Promise<string[]> {
+    // Asking about no topic would fetch them all. Any name will do, known or not.
+    await this.describe(['__consumer_offsets']);
+    return this.brokers.known();
+  }
+
+  /** From the cache. */
+  leaderOf({ topic, partition }: TopicPartition): string | undefined {
+    return this.brokers.addressOf(this.#topics.get(topic)?.leaders[partition] ?? -1);
+  }
+
+  cachedCount(topic: string, maxAgeMs: number): number | undefined {
+    const cached = this.#topics.get(topic);
+    return cached && performance.now() - cached.askedAtMs <= maxAgeMs ? cached.leaders.length : undefined;
+  }
+
+  /** Renews one topic's leaders, and returns its partition count. Concurrent calls share a request. */
+  lookUp(topic: string): Promise<number> {
+    let lookup = this.#lookups.get(topic);
+    if (!lookup) {
+      lookup = this.#lookUp(topic).finally(() => this.#lookups.delete(topic));
+      this.#lookups.set(topic, lookup);
+    }
+    return lookup;
+  }
+
+  /** From the cache if it is there. */
+  async findLeader(of: TopicPartition): Promise<string> {
+    if (this.leaderOf(of) === undefined) await this.lookUp(of.topic);
+    const leader = this.leaderOf(of);
+    if (leader === undefined) throw unavailable(`Partition ${of.partition} of topic "${of.topic}" has no leader.`);
+    return leader;
+  }
+
+  /** After a failure: the next `findLeader` asks again, and asks another broker. */
+  forgetLeader({ topic, partition }: TopicPartition): void {
+    const leaders = this.#topics.get(topic)?.leaders;
+    if (leaders === undefined || partition >= leaders.length) return;
+    if (!leaders.includes(-1)) this.brokers.rotate();
+    leaders[partition] = -1;
+  }
+
+  /** Runs `ask` once for each leader, with its partitions. A failure makes the next call look those leaders up. */
+  async perLeader<P extends TopicPartition, T>(
+    partitions: readonly P[],
+    ask: (leader: string, partitions: P[]) => Promise<T>,
+  ): Promise<T[]> {
+    const led = new Map<string, P[]>();
+    for (const partition of partitions) {
+      const leader = this.leaderOf(partition) ?? (await this.findLeader(partition));
+      if (!led.get(leader)?.push(partition)) led.set(leader, [partition]);
+    }
+    return Promise.all(
+      Array.from(led, ([leader, own]) =>
+        ask(leader, own).catch((error) => {
+          for (const partition of own) this.forgetLeader(partition);
+          throw error;
+        }),
+      ),
+    );
+  }
+
+  async findCoordinator(groupId: string): Promise<string> {
+    const answer = await this.brokers.askAny(requests.findCoordinator({ coordinatorKey: groupId, coordinatorType: 0 }));
+    check(answer, `use group "${groupId}"`);
+    return addressOf(answer.coordinator);
+  }
+
+  async #lookUp(topic: string): Promise<number> {
+    for (let attempt = 0; ; attempt++) {
+      const [found] = await this.describe([topic]);
+      if (found?.topicErrorCode === Code.none) return found.partitionMetadata.length;
+      if (found && found.topicErrorCode !== Code.unknownTopic) {
+        throw refusal(found.topicErrorCode, `describe topic "${topic}"`);
+      }
+      const pauseMs = MISSING_TOPIC_PAUSES_MS[attempt];
+      if (pauseMs === undefined) throw missingTopic(topic);
+      this.brokers.rotate();
+      await this.brokers.pause(pauseMs);
+    }
+  }
+}

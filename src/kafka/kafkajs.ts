@@ -1,0 +1,95 @@
+/**
+ * The parts of kafkajs that Ripen uses: its connection with SASL, and its request encodings. They lie beneath its
+ * producer and consumer, which can lose records. None is public, so the dependency is pinned to one version.
+ */
+import { createRequire } from 'node:module';
+import type { Socket } from 'node:net';
+
+const require = createRequire(import.meta.url);
+
+export interface Encoder {
+  readonly buffer: Buffer;
+  writeInt8(value: number): Encoder;
+  writeInt16(value: number): Encoder;
+  writeInt32(value: number): Encoder;
+  writeInt64(value: number): Encoder;
+  writeString(value: string | null): Encoder;
+  writeBytes(value: Buffer | null): Encoder;
+}
+
+export interface Decoder {
+  readInt8(): number;
+  readInt16(): number;
+  readInt32(): number;
+  readString(): string | null;
+  readBytes(): Buffer | null;
+  readArray<T>(item: (decoder: Decoder) => T): T[];
+  forward(bytes: number): void;
+  readonly buffer: Buffer;
+  readonly offset: number;
+}
+
+export interface Request {
+  apiKey: number;
+  apiVersion: number;
+  apiName: string;
+  encode(): Promise<Encoder>;
+}
+
+/** A request, and how to read its answer. Error codes in the answer are left for the caller to judge. */
+export interface Call<Answer> {
+  request: Request;
+  decode(payload: Buffer): Answer | Promise<Answer>;
+}
+
+export interface Connection {
+  readonly bytesBuffered: number;
+  readonly requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
+  connect(): Promise<unknown>;
+  authenticate(): Promise<void>;
+  setVersions(versions: Record<number, { minVersion: number; maxVersion: number }>): void;
+  setSupportAuthenticationProtocol(supported: boolean): void;
+  processData(data: Buffer): void;
+  send(exchange: {
+    request: Request;
+    response: { decode(payload: Buffer): Buffer; parse(payload: Buffer): Buffer };
+  }): Promise<Buffer>;
+}
+
+export type ConnectionLogger = Record<'debug' | 'info' | 'warn' | 'error', (message: string) => void> & {
+  namespace(): ConnectionLogger;
+};
+
+interface ConnectionOptions {
+  host: string;
+  port: number;
+  clientId: string;
+  logger: ConnectionLogger;
+  sasl: object | undefined;
+  socketFactory(options: { onConnect(): void }): Socket;
+  connectionTimeout: number;
+  requestTimeout: number;
+  enforceRequestTimeout: boolean;
+}
+
+export const Connection: new (options: ConnectionOptions) => Connection = require('kafkajs/src/network/connection');
+export const Encoder: new (initialBytes?: number) => Encoder = require('kafkajs/src/protocol/encoder');
+export const Decoder: new (buffer: Buffer) => Decoder = require('kafkajs/src/protocol/decoder');
+export const errorCodes: { code: number; type: string; message: string }[] =
+  require('kafkajs/src/protocol/error').errorCodes;
+
+/** One version of one of kafkajs's requests. */
+export function encoding<Question, Answer>(api: string, version: number): (question: Question) => Call<Answer> {
+  return (question) => {
+    const folder = `kafkajs/src/protocol/requests/${api}/v${version}`;
+    const response = require(`${folder}/response`);
+    // The response module of DeleteRecords is a factory.
+    const { decode } = typeof response === 'function' ? response(question) : response;
+    return { request: require(`${folder}/request`)(question), decode };
+  };
+}
+
+/** A request that Ripen encodes itself. */
+export function ownRequest(apiName: string, apiKey: number, apiVersion: number, body: Encoder): Request {
+  return { apiName, apiKey, apiVersion, encode: async () => body };
+}
