@@ -59,7 +59,7 @@ function decodeRecords(span: Span, batch: Buffer, into: Fetched): void {
   const baseTimestamp = int64At(batch, appendTime ? At.maxTimestamp : At.firstTimestamp);
   const count = batch.readInt32BE(At.count);
   // Compaction leaves empty batches behind.
-  if (count === 0) return;
+  if (count === 0 && batch.length === At.records) return;
   const body = batch.subarray(At.records);
   const cursor = new Cursor(codec === Codec.none ? body : decompress(codec, body));
   const before = into.records.length;
