@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
 import { isRipenError, messageOf, type RipenError } from '../core/errors.js';
-import { closed, unavailable } from './failures.js';
+import { closed } from './failures.js';
 import { type Call, Connection, type ConnectionLogger } from './kafkajs.js';
 import { apiVersions } from './requests.js';
-import { connectFailure, openSocket, parseAddress, saslFailure, unreachable } from './socket.js';
+import { saslFailure, saslOption } from './sasl.js';
+import { connectFailure, openSocket, parseAddress, unreachable } from './socket.js';
 import type { KafkaSettings } from './types.js';
 
 export interface LinkObserver {
@@ -107,7 +108,7 @@ export class Link {
       ...parseAddress(this.address),
       clientId,
       logger,
-      sasl: sasl && { ...sasl, oauthBearerProvider: () => this.#token(session) },
+      sasl: sasl && saslOption(sasl, this.address),
       connectionTimeout: 2 * CONNECT_TIMEOUT_MS,
       // kafkajs would look for late requests ten times a second, and keep the socket that made them late.
       enforceRequestTimeout: false,
@@ -151,21 +152,11 @@ export class Link {
     }
   }
 
-  async #token(session: Session): Promise<{ value: string } | undefined> {
-    const { sasl } = this.#settings;
-    try {
-      return sasl?.mechanism === 'oauthbearer' ? { value: await sasl.token() } : undefined;
-    } catch (error) {
-      this.#fail(session, unavailable(`The OAuth token for Kafka at ${this.address} could not be obtained.`));
-      throw error;
-    }
-  }
-
   #explain(session: Session, error: unknown): RipenError {
     if (isRipenError(error)) return error;
     const { sasl } = this.#settings;
     const { name, type } = error as { name?: string; type?: string };
-    if (sasl && /SASL/.test(`${name} ${type}`)) return saslFailure(this.address, sasl.mechanism, error);
+    if (sasl && /SASL/.test(`${name} ${type}`)) return saslFailure(this.address, sasl.mechanism, type);
     if (session.established) return unreachable(this.address, messageOf(error));
     return connectFailure(this.address, error, session.socket);
   }

@@ -46,15 +46,3 @@ export function connectFailure(address: string, error: unknown, socket?: net.Soc
   const way = 'Check the certificates, and that this port speaks TLS.';
   return new RipenError('access-denied', `TLS with Kafka at ${address} failed (${cause}). ${way}`);
 }
-
-/** Says nothing of what the broker answered, which may quote the credentials. */
-export function saslFailure(address: string, mechanism: string, error: unknown): RipenError {
-  const { type } = error as { type?: string };
-  const message =
-    type === 'UNSUPPORTED_SASL_MECHANISM' || type === 'ILLEGAL_SASL_STATE'
-      ? `Kafka at ${address} does not offer SASL ${mechanism} on this port. Check the mechanism and the port.`
-      : `Kafka at ${address} refused the SASL ${mechanism} login. Check the ${
-          mechanism === 'oauthbearer' ? 'token' : 'username and password'
-        }.`;
-  return new RipenError('access-denied', message);
-}

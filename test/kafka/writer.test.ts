@@ -109,6 +109,26 @@ test('a failed TLS handshake, and SASL that the port does not offer, are denied'
   });
 });
 
+test('a token that the broker answers with a challenge is denied', async () => {
+  const [apiVersions, handshake, authenticate] = [18, 17, 36];
+  const replies = {
+    [apiVersions]: '0000 00000002 0011 0000 0001 0024 0000 0001',
+    [handshake]: `0000 00000001 000b ${Buffer.from('OAUTHBEARER').toString('hex')}`,
+    [authenticate]: '0000 ffff 00000002 7b7d 0000000000000000',
+  };
+  const { address } = await listen((socket) =>
+    socket.on('data', (request) => {
+      const body = Buffer.from(replies[request.readInt16BE(4)].replaceAll(' ', ''), 'hex');
+      socket.write(Buffer.concat([Buffer.from([0, 0, 0, body.length + 4]), request.subarray(8, 12), body]));
+    }),
+  );
+  const sasl = { mechanism: 'oauthbearer', token: async () => 'expired' };
+  await expect(client({ brokers: [address], sasl }).kafka.admin.brokerCount()).rejects.toMatchObject({
+    code: 'access-denied',
+    message: expect.stringContaining('Check the token'),
+  });
+});
+
 test('an abort or a close ends the sends that wait', async () => {
   const { kafka } = client({ brokers: [(await listen(() => {})).address] });
   const controller = new AbortController();
