@@ -75,9 +75,9 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 }
 
 /** Refuses a field outside `known`, since ignoring a typo would change what is scheduled. Undefined counts as absent. */
-export function checkFields(input: Record<string, unknown>, known: ReadonlySet<string>, prefix = ''): void {
+export function checkFields(input: object, known: ReadonlySet<string>, prefix = ''): void {
   for (const name in input) {
-    if (known.has(name) || input[name] === undefined) continue;
+    if (known.has(name) || (input as Record<string, unknown>)[name] === undefined) continue;
     const field = prefix + printable(name, QUOTED_CHARACTERS);
     const meant = nearest(name, known);
     const wayOut = meant ? `Did you mean ${prefix}${meant}?` : `The fields are: ${[...known].join(', ')}.`;

@@ -27,11 +27,13 @@ export function openWire({ namespace, registryUrl, recorded }: WireOptions): Wir
     if (registry) return registry.definitionOf(id);
     throw new RipenError('registry-unavailable', `${NO_REGISTRY}: set it for this process.`);
   };
-  const commands = new Decoder(COMMANDS, recorded, async (id) => {
+  // Where setup saw no registry, its framing is junk. Elsewhere it is this process that lacks a setting.
+  const framedSchema = async (id: number) => {
     if (registry || !recorded || (await recorded.usesRegistry())) return definitionOf(id);
     return new Unreadable(`${NO_REGISTRY}. Set it and run \`ripen setup\`, or send single-object encoding.`);
-  });
-  const deliveries = new Decoder(DELIVERY, recorded, definitionOf);
+  };
+  const commands = new Decoder(COMMANDS, recorded, framedSchema);
+  const deliveries = new Decoder(DELIVERY, recorded, framedSchema);
   const reminders = new Decoder(REMINDER, recorded);
   const bundles = new Decoder(BUNDLE, recorded);
 

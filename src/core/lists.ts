@@ -1,0 +1,30 @@
+export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}
+
+/** Splits a list, in order, into pieces within both limits. An item larger than `limit.bytes` stands alone. */
+export function* chunks<T>(
+  items: readonly T[],
+  limit: { count: number; bytes: number },
+  bytesOf: (item: T) => number,
+): Generator<T[]> {
+  let start = 0;
+  let bytes = 0;
+  for (let index = 0; index < items.length; index++) {
+    const size = bytesOf(items[index] as T);
+    if (index > start && (index - start >= limit.count || bytes + size > limit.bytes)) {
+      yield items.slice(start, index);
+      start = index;
+      bytes = 0;
+    }
+    bytes += size;
+  }
+  if (start < items.length) yield items.slice(start);
+}

@@ -1,0 +1,61 @@
+import { type Ladder, readTiers, tierName } from './ladder.js';
+import { LANES, type Lane } from './model.js';
+
+/** The group under which `serve` delivers to target topics. */
+export const TARGETS_GROUP = 'ripen-targets';
+/** On a `ready` record that is bound for a target topic, so that groups pass it over without decoding it. */
+export const TARGET_HEADER = 'ripen-target';
+
+const laneSuffix = (lane: Lane) => (lane === 'bulk' ? '.bulk' : '');
+
+/** The topics and Kafka group ids of one namespace. */
+export class Names {
+  readonly schedule: string;
+  readonly routerGroup: string;
+  readonly tierGroup: string;
+  readonly catalogGroup: string;
+
+  constructor(readonly namespace: string) {
+    this.schedule = `${namespace}.schedule`;
+    this.routerGroup = `${namespace}.router`;
+    this.tierGroup = `${namespace}.tier`;
+    this.catalogGroup = `${namespace}.catalog`;
+  }
+
+  tier(tierMs: number): string {
+    return `${this.namespace}.delay.${tierName(tierMs)}`;
+  }
+
+  final(lane: Lane): string {
+    return `${this.namespace}.delay.final${laneSuffix(lane)}`;
+  }
+
+  ready(lane: Lane): string {
+    return `${this.namespace}.ready${laneSuffix(lane)}`;
+  }
+
+  releaseGroup(lane: Lane): string {
+    return `${this.namespace}.release${laneSuffix(lane)}`;
+  }
+
+  /** The lane comes before the name, so that no name can stand for another group's bulk lane. */
+  consumerGroup(group: string, lane: Lane): string {
+    return `${this.namespace}.${lane === 'bulk' ? 'bulk-group' : 'group'}.${group}`;
+  }
+
+  allTopics(ladder: Ladder): string[] {
+    return [
+      this.schedule,
+      ...readTiers(ladder).map((tierMs) => this.tier(tierMs)),
+      ...LANES.map((lane) => this.final(lane)),
+      ...LANES.map((lane) => this.ready(lane)),
+    ];
+  }
+
+  /** Whether `allowed` (names, or prefixes ending in `*`) lets a reminder go to `topic`. Ripen's own never are. */
+  allowsTarget(allowed: readonly string[], topic: string): boolean {
+    const own = topic === this.schedule || ['delay.', 'ready'].some((p) => topic.startsWith(`${this.namespace}.${p}`));
+    if (own || topic.startsWith('__')) return false;
+    return allowed.some((rule) => (rule.endsWith('*') ? topic.startsWith(rule.slice(0, -1)) : rule === topic));
+  }
+}
