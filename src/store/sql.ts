@@ -1,0 +1,34 @@
+import type { ClientBase } from 'pg';
+
+/** Something that runs Ripen's SQL. In the text, `{ns}` stands for the namespace's schema. */
+export interface Sql {
+  /** A `bigint` column comes back as a number. */
+  rows<Row>(text: string, values?: readonly unknown[]): Promise<Row[]>;
+  /** How many rows were changed. */
+  run(text: string, values?: readonly unknown[]): Promise<number>;
+}
+
+export interface Transaction extends Sql {
+  /** What handlers get as `tx`. */
+  client: ClientBase;
+}
+
+/** For a statement that always yields a row. */
+export async function oneRow<Row>(sql: Sql, text: string, values?: readonly unknown[]): Promise<Row> {
+  const [row] = await sql.rows<Row>(text, values);
+  if (row === undefined) throw new Error(`no row from: ${text}`);
+  return row;
+}
+
+export function inNamespace(text: string, namespace: string): string {
+  return text.replaceAll('{ns}', `"${namespace}"`);
+}
+
+export function sqlState(error: unknown): string | undefined {
+  const { code, severity } = (error ?? {}) as { code?: unknown; severity?: unknown };
+  return typeof code === 'string' && severity !== undefined ? code : undefined;
+}
+
+export async function databaseNow(sql: Sql): Promise<number> {
+  return (await oneRow<{ now: number }>(sql, 'select {ns}.now_ms() as now')).now;
+}

@@ -1,0 +1,59 @@
+/**
+ * Deletes the parked reminders and series that a cancel by tag or kind has stopped. One such cancel may stop
+ * millions, so the router leaves this to the scanner. Release would drop them anyway: this only frees the rows.
+ */
+import { oneRow, type Sql } from './sql.js';
+
+const OUTBOX = `'\\xffff'::bytea`;
+const partitionOf = (row: string) => `substring(${row}.position from 7 for 2)`;
+
+const SWEEPS = [
+  {
+    marks: 'tag_marks',
+    // A copy of the cancel judges its own partition's reminders, as in core/marks.ts.
+    stops: `r.tags <> '{}' and r.tags @> array[m.tag]
+      and (${partitionOf('r')} in (${partitionOf('m')}, ${OUTBOX}) or ${partitionOf('m')} = ${OUTBOX}
+        or not exists (select from {ns}.tag_marks own where own.tag = m.tag and own.command_id = m.command_id
+          and ${partitionOf('own')} = ${partitionOf('r')}))`,
+  },
+  {
+    marks: 'kind_marks',
+    stops: 'r.kind = m.kind and {ns}.position_ms(r.position) between m.scheduled_from_ms and m.scheduled_to_ms',
+  },
+];
+
+const MARKS_PER_STEP = 200;
+
+export async function hasUnswept(sql: Sql): Promise<boolean> {
+  const text = `select (select position from {ns}.tag_marks where not swept order by position limit 1) is not null
+    or exists (select from {ns}.kind_marks where not swept) as found`;
+  return (await oneRow<{ found: boolean }>(sql, text)).found;
+}
+
+/** One bounded step. Returns whether it did anything. */
+export async function sweepCancelled(sql: Sql, limit: number): Promise<boolean> {
+  let changed = 0;
+  for (const { marks, stops } of SWEEPS) {
+    const doomed = (table: string) => `delete from {ns}.${table} where ctid = any(array(
+      select r.ctid from m,
+        lateral (select ctid from {ns}.${table} r where r.position < m.position and ${stops} offset 0) r
+      limit $1)) returning 1`;
+    const { count } = await oneRow<{ count: number }>(
+      sql,
+      `with m as materialized (
+         select ctid as row, * from {ns}.${marks}
+         where not swept and {ns}.position_ms(position) <= (select through_ms from {ns}.watermark)
+         order by position limit ${MARKS_PER_STEP} for update skip locked
+       ), parked as (${doomed('parked')}), series as (${doomed('series')}),
+       deleted as (select (select count(*) from parked) + (select count(*) from series) as count),
+       done as (
+         update {ns}.${marks} set swept = true
+         where ctid = any(array(select row from m)) and (select count from deleted) < $1 returning 1
+       )
+       select count + (select count(*) from done) as count from deleted`,
+      [limit],
+    );
+    changed += count;
+  }
+  return changed > 0;
+}
