@@ -1,0 +1,71 @@
+/** Logs commands to Postgres, for `show` and `list`. Delivery never depends on it, so it yields in a burst. */
+import { LANES } from '../core/model.js';
+import { persist, untilStopped } from '../core/persist.js';
+import { withReader } from '../reading.js';
+import { addToCatalog } from '../store/catalog.js';
+import { CommandFeed } from './command-feed.js';
+import type { ProcessorContext } from './context.js';
+
+const BUDGET_BYTES = 1 << 20;
+// A chunk this large means that the catalog is behind.
+const BEHIND_COMMANDS = 2000;
+const BURST_RECORDS_PER_S = { schedule: 20, ready: 2000 };
+const SAMPLE_EVERY_MS = 500;
+// In a burst it rests this many times as long as it worked, so it still moves, whatever the load.
+const REST_PER_WORK = 40;
+const LONGEST_REST_MS = 5000;
+
+export function runCatalog(context: ProcessorContext): Promise<void> {
+  const { clock, db, meter, names, signal } = context;
+  const feed = new CommandFeed(context);
+  const traffic = new Traffic(context);
+  const options = { groupId: names.catalogGroup, topics: [names.schedule], budgetBytes: BUDGET_BYTES };
+  return withReader(context, options, (reader) =>
+    untilStopped(signal, async () => {
+      for await (const chunk of feed.chunks(await reader.poll(signal))) {
+        const startedAt = clock.now();
+        await persist(context, 'write the catalog', () => addToCatalog(db, chunk.placed));
+        feed.commit(chunk);
+        meter.count('catalogued', 'catalog', chunk.placed.length);
+        if (signal.aborted) return;
+        if (chunk.placed.length < BEHIND_COMMANDS) continue;
+        const restUntil = clock.now() + Math.min((clock.now() - startedAt) * REST_PER_WORK, LONGEST_REST_MS);
+        while (!signal.aborted && clock.now() < restUntil && (await traffic.isBurst())) {
+          await clock.sleep(SAMPLE_EVERY_MS, signal);
+        }
+      }
+    }),
+  );
+}
+
+/** Watches how fast `schedule` and `ready` grow, which shows a burst whichever processes are carrying it. */
+class Traffic {
+  #last = { atMs: -Infinity, schedule: 0, ready: 0, isBurst: true };
+
+  constructor(private readonly context: ProcessorContext) {}
+
+  async isBurst(): Promise<boolean> {
+    const { clock, names } = this.context;
+    const atMs = clock.now();
+    const elapsedMs = atMs - this.#last.atMs;
+    if (elapsedMs < SAMPLE_EVERY_MS) return this.#last.isBurst;
+    const [schedule, ready] = await persist(this.context, 'measure the traffic', () =>
+      Promise.all([this.#end([names.schedule]), this.#end(LANES.map((lane) => names.ready(lane)))]),
+    );
+    const isBurst =
+      elapsedMs > LONGEST_REST_MS ||
+      ((schedule - this.#last.schedule) * 1000) / elapsedMs > BURST_RECORDS_PER_S.schedule ||
+      ((ready - this.#last.ready) * 1000) / elapsedMs > BURST_RECORDS_PER_S.ready;
+    this.#last = { atMs, schedule, ready, isBurst };
+    return isBurst;
+  }
+
+  async #end(topics: string[]): Promise<number> {
+    const { admin } = this.context.kafka;
+    const states = await admin.describeTopics(topics);
+    const partitions = states.flatMap(({ topic, partitions }) =>
+      partitions.map(({ partition }) => ({ topic, partition })),
+    );
+    return (await admin.offsets(partitions, 'end')).reduce((sum, { offset }) => sum + offset, 0);
+  }
+}

@@ -1,0 +1,193 @@
+/**
+ * Release holds the last few seconds of each reminder in memory, and is the one place that decides between fired
+ * and cancelled. The local clock only says when to ask: Postgres's answer says what is due.
+ */
+import { createHash } from 'node:crypto';
+import { LaneGate } from '../core/lane-gate.js';
+import { CANCEL_NOTICE_MS, type IdMark, NO_GENERATION } from '../core/marks.js';
+import { type Delivery, type Entry, LANES, type Lane, type Reminder } from '../core/model.js';
+import { persist, together, untilStopped } from '../core/persist.js';
+import { positionMs } from '../core/position.js';
+import { deliveryOf, isMissed, watermarkNeeded } from '../core/reminder.js';
+import { Wakeup } from '../core/wakeup.js';
+import type { Reader } from '../kafka/types.js';
+import { decoded, withReader } from '../reading.js';
+import type { DeadLetter } from '../store/dead-letters.js';
+import { addCancelledAtRelease, MarksReader, type MarksView, touchMarks } from '../store/marks.js';
+import { readWatermark } from '../store/watermarks.js';
+import { Unreadable } from '../wire/types.js';
+import { buryLetters, openBundles } from './bundles.js';
+import type { ProcessorContext } from './context.js';
+import { forward } from './forward.js';
+import { sendToReady } from './ready.js';
+import { type Held, ReleaseQueue } from './release-queue.js';
+
+const FETCH_BUDGET_BYTES = 4 << 20;
+const HELD_BUDGET_BYTES = 24 << 20;
+const BATCH = { count: 4000, bytes: 2 << 20 };
+// Further from due than anything that a tier sends here.
+const STRAY_MS = 8000;
+const BLOCKED_POLL_MS = { first: 5, longest: 100 };
+const UNTIL_RUNG_MS = 60_000;
+
+export function runRelease(context: ProcessorContext): Promise<void> {
+  const gate = new LaneGate(context.clock);
+  const runLane = (lane: Lane) => (signal: AbortSignal) => {
+    const { names } = context;
+    const options = { groupId: names.releaseGroup(lane), topics: [names.final(lane)], budgetBytes: FETCH_BUDGET_BYTES };
+    return withReader(context, options, (reader) => {
+      const release = new Release(context, lane, gate);
+      return together(signal, [
+        (signal) => untilStopped(signal, () => release.takeIn({ ...context, signal }, reader)),
+        (signal) => untilStopped(signal, () => release.fireDue({ ...context, signal })),
+      ]);
+    });
+  };
+  return together(context.signal, LANES.map(runLane));
+}
+
+interface Decision {
+  fired: Delivery[];
+  finished: Held[];
+  cancelled: number;
+  missed: number;
+  cancelledLate: Reminder[];
+  oldGenerations: IdMark[];
+}
+
+class Release {
+  readonly #queue = new ReleaseQueue();
+  readonly #marks: MarksReader;
+  readonly #arrived: Wakeup;
+  readonly #room: Wakeup;
+  #blockedPollMs = BLOCKED_POLL_MS.first;
+
+  constructor(
+    context: ProcessorContext,
+    private readonly lane: Lane,
+    private readonly gate: LaneGate,
+  ) {
+    this.#marks = new MarksReader(context.db);
+    this.#arrived = new Wakeup(context.clock);
+    this.#room = new Wakeup(context.clock);
+  }
+
+  async takeIn(context: ProcessorContext, reader: Reader): Promise<void> {
+    for (const batch of await reader.poll(context.signal)) {
+      while (this.#queue.bytes > HELD_BUDGET_BYTES) {
+        if (context.signal.aborted) return;
+        await this.#room.sleep(UNTIL_RUNG_MS, context.signal);
+      }
+      const near: Entry[] = [];
+      const strays: Entry[] = [];
+      const bundles = await openBundles(context, 'release', batch.claim, batch.records);
+      const strayAfter = context.clock.now() + STRAY_MS;
+      for (const { entries } of bundles)
+        for (const entry of entries) (entry.dueAt > strayAfter ? strays : near).push(entry);
+      if (strays.length > 0) await forward(context, [{ lane: this.lane, entries: strays }]);
+      this.#queue.add(batch, near, context.clock.now());
+      this.#arrived.ring();
+    }
+  }
+
+  async fireDue(context: ProcessorContext): Promise<void> {
+    const { clock, db, meter, signal } = context;
+    const due = this.#queue.take(clock.now(), BATCH);
+    if (due.length === 0) return this.#wait(context);
+    await this.gate.turn(this.lane, due.length === BATCH.count, signal);
+
+    const { held, reminders } = await this.#decode(context, due);
+    const view = await persist(context, 'read the marks', () => this.#marks.read(reminders));
+    const decision = this.#decide(context, held, reminders, view);
+    await persist(context, 'record what release decided', async () => {
+      await addCancelledAtRelease(db, decision.cancelledLate);
+      await touchMarks(db, decision.oldGenerations);
+    });
+    await sendToReady(context, this.lane, decision.fired);
+
+    for (const item of decision.finished) this.#queue.done(item);
+    this.#queue.unblock(view.watermarkMs);
+    meter.count('released', 'release', decision.fired.length);
+    meter.count('cancelled', 'release', decision.cancelled);
+    meter.count('missed', 'release', decision.missed);
+    if (decision.finished.length > 0) {
+      this.#blockedPollMs = BLOCKED_POLL_MS.first;
+      this.#room.ring();
+    } else await clock.sleep(1, signal);
+  }
+
+  #decide(context: ProcessorContext, held: Held[], reminders: Reminder[], view: MarksView): Decision {
+    const decision: Decision = {
+      fired: [],
+      finished: [],
+      cancelled: 0,
+      missed: 0,
+      cancelledLate: [],
+      oldGenerations: [],
+    };
+    const oldBefore = view.nowMs - context.ladder.current().horizonMs / 2;
+    for (const [index, reminder] of reminders.entries()) {
+      const item = held[index] as Held;
+      item.dueAt = reminder.dueAt;
+      if (reminder.dueAt > view.nowMs) {
+        this.#queue.postpone(item);
+        continue;
+      }
+      const needsMs = watermarkNeeded(reminder);
+      if (needsMs > view.watermarkMs) {
+        this.#queue.block(item, needsMs);
+        continue;
+      }
+
+      decision.finished.push(item);
+      const { cancelledBy, generation } = view.marks.standing(reminder);
+      if (cancelledBy) {
+        decision.cancelled++;
+        if (positionMs(cancelledBy.position) > reminder.dueAt - CANCEL_NOTICE_MS) decision.cancelledLate.push(reminder);
+      } else if (isMissed(reminder, view.nowMs)) decision.missed++;
+      else {
+        if (generation && positionMs(generation.position) < oldBefore) decision.oldGenerations.push(generation);
+        decision.fired.push(deliveryOf(reminder, generation?.commandId ?? NO_GENERATION));
+      }
+    }
+    return decision;
+  }
+
+  async #decode(context: ProcessorContext, due: Held[]): Promise<{ held: Held[]; reminders: Reminder[] }> {
+    const bodies = due.map((item) => item.body);
+    const results = await decoded(context, context.names.final(this.lane), () => context.wire.decodeReminders(bodies));
+    const held: Held[] = [];
+    const reminders: Reminder[] = [];
+    const bad: { item: Held; letter: DeadLetter }[] = [];
+    results.forEach((result, index) => {
+      const item = due[index] as Held;
+      if (result instanceof Unreadable) bad.push({ item, letter: unreadableEntry(item, result.reason) });
+      else {
+        held.push(item);
+        reminders.push(result);
+      }
+    });
+    await buryLetters(
+      context,
+      'release',
+      bad.map(({ letter }) => letter),
+    );
+    for (const { item } of bad) this.#queue.done(item);
+    return { held, reminders };
+  }
+
+  async #wait(context: ProcessorContext): Promise<void> {
+    this.gate.idle(this.lane);
+    this.#room.ring();
+    const pollMs = this.#queue.isBlocked ? this.#blockedPollMs : UNTIL_RUNG_MS;
+    await this.#arrived.sleep(Math.min(this.#queue.nextDueAt - context.clock.now(), pollMs), context.signal);
+    if (!this.#queue.isBlocked || this.#queue.nextDueAt <= context.clock.now()) return;
+    this.#blockedPollMs = Math.min(this.#blockedPollMs * 1.5, BLOCKED_POLL_MS.longest);
+    this.#queue.unblock(await persist(context, 'read the watermark', () => readWatermark(context.db)));
+  }
+}
+
+function unreadableEntry({ body }: Entry, error: string): DeadLetter {
+  const source = `entry/${createHash('sha256').update(body).digest('hex')}`;
+  return { source, stage: 'release', reason: 'unreadable', error, record: { key: null, value: body, headers: [] } };
+}

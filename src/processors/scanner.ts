@@ -1,0 +1,98 @@
+/** The scanner moves parked reminders that enter the horizon, and series' next occurrences, to the outbox. */
+import { repeat, together } from '../core/persist.js';
+import type { Cursor } from '../core/recurrence.js';
+import { advanceSeries } from '../core/series.js';
+import { addDeadLetters } from '../store/dead-letters.js';
+import { recordScan } from '../store/installation.js';
+import { readMarks } from '../store/marks.js';
+import { addToOutbox } from '../store/outbox.js';
+import { moveParked, type Stored } from '../store/parked.js';
+import { claimDueSeries, deleteSeries, hasDueSeries, moveCursors } from '../store/series.js';
+import type { Sql } from '../store/sql.js';
+import { hasUnswept, sweepCancelled } from '../store/sweep.js';
+import type { ProcessorContext } from './context.js';
+import { withPatterns } from './stored-series.js';
+
+const BATCH = 2000;
+const LONGEST_SCAN_GAP_MS = 60_000;
+const SERIES_LEAD_MS = 60_000;
+const SERIES_POLL_MS = 1000;
+const SWEEP_POLL_MS = 3000;
+const OCCURRENCES_PER_SERIES = 100;
+const OCCURRENCE_BUDGET = { count: 10_000, bytes: 8 << 20 };
+
+export function runScanner(context: ProcessorContext): Promise<void> {
+  const loop = (what: string, step: (context: ProcessorContext) => Promise<void>) => (signal: AbortSignal) => {
+    const own = { ...context, signal };
+    return repeat(own, what, () => step(own));
+  };
+  return together(context.signal, [
+    loop('scan parked reminders', scanParked),
+    loop('advance series', scanSeries),
+    loop('remove cancelled reminders', sweep),
+  ]);
+}
+
+async function scanParked({ clock, db, ladder, meter, settings, signal, wake }: ProcessorContext): Promise<void> {
+  const startedAt = clock.now();
+  const everyMs = () => settings.scanEveryMs ?? Math.min(ladder.current().horizonMs / 4, LONGEST_SCAN_GAP_MS);
+  for (let moved = BATCH; moved === BATCH; ) {
+    if (signal.aborted) return;
+    moved = await moveParked(db, BATCH);
+    meter.count('scanned', 'scanner', moved);
+    if (moved > 0) wake.relay.ring();
+  }
+  await recordScan(db, { tookMs: clock.now() - startedAt, everyMs: everyMs() });
+  // In short sleeps, since a shorter horizon may be set meanwhile.
+  while (!signal.aborted && clock.now() < startedAt + everyMs()) {
+    await clock.sleep(Math.min(startedAt + everyMs() - clock.now(), SWEEP_POLL_MS), signal);
+  }
+}
+
+async function scanSeries(context: ProcessorContext): Promise<void> {
+  const { clock, db, ladder, meter, signal, wake } = context;
+  const throughMs = clock.now() + Math.min(SERIES_LEAD_MS, ladder.current().horizonMs);
+  const isDue = await hasDueSeries(db, throughMs);
+  const step = isDue ? await db.transaction((tx) => advance(context, tx, throughMs)) : undefined;
+  if (step && step.written > 0) {
+    meter.count('scanned', 'series', step.written);
+    wake.relay.ring();
+  }
+  if (!step?.more) await wake.scanner.sleep(SERIES_POLL_MS, signal);
+}
+
+/** Occurrences and cursors change in one transaction, so none is skipped or written twice. */
+async function advance({ wire }: ProcessorContext, tx: Sql, throughMs: number) {
+  const rows = await claimDueSeries(tx, throughMs, BATCH);
+  const { readable, dead } = await withPatterns(wire, 'scanner', rows);
+  const { marks, nowMs } = await readMarks(
+    tx,
+    readable.map(({ pattern }) => pattern),
+  );
+  const gone = dead.map(({ id }) => id);
+  const moves: { id: string; next: Cursor | null }[] = [];
+  const written: Stored[] = [];
+  let bytes = 0;
+  let more = rows.length === BATCH || rows.reduce((sum, row) => sum + row.body.length, 0) > OCCURRENCE_BUDGET.bytes / 2;
+  for (const series of readable) {
+    if (marks.standing(series.pattern).cancelledBy) gone.push(series.id);
+    else if (written.length >= OCCURRENCE_BUDGET.count || bytes >= OCCURRENCE_BUDGET.bytes) more = true;
+    else {
+      const { occurrences, next } = advanceSeries(series, { nowMs, throughMs, limit: OCCURRENCES_PER_SERIES });
+      for (const reminder of occurrences) written.push({ reminder, body: wire.encodeReminder(reminder) });
+      bytes += occurrences.length * series.body.length;
+      moves.push({ id: series.id, next });
+      more ||= next !== null && next.dueAt <= throughMs;
+    }
+  }
+  await addToOutbox(tx, written);
+  await moveCursors(tx, moves);
+  await deleteSeries(tx, gone);
+  await addDeadLetters(tx, dead);
+  return { written: written.length, more };
+}
+
+async function sweep({ clock, db, signal }: ProcessorContext): Promise<void> {
+  const swept = (await hasUnswept(db)) && (await sweepCancelled(db, BATCH * 5));
+  if (!swept) await clock.sleep(SWEEP_POLL_MS, signal);
+}
