@@ -1,0 +1,88 @@
+/** What users write to receive reminders. */
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { ClientBase } from 'pg';
+import type { Duration } from '../core/inputs.js';
+import type { Failure } from '../core/model.js';
+import type { Retry } from '../core/retry.js';
+
+export interface DueReminder<Payload = unknown> {
+  id: string;
+  kind: string;
+  payload: Payload;
+  /** The payload exactly as it was scheduled. */
+  payloadBytes: Buffer | null;
+  dueAt: Date;
+  /** From 1. */
+  attempt: number;
+  /** The latest failed attempts, oldest first. */
+  failures: readonly Failure[];
+  tags: readonly string[];
+  headers: Record<string, string>;
+}
+
+export interface TransactionContext {
+  /** In the ledger's transaction. Do not commit or roll back on it, or keep it after returning. */
+  tx: ClientBase;
+}
+
+export interface RunContext {
+  /** The same on every attempt. Hand it to whatever must not act twice. */
+  idempotencyKey: string;
+  /** Aborts on timeout, on a lost lease, and when the consumer stops before the handler has. */
+  signal: AbortSignal;
+}
+
+export interface Dead {
+  reason: string;
+  error: string;
+  idempotencyKey: string;
+}
+
+interface CommonOptions<Payload> {
+  /** A Standard Schema. The handler gets its output, and a payload that does not fit becomes a dead letter. */
+  schema?: StandardSchemaV1<unknown, Payload>;
+  /** Default: 30s, 2m, 10m, 1h and 6h, with jitter. */
+  retry?: Retry;
+  /** Per call. Default: 30s in a transaction, 5m for `run`. */
+  timeout?: Duration;
+  /** Attempts across all of the group's processes, such as `100/s`: for the kind, or for each key. */
+  rate?: string | { limit: string; key(reminder: DueReminder<Payload>): string };
+  /** Called at least once for each reminder that becomes a dead letter. */
+  onDead?(reminder: DueReminder<Payload>, dead: Dead): unknown;
+}
+
+/** Runs in the ledger's transaction, so what it writes through `tx` happens exactly once. */
+export interface TransactionHandler<Payload = unknown> extends CommonOptions<Payload> {
+  /** Asked just before each attempt. False records `skipped`. */
+  guard?(reminder: DueReminder<Payload>, context: TransactionContext): boolean | Promise<boolean>;
+  transaction(reminder: DueReminder<Payload>, context: TransactionContext): unknown;
+}
+
+/** As `transaction`, for many at a time. A batch that fails is split until the guilty reminder is alone. */
+export interface BatchHandler<Payload = unknown> extends CommonOptions<Payload> {
+  guard?(reminder: DueReminder<Payload>, context: TransactionContext): boolean | Promise<boolean>;
+  transactionBatch(reminders: DueReminder<Payload>[], context: TransactionContext): unknown;
+}
+
+/** An outside effect: at least once, under a lease, with the same idempotency key on every attempt. */
+export interface RunHandler<Payload = unknown, Result = unknown> extends CommonOptions<Payload> {
+  guard?(reminder: DueReminder<Payload>, context: RunContext): boolean | Promise<boolean>;
+  run(reminder: DueReminder<Payload>, context: RunContext): Result | Promise<Result>;
+  /** Writes the result in the transaction that records the outcome, so exactly once. */
+  commit?(reminder: DueReminder<Payload>, result: Result, context: TransactionContext): unknown;
+  /** Attempts at a time in this process. Default 20. */
+  concurrency?: number;
+}
+
+export type Handler<Payload = unknown> = TransactionHandler<Payload> | BatchHandler<Payload> | RunHandler<Payload>;
+
+/** A handler per kind. `'*'` takes every other kind. */
+export type Handlers<Kinds> = { [Kind in keyof Kinds]?: Handler<Kinds[Kind]> } & { '*'?: Handler };
+
+/** Returns its argument, with the payload's type taken from `schema` and `commit`'s result from `run`. */
+export function handler<Payload, Result>(definition: RunHandler<Payload, Result>): RunHandler<Payload, Result>;
+export function handler<Payload>(definition: TransactionHandler<Payload>): TransactionHandler<Payload>;
+export function handler<Payload>(definition: BatchHandler<Payload>): BatchHandler<Payload>;
+export function handler(definition: Handler): Handler {
+  return definition;
+}

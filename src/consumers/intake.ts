@@ -1,0 +1,147 @@
+/** Takes records from `ready` into a group's ledger, a slice and a transaction at a time. */
+import type { Delivery, Lane } from '../core/model.js';
+import { TARGET_HEADER } from '../core/names.js';
+import { persist } from '../core/persist.js';
+import { isExpired } from '../core/reminder.js';
+import type { InRecord, TopicPartition } from '../kafka/types.js';
+import { decoded, reportDead, unreadableLetter } from '../reading.js';
+import { addDeadLetters, type DeadLetter } from '../store/dead-letters.js';
+import { countPending, SUSPECT_CRASHES } from '../store/pending-claims.js';
+import { Unreadable } from '../wire/types.js';
+import type { ConsumerContext } from './context.js';
+import { LedgerWriter } from './ledger-writer.js';
+import { record } from './record.js';
+import { conclude, handleInTransaction, newWork, prepare, validate, type Work } from './work.js';
+
+export interface Arrived {
+  from: TopicPartition;
+  record: InRecord;
+  /** Processes have died on reading from here, so its handler must not run among others. */
+  suspect: boolean;
+}
+
+/** A replay takes only `kind`, if given, and runs effects again if `rerun` is its number and not 0. */
+export interface ReplayScope {
+  kind: string | null;
+  rerun: number;
+}
+
+const SLICE = { first: 100, most: 5000, bytes: 8 << 20 };
+// Short enough that handlers' row locks are soon let go, long enough to spread the cost of a commit.
+const SLICE_TARGET_MS = 400;
+const PAUSED_POLL_MS = 500;
+const FULL_POLL_MS = { first: 20, longest: 500 };
+
+export class Intake {
+  readonly #writer: LedgerWriter;
+  #sliceSize = SLICE.first;
+  /** How many more pending rows this process may add before it counts them again. */
+  #room = 0;
+
+  constructor(
+    private readonly context: ConsumerContext,
+    private readonly lane: Lane,
+    private readonly replay?: ReplayScope,
+  ) {
+    this.#writer = new LedgerWriter(context, replay !== undefined);
+  }
+
+  /**
+   * Commits a slice of `arrived`, from index `start`, and returns the index after it. Waits first while the group
+   * is paused or the lane is at its cap, and takes nothing if told to stop meanwhile.
+   */
+  async takeSlice(arrived: readonly Arrived[], start: number): Promise<number> {
+    const { clock, signal } = this.context;
+    const nowMs = await this.#waitForTurn();
+    if (signal.aborted) return start;
+    const startedAt = clock.now();
+    let end = start;
+    for (let bytes = 0; end < arrived.length && end - start < this.#sliceSize && bytes < SLICE.bytes; end++) {
+      bytes += arrived[end]?.record.value?.length ?? 0;
+    }
+    const { works, reached } = await this.#plan(arrived.slice(start, end), nowMs);
+    await record(this.context, works, this.#writer.write);
+    for (const work of works) if (work.outcome === 'pending') this.#room--;
+
+    const tookMs = clock.now() - startedAt;
+    const fits = Math.ceil((reached * SLICE_TARGET_MS) / Math.max(tookMs, 1));
+    if (tookMs > SLICE_TARGET_MS) this.#sliceSize = fits;
+    else this.#sliceSize = Math.min(Math.max(this.#sliceSize, Math.min(fits, reached * 4)), SLICE.most);
+    return start + reached;
+  }
+
+  /** Returns Postgres's time. */
+  async #waitForTurn(): Promise<number> {
+    const { clock, db, group, signal } = this.context;
+    const { groupNo, maxPending } = group.settings;
+    for (let pollMs = FULL_POLL_MS.first; !signal.aborted; pollMs = Math.min(pollMs * 2, FULL_POLL_MS.longest)) {
+      const { nowMs, paused } = await persist(this.context, 'read the group', () => group.refresh());
+      if (!paused && this.#room <= 0) {
+        const count = await persist(this.context, 'count pending', () =>
+          countPending(db, groupNo, this.lane, maxPending),
+        );
+        // A quarter of what is free, so that several processes filling it at once stay under the cap together.
+        this.#room = Math.ceil((maxPending - count) / 4);
+      }
+      if (!paused && this.#room > 0) return nowMs;
+      await clock.sleep(paused ? PAUSED_POLL_MS : pollMs, signal);
+    }
+    return 0;
+  }
+
+  /** Decides what each record's first ledger row says. Stops early when the room for pending rows is used up. */
+  async #plan(slice: readonly Arrived[], nowMs: number): Promise<{ works: Work[]; reached: number }> {
+    const { group, random } = this.context;
+    const deliveries = await this.#decode(slice);
+    const works: Work[] = [];
+    let room = this.#room;
+    let reached = 0;
+    for (; reached < slice.length && room > 0; reached++) {
+      const delivery = deliveries[reached];
+      if (!delivery || (this.replay?.kind ?? delivery.kind) !== delivery.kind) continue;
+      const route = group.routeFor(delivery.kind);
+      if (!route && !group.handles(delivery.kind)) {
+        if (!this.replay) group.tally('passed_over', delivery.kind);
+        continue;
+      }
+      const work = newWork(delivery, route, this.replay?.rerun ?? 0);
+      works.push(work);
+      if (isExpired(delivery, nowMs)) {
+        // A rerun leaves the first outcome of what is now too late as it is.
+        work.rerun = 0;
+        conclude(work, 'expired');
+      } else if (!route || route.mode === 'run' || route.rate || group.isPaused(delivery.kind)) room--;
+      else if (slice[reached]?.suspect) {
+        work.crashes = SUSPECT_CRASHES;
+        room--;
+      } else {
+        prepare(work);
+        if (!route.handler.schema || (await validate(work, { nowMs, random }))) handleInTransaction(work);
+      }
+    }
+    return { works, reached };
+  }
+
+  /** Undefined stands for a record that is not this group's, or that is now a dead letter. */
+  async #decode(slice: readonly Arrived[]): Promise<(Delivery | undefined)[]> {
+    const { db, group, names, wire } = this.context;
+    const { groupNo, name, takesTargets } = group.settings;
+    const isOurs = ({ record }: Arrived) => record.headers.some((h) => h.name === TARGET_HEADER) === takesTargets;
+    const ours = slice.filter(isOurs);
+    const values = ours.map(({ record }) => (record.unreadable ? null : record.value));
+    const results = await decoded(this.context, names.ready(this.lane), () => wire.decodeDeliveries(values));
+    const dead: DeadLetter[] = [];
+    let next = 0;
+    const deliveries = slice.map((item) => {
+      if (item !== ours[next]) return undefined;
+      const result = results[next++];
+      if (!(result instanceof Unreadable)) return result;
+      const letter = unreadableLetter('consumer', item.from, item.record, item.record.unreadable ?? result.reason);
+      dead.push({ ...letter, groupNo, source: `group/${groupNo}/${letter.source}` });
+      return undefined;
+    });
+    if (dead.length > 0) await persist(this.context, 'write dead letters', () => addDeadLetters(db, dead));
+    reportDead(this.context, name, dead);
+    return deliveries;
+  }
+}

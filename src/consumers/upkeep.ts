@@ -1,0 +1,105 @@
+/** A consumer's slow duties: telling `onDead`, ending cancelled retries, and saying that the group is alive. */
+import { messageOf } from '../core/errors.js';
+import { idempotencyKey } from '../core/identity.js';
+import { repeat, together } from '../core/persist.js';
+import { loadFailures } from '../store/columns.js';
+import { claimDeadNotices, clearDeadNotice, type DeadNotice } from '../store/dead-letters.js';
+import { touchGroup } from '../store/groups.js';
+import { readMarks } from '../store/marks.js';
+import { finishPending } from '../store/pending.js';
+import { pageOfRetries, seize } from '../store/pending-claims.js';
+import { Unreadable } from '../wire/types.js';
+import { within } from './calls.js';
+import type { ConsumerContext } from './context.js';
+import { ANY_KIND } from './routes.js';
+import { applySchema, dueReminder } from './work.js';
+
+const TICK_MS = 1000;
+const TOUCH_EVERY_MS = 5000;
+const NOTICES_AT_ONCE = 20;
+const RETRIES_PER_TICK = 200;
+
+export async function runUpkeep(context: ConsumerContext): Promise<void> {
+  const { clock, db, group } = context;
+  let afterNo = 0;
+  let touchedAt = 0;
+  const loops = [
+    (signal: AbortSignal) =>
+      repeat({ ...context, signal }, 'tend the group', async () => {
+        if (clock.now() - touchedAt >= TOUCH_EVERY_MS) {
+          await touchGroup(db, group.settings.groupNo);
+          touchedAt = clock.now();
+        }
+        await group.flushTallies();
+        afterNo = await endCancelledRetries(context, afterNo);
+        await clock.sleep(TICK_MS, signal);
+      }),
+  ];
+  const listeners = [...group.settings.routes.byName.values()].filter((route) => route.handler.onDead);
+  if (listeners.length > 0) {
+    const { groupNo, leaseMs } = group.settings;
+    const kinds = listeners.some(({ name }) => name === ANY_KIND) ? null : listeners.map(({ name }) => name);
+    loops.push((signal) =>
+      repeat({ ...context, signal }, 'call onDead', async () => {
+        const notices = await claimDeadNotices(db, { groupNo, kinds, limit: NOTICES_AT_ONCE, leaseMs });
+        await Promise.all(notices.map((notice) => tellDead(context, notice)));
+        if (notices.length < NOTICES_AT_ONCE) await clock.sleep(TICK_MS, signal);
+      }),
+    );
+  }
+  await together(context.signal, loops);
+}
+
+/** An `onDead` that fails is called again once its lease has run out. */
+async function tellDead({ clock, db, group, log, wire }: ConsumerContext, notice: DeadNotice): Promise<void> {
+  const route = group.routeFor(notice.kind);
+  const [delivery] = await wire.decodeDeliveries([notice.value]);
+  if (!route?.handler.onDead || !delivery || delivery instanceof Unreadable) return;
+  const reminder = dueReminder(delivery, notice.attempts, loadFailures(notice.failures));
+  const dead = { reason: notice.reason, error: notice.error, idempotencyKey: idempotencyKey(delivery, notice.rerun) };
+  try {
+    await within(clock, group.settings.leaseMs, async () => {
+      await applySchema(route, reminder).catch(() => {});
+      await route.handler.onDead?.(reminder, dead);
+    });
+  } catch (error) {
+    log.warn(
+      { id: delivery.id, kind: delivery.kind, error: messageOf(error) },
+      'onDead failed, and will be called again',
+    );
+    return;
+  }
+  await clearDeadNotice(db, notice.deadNo);
+}
+
+/**
+ * Every attempt checks the marks first, so this only spares a cancelled retry its wait, which may be days.
+ * Looks at one page, and returns where the next begins.
+ */
+async function endCancelledRetries({ db, group, meter, wire }: ConsumerContext, afterNo: number): Promise<number> {
+  const { groupNo, name } = group.settings;
+  const page = await pageOfRetries(db, groupNo, afterNo, RETRIES_PER_TICK);
+  const rows = page.filter((row) => row.body !== null);
+  const decoded = await wire.decodeDeliveries(rows.map((row) => row.body));
+  const retries = rows.flatMap((row, index) => {
+    const delivery = decoded[index];
+    return !delivery || delivery instanceof Unreadable
+      ? []
+      : { ...row, delivery, lease: 0, outcome: 'cancelled' as const };
+  });
+  if (retries.length > 0) {
+    const { marks } = await readMarks(
+      db,
+      retries.map(({ delivery }) => delivery),
+    );
+    const stopped = retries.filter(({ delivery }) => marks.stopsAttempts(delivery));
+    if (stopped.length > 0) {
+      const ended = await db.transaction(async (tx) => {
+        await seize(tx, stopped);
+        return finishPending(tx, stopped);
+      });
+      meter.count('cancelled', name, ended.length);
+    }
+  }
+  return page.length < RETRIES_PER_TICK ? 0 : (page.at(-1)?.pendingNo ?? 0);
+}
