@@ -1,0 +1,32 @@
+/** `ripen setup` and `ripen serve` as library calls, loaded only when used. */
+import type { Role } from '../core/roles.js';
+import { Connections } from './connections.js';
+import type { Server } from './serve.js';
+import type { ConnectOptions } from './settings.js';
+import type { SetupOptions, SetupReport } from './setup.js';
+
+/** Creates or migrates topics, tables and schemas. Safe to repeat and to race. */
+export async function setup(options: ConnectOptions & SetupOptions = {}): Promise<SetupReport> {
+  const { partitions, replicationFactor, tiers, horizon, ...rest } = options;
+  const connections = new Connections(rest);
+  try {
+    const { runSetup } = await import('./setup.js');
+    return await runSetup(connections, { partitions, replicationFactor, tiers, horizon });
+  } finally {
+    await connections.close();
+  }
+}
+
+/** Runs the processors in this process: all roles, unless `roles` names some. */
+export async function serve(options: ConnectOptions & { roles?: readonly Role[] | undefined } = {}): Promise<Server> {
+  const { roles, ...rest } = options;
+  const connections = new Connections(rest);
+  try {
+    const { startServer } = await import('./serve.js');
+    const server = await startServer(connections, roles);
+    return { roles: server.roles, stop: () => server.stop().finally(() => connections.close()) };
+  } catch (error) {
+    await connections.close();
+    throw error;
+  }
+}

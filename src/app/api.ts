@@ -1,0 +1,39 @@
+/** The client's type, which the real client and the test kit share. */
+import type { ConsumeOptions, Consumer } from '../consumers/consumer.js';
+import type { CancelInput, ReminderFields } from '../core/inputs.js';
+import type { CommandOptions } from '../producers/producer.js';
+
+/** Payload types by kind, when none are declared: any kind, with any payload. */
+export type AnyKinds = Record<string, unknown>;
+
+type KindField<Kind> = 'default' extends Kind ? { kind?: Kind } : { kind: Kind };
+type PayloadField<Payload> = undefined extends Payload ? { payload?: Payload } : { payload: Payload };
+
+/** A reminder whose payload fits its kind. */
+export type ReminderInput<Kinds = AnyKinds> = {
+  [Kind in keyof Kinds & string]: ReminderFields & KindField<Kind> & PayloadField<Kinds[Kind]>;
+}[keyof Kinds & string];
+
+/**
+ * A command resolves when Kafka has acknowledged it, or with `{ tx }` when it is written in that transaction.
+ * One that rejects because a server was unavailable may still take effect, and is safe to send again.
+ */
+export interface Ripen<Kinds = AnyKinds> {
+  /** Scheduling an id again is a duplicate: each group gets one delivery. */
+  schedule(reminder: ReminderInput<Kinds>, options?: CommandOptions): Promise<void>;
+  /**
+   * Resolves with the count. An array is checked whole before any is sent. Any other source is read only as fast
+   * as it is acknowledged, and what came before a bad item stays scheduled.
+   */
+  scheduleMany(
+    reminders: Iterable<ReminderInput<Kinds>> | AsyncIterable<ReminderInput<Kinds>>,
+    options?: CommandOptions,
+  ): Promise<number>;
+  /** Cancels and schedules as one command, whether the id is waiting, fired or unknown. */
+  replace(reminder: ReminderInput<Kinds>, options?: CommandOptions): Promise<void>;
+  /** Stops what was scheduled before, and frees an id. An unknown id is no error. */
+  cancel(what: CancelInput, options?: CommandOptions): Promise<void>;
+  consume(options: ConsumeOptions<Kinds>): Promise<Consumer>;
+  /** Stops this client's consumers, waits for its commands, and disconnects. */
+  close(): Promise<void>;
+}

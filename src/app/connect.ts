@@ -1,0 +1,86 @@
+import { randomBytes } from 'node:crypto';
+import type { ConsumeOptions, Consumer } from '../consumers/consumer.js';
+import { RipenError } from '../core/errors.js';
+import { commandIds } from '../producers/command-ids.js';
+import { outboxSink } from '../producers/outbox-sink.js';
+import { Producer, type Sink } from '../producers/producer.js';
+import { Sender } from '../producers/sender.js';
+import { openWire } from '../wire/index.js';
+import type { AnyKinds, Ripen } from './api.js';
+import { systemClock } from './clock.js';
+import { Connections } from './connections.js';
+import type { ConnectOptions } from './settings.js';
+
+/**
+ * Checks the settings and returns a client. A server is first contacted when something needs it, so commands with
+ * `{ tx }` work while Kafka is down. Declare payload types as `connect<{ 'order-expiry': { orderId: number } }>()`.
+ */
+export async function connect<Kinds = AnyKinds>(options: ConnectOptions = {}): Promise<Ripen<Kinds>> {
+  return openClient(new Connections(options)).ripen as Ripen<Kinds>;
+}
+
+/** The client, and the sink beneath it for commands that are already made. Closing it closes the connections. */
+export function openClient(connections: Connections): { ripen: Ripen; send: Sink } {
+  const { namespace, schemaRegistryUrl: registryUrl, sendTimeoutMs: timeoutMs } = connections.settings;
+  const wire = openWire({ namespace, registryUrl });
+  const consumers = new Set<Promise<Consumer>>();
+  let sender: Sender | undefined;
+  let closing: Promise<void> | undefined;
+  let closed = false;
+
+  const send: Sink = (commands) => {
+    sender ??= new Sender({ writer: connections.kafka.writer, wire, topic: connections.names.schedule, timeoutMs });
+    return sender.send(commands);
+  };
+  const producer = new Producer({
+    namespace,
+    clock: systemClock,
+    mintId: commandIds(randomBytes),
+    sinkFor(tx) {
+      if (closed) throw new RipenError('closed', 'this Ripen client is closed.');
+      return tx === undefined ? send : outboxSink(tx, namespace, wire);
+    },
+  });
+
+  async function startConsumer(options: ConsumeOptions, onStopped: () => void): Promise<Consumer> {
+    if (closing) throw new RipenError('closed', 'this Ripen client is closed.');
+    const { checkConsumeOptions, joinGroup } = await import('../consumers/consumer.js');
+    const settings = checkConsumeOptions(options);
+    const run = await joinGroup(await connections.runtime(), settings, options.from);
+    const stop = new AbortController();
+    const stopped = run(stop.signal).finally(onStopped);
+    return {
+      stop() {
+        stop.abort();
+        return stopped;
+      },
+    };
+  }
+
+  async function close(): Promise<void> {
+    // Consumers first: their last handlers may still schedule.
+    await Promise.allSettled([...consumers].map(async (consumer) => (await consumer).stop()));
+    closed = true;
+    await sender?.drain();
+    await connections.close();
+  }
+
+  const ripen: Ripen = {
+    schedule: (reminder, options) => producer.put('schedule', reminder, options),
+    scheduleMany: (reminders, options) => producer.scheduleMany(reminders, options),
+    replace: (reminder, options) => producer.put('replace', reminder, options),
+    cancel: (what, options) => producer.cancel(what, options),
+    consume(options) {
+      const forget = () => consumers.delete(consumer);
+      const consumer = startConsumer(options, forget);
+      consumers.add(consumer);
+      consumer.catch(forget);
+      return consumer;
+    },
+    close() {
+      closing ??= close();
+      return closing;
+    },
+  };
+  return { ripen, send };
+}

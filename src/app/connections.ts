@@ -1,0 +1,73 @@
+/** One client's connections. Each is made at its first use, so a producer never loads the Postgres driver. */
+import { RipenError } from '../core/errors.js';
+import { Names } from '../core/names.js';
+import type { Logger } from '../core/ports.js';
+import { openKafka } from '../kafka/index.js';
+import type { Kafka } from '../kafka/types.js';
+import { systemClock } from './clock.js';
+import { createLogger } from './logger.js';
+import type { AppRuntime } from './runtime.js';
+import { badSetting, type ConnectOptions, type Environment, resolveSettings, type Settings } from './settings.js';
+
+export class Connections {
+  readonly settings: Settings;
+  readonly names: Names;
+  readonly log: Logger;
+  #kafka: Kafka | undefined;
+  #runtime: Promise<AppRuntime> | undefined;
+  #checked: Promise<AppRuntime> | undefined;
+  #closed = false;
+
+  constructor(options: ConnectOptions = {}, env: Environment = process.env) {
+    this.settings = resolveSettings(options, env);
+    this.names = new Names(this.settings.namespace);
+    this.log = this.settings.logger ?? createLogger(this.settings.logLevel);
+  }
+
+  get kafka(): Kafka {
+    if (this.#kafka) return this.#kafka;
+    this.#checkOpen();
+    const { brokers, namespace, ssl, sasl, sessionTimeoutMs } = this.settings;
+    if (brokers.length === 0)
+      throw badSetting('no Kafka is named. Set KAFKA_BROKERS, or run `ripen dev` for a local one.');
+    const { log } = this;
+    this.#kafka = openKafka({
+      brokers,
+      clientId: `ripen-${namespace}`,
+      ssl,
+      sasl,
+      sessionTimeoutMs,
+      log,
+      clock: systemClock,
+    });
+    return this.#kafka;
+  }
+
+  /** For `setup` and `doctor`, which must work before the tables are right. Its clock is not yet Postgres's. */
+  async uncheckedRuntime(): Promise<AppRuntime> {
+    this.#checkOpen();
+    this.#runtime ??= import('./runtime.js').then(({ createRuntime }) => createRuntime(this));
+    return this.#runtime;
+  }
+
+  /** Rejects unless the tables are the ones that this Ripen needs. A failure is not remembered. */
+  runtime(): Promise<AppRuntime> {
+    this.#checked ??= this.uncheckedRuntime()
+      .then((runtime) => runtime.check().then(() => runtime))
+      .catch((error) => {
+        this.#checked = undefined;
+        throw error;
+      });
+    return this.#checked;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    const runtime = await this.#runtime?.catch(() => undefined);
+    await Promise.all([this.#kafka?.close(), runtime?.db.close()]);
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw new RipenError('closed', 'this Ripen client is closed.');
+  }
+}

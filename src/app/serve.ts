@@ -1,0 +1,100 @@
+/** Runs the processors. Start it in more processes to share the partitions. */
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { runTargets } from '../consumers/targets.js';
+import { invalidInput } from '../core/errors.js';
+import { repeat, together } from '../core/persist.js';
+import { ROLES, type Role } from '../core/roles.js';
+import { Wakeup } from '../core/wakeup.js';
+import { requireTopics, topicProblems } from '../ops/topics.js';
+import { runCatalog } from '../processors/catalog.js';
+import type { ProcessorContext } from '../processors/context.js';
+import { runJanitor } from '../processors/janitor.js';
+import { LadderCache } from '../processors/ladder-cache.js';
+import { runRelay } from '../processors/relay.js';
+import { runRelease } from '../processors/release.js';
+import { runRouter } from '../processors/router.js';
+import { runScanner } from '../processors/scanner.js';
+import { runTiers } from '../processors/tier.js';
+import { raiseAlarm } from '../store/alarms.js';
+import { readInstallation } from '../store/installation.js';
+import { announceProcess, withdrawProcess } from '../store/processes.js';
+import type { Connections } from './connections.js';
+import { badSetting } from './settings.js';
+
+export interface Server {
+  roles: readonly Role[];
+  /** Finishes the work in hand, commits, and leaves the groups. */
+  stop(): Promise<void>;
+}
+
+const ANNOUNCE_EVERY_MS = 5000;
+const CHECK_TOPICS_EVERY_MS = 30_000;
+
+export function checkRoles(roles: readonly string[]): Role[] {
+  const unknown = roles.find((role) => !ROLES.includes(role as Role));
+  if (unknown === undefined && roles.length > 0) return ROLES.filter((role) => roles.includes(role));
+  throw invalidInput('roles', `roles has no ${JSON.stringify(unknown ?? '')}. Choose from ${ROLES.join(', ')}.`);
+}
+
+/** Rejects if a server is not there or not set up. Once started, it waits out any outage. */
+export async function startServer(connections: Connections, wanted: readonly string[] = ROLES): Promise<Server> {
+  const { settings, log } = connections;
+  const roles = checkRoles(wanted).filter((role) => role !== 'targets' || settings.targetTopics.length > 0);
+  if (roles.length === 0) throw badSetting('the targets role needs RIPEN_TARGET_TOPICS.');
+  const rt = await connections.runtime();
+  const { clock, db } = rt;
+  const { ladder, usesRegistry } = await readInstallation(db);
+  if (usesRegistry && !settings.schemaRegistryUrl) {
+    throw badSetting('this installation was set up with a schema registry. Set SCHEMA_REGISTRY_URL.');
+  }
+  await requireTopics(rt, ladder);
+  // Asks the registry, if there is one, for the schema that release will need.
+  await rt.wire.encodeDeliveries([]);
+
+  const shared = {
+    ...rt,
+    settings,
+    ladder: new LadderCache(db, clock, ladder),
+    wake: { scanner: new Wakeup(clock), relay: new Wakeup(clock) },
+  };
+  const runners: Record<Role, (context: ProcessorContext) => Promise<void>> = {
+    router: runRouter,
+    tier: runTiers,
+    release: runRelease,
+    scanner: runScanner,
+    relay: runRelay,
+    catalog: runCatalog,
+    janitor: runJanitor,
+    targets: (context) => runTargets(context, { allowed: settings.targetTopics, retry: settings.targetRetry }),
+  };
+  const loop = (what: string, step: (context: ProcessorContext) => Promise<void>) => (signal: AbortSignal) =>
+    repeat({ clock, log, signal }, what, () => step({ ...shared, signal }));
+
+  const presence = { processId: randomUUID(), host: hostname(), roles };
+  const stop = new AbortController();
+  const stopped = together(stop.signal, [
+    ...roles.map((role) => loop(`run the ${role}`, runners[role])),
+    loop('announce this process', async ({ signal }) => {
+      await announceProcess(db, { ...presence, clockSkewMs: clock.skewMs });
+      await clock.sleep(ANNOUNCE_EVERY_MS, signal);
+    }),
+    loop('check the topics', checkTopics),
+  ]).finally(() => withdrawProcess(db, presence.processId).catch(() => {}));
+  log.info({ roles, namespace: settings.namespace }, 'serving');
+  return {
+    roles,
+    stop() {
+      stop.abort();
+      return stopped;
+    },
+  };
+}
+
+async function checkTopics(context: ProcessorContext): Promise<void> {
+  for (const { topic, message } of await topicProblems(context, context.ladder.current())) {
+    context.log.error({ topic }, message);
+    await raiseAlarm(context.db, { kind: 'retention', subject: topic, message });
+  }
+  await context.clock.sleep(CHECK_TOPICS_EVERY_MS, context.signal);
+}

@@ -1,0 +1,104 @@
+/** Creates or migrates topics, tables and schemas. Nothing else in Ripen creates anything. */
+import { parseDuration } from '../core/duration.js';
+import { invalidInput } from '../core/errors.js';
+import type { Duration } from '../core/inputs.js';
+import { changeLadder, type Ladder } from '../core/ladder.js';
+import type { TopicSpec } from '../kafka/types.js';
+import { misconfigured, topicSpecs } from '../ops/topics.js';
+import type { Runtime } from '../runtime.js';
+import { findInstallation, saveInstallation, saveSchemas } from '../store/installation.js';
+import { migrate } from '../store/migrate.js';
+import { addWatermarks } from '../store/watermarks.js';
+import { ownSchemas } from '../wire/index.js';
+import type { Connections } from './connections.js';
+
+export interface SetupOptions {
+  /** Per topic. Default 6, or what there is. It can be raised, never lowered. */
+  partitions?: number | undefined;
+  /** For new topics. Default 3, or the number of brokers if that is less. */
+  replicationFactor?: number | undefined;
+  /** The ladder, from 5s up. Default: what there is. */
+  tiers?: readonly Duration[] | undefined;
+  /** Reminders further off are parked in Postgres. Default 7d, or what there is. */
+  horizon?: Duration | undefined;
+}
+
+export interface SetupReport {
+  ladder: Ladder;
+  partitions: number;
+  replicationFactor: number;
+  migrations: number[];
+  createdTopics: string[];
+  /** Topics that got more partitions, or whose settings were put right. */
+  changedTopics: string[];
+}
+
+export const DEFAULT_PARTITIONS = 6;
+const MOST_PARTITIONS = 10_000;
+
+export function checkSetupOptions(options: SetupOptions): Parameters<typeof changeLadder>[1] {
+  for (const name of ['partitions', 'replicationFactor'] as const) {
+    const value = options[name];
+    if (value === undefined || (Number.isInteger(value) && value >= 1 && value <= MOST_PARTITIONS)) continue;
+    throw invalidInput(name, `${name} must be a whole number from 1 to ${MOST_PARTITIONS}.`);
+  }
+  const change = {
+    tiersMs: options.tiers?.map((tier) => parseDuration(tier, 'tiers')),
+    horizonMs: options.horizon === undefined ? undefined : parseDuration(options.horizon, 'horizon'),
+  };
+  changeLadder(undefined, change);
+  return change;
+}
+
+/** Safe to repeat and to race. A new ladder is recorded only once its topics exist. */
+export async function runSetup(connections: Connections, options: SetupOptions = {}): Promise<SetupReport> {
+  const change = checkSetupOptions(options);
+  const rt = await connections.uncheckedRuntime();
+  const { admin } = rt.kafka;
+  const brokers = await admin.brokerCount();
+  const replicationFactor = options.replicationFactor ?? Math.min(brokers, 3);
+  if (replicationFactor > brokers) {
+    throw invalidInput(
+      'replicationFactor',
+      `replicationFactor ${replicationFactor} needs that many brokers, and there are ${brokers}.`,
+    );
+  }
+  // The tables are committed first, so that their locks are not held while Kafka works.
+  const migrations = await migrate(rt.db, async (_, applied) => applied);
+  return migrate(rt.db, async (tx) => {
+    const ladder = changeLadder((await findInstallation(tx))?.ladder, change);
+    const [schedule] = await admin.describeTopics([rt.names.schedule]);
+    const existing = schedule?.partitions.length;
+    if (existing !== undefined && (options.partitions ?? existing) < existing) {
+      throw invalidInput('partitions', `partitions cannot go down from ${existing}: Kafka never removes one.`);
+    }
+    const partitions = options.partitions ?? existing ?? DEFAULT_PARTITIONS;
+    const topics = await ensureTopics(rt, topicSpecs(rt.names, ladder, { partitions, replicationFactor }), options);
+    await rt.wire.register();
+    await saveSchemas(tx, ownSchemas());
+    await saveInstallation(tx, ladder, connections.settings.schemaRegistryUrl !== undefined);
+    await addWatermarks(tx, partitions);
+    return { ladder, partitions, replicationFactor, migrations, ...topics };
+  });
+}
+
+/** Asks Kafka only for what is lacking, so that it works with no right to create where the topics were made by hand. */
+async function ensureTopics({ kafka: { admin } }: Runtime, specs: TopicSpec[], options: SetupOptions) {
+  const found = await admin.describeTopics(specs.map(({ topic }) => topic));
+  const missing = specs.filter((spec) => !found.some(({ topic }) => topic === spec.topic));
+  const createdTopics = missing.length > 0 ? await admin.createTopics(missing) : [];
+  const changed = new Set<string>();
+  for (const { topic, partitions } of found) {
+    if (options.partitions === undefined || partitions.length >= options.partitions) continue;
+    await admin.addPartitions(topic, options.partitions);
+    changed.add(topic);
+  }
+  const configs = found.length > 0 ? await admin.topicConfigs(found.map(({ topic }) => topic)) : [];
+  for (const [topic, config] of configs) {
+    const fixes = misconfigured(config);
+    if (fixes.length === 0) continue;
+    await admin.setTopicConfig(topic, Object.fromEntries(fixes.map(({ name, wanted }) => [name, wanted])));
+    changed.add(topic);
+  }
+  return { createdTopics, changedTopics: [...changed] };
+}

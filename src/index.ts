@@ -1,0 +1,27 @@
+export { serve, setup } from './app/admin.js';
+export type { AnyKinds, ReminderInput, Ripen } from './app/api.js';
+export { connect } from './app/connect.js';
+export type { Server } from './app/serve.js';
+export type { ConnectOptions } from './app/settings.js';
+export type { SetupOptions, SetupReport } from './app/setup.js';
+export type { ConsumeOptions, Consumer } from './consumers/consumer.js';
+export {
+  type BatchHandler,
+  type Dead,
+  type DueReminder,
+  type Handler,
+  type Handlers,
+  handler,
+  type RunContext,
+  type RunHandler,
+  type TransactionContext,
+  type TransactionHandler,
+} from './consumers/handlers.js';
+export { type ErrorCode, isRipenError, RipenError } from './core/errors.js';
+export type { CancelInput, Duration, Instant, Repeat, Weekday } from './core/inputs.js';
+export type { Failure, Lane, Missed, Outcome } from './core/model.js';
+export type { Logger } from './core/ports.js';
+export { PermanentError, type Retry, RetryError } from './core/retry.js';
+export type { Role } from './core/roles.js';
+export type { Sasl } from './kafka/types.js';
+export type { CommandOptions } from './producers/producer.js';
