@@ -1,0 +1,135 @@
+/** What `readLag` answers. It is plain JSON. Times are epoch milliseconds by Postgres's clock. */
+import type { Lane } from '../../core/model.js';
+import type { Role } from '../../core/roles.js';
+
+export interface Backlog {
+  /** How long ago the oldest should have moved on. Zero while everything waits for its time. */
+  overdueMs: number;
+  /** In reminders or commands, never in bundles. */
+  waiting: number;
+  /** Whether `waiting` comes from a sample. `overdueMs` never does. */
+  estimated: boolean;
+}
+
+export interface StageLag extends Backlog {
+  /** `router`, `tier 5m`, `release`, `release bulk`, `scanner`, `relay` or `catalog`. */
+  name: string;
+  role: Role;
+  /** The partition that is most overdue, for a stage that reads a topic. */
+  partition: number | null;
+}
+
+export interface RoleState {
+  role: Role;
+  /** Live `serve` processes that run it. */
+  processes: number;
+  /** False for a catalog or targets role that has never run here. */
+  expected: boolean;
+}
+
+export interface WatermarkLag {
+  /** The router keeps one per partition of `schedule`, and the relay one for the outbox. */
+  role: 'router' | 'relay';
+  /** The one furthest behind. Null for the outbox, and for a series that the router has yet to replace. */
+  partition: number | null;
+  /** Under a second when all is well. */
+  behindMs: number;
+}
+
+/** The figures of `Backlog` are for what is still unread on `ready`. */
+export interface LaneLag extends Backlog {
+  lane: Lane;
+  /** Read, and waiting in Postgres for an attempt or in one. */
+  pending: number;
+  /** Those of `pending` whose time has come. Paused kinds are left out, here and in `pendingOverdueMs`. */
+  pendingOverdue: number;
+  pendingOverdueMs: number;
+  /** Whether counting stopped early, so that there are more than `pending`. */
+  pendingCapped: boolean;
+}
+
+export interface FailingKind {
+  kind: string;
+  /** Whether the group names this kind, as against taking it through `'*'`. */
+  registered: boolean;
+  /** Reminders that failed recently and await another attempt. */
+  reminders: number;
+  error: string;
+}
+
+export interface GroupLag {
+  /** The targets role appears as the group `ripen-targets`. */
+  name: string;
+  running: boolean;
+  seenMs: number;
+  paused: boolean;
+  pausedKinds: string[];
+  /** The worst of its lanes, unread or pending. */
+  overdueMs: number;
+  lanes: LaneLag[];
+  failing: FailingKind[];
+  deadLetters: number;
+  newDeadLetters: number;
+}
+
+export interface UnhandledKind {
+  /** Null for what reached `ready` while there is no group at all. */
+  kind: string | null;
+  reminders: number;
+  lastMs: number;
+}
+
+export interface AlarmState {
+  kind: 'loss' | 'format' | 'retention';
+  subject: string;
+  message: string;
+  raisedMs: number;
+}
+
+export interface LagFigures {
+  namespace: string;
+  atMs: number;
+  roles: RoleState[];
+  /** In the order of the flow. */
+  stages: StageLag[];
+  watermarks: WatermarkLag[];
+  scanner: {
+    lastScanMs: number | null;
+    /** The soonest parked reminder, if a scan should have moved it by now. */
+    oldestUnmoved: { id: string; dueMs: number; overdueMs: number } | null;
+    seriesOverdueMs: number;
+  };
+  outbox: { commands: number; reminders: number };
+  groups: GroupLag[];
+  /** Of all stages and groups. New ones are from the last 15 minutes. */
+  deadLetters: { total: number; new: number; estimated: boolean };
+  unhandled: UnhandledKind[];
+  alarms: AlarmState[];
+}
+
+export interface Finding {
+  /** `critical`: delivery is late, stopped or lost. `warning`: someone should look. `note`: deliberate, or an effect. */
+  severity: 'critical' | 'warning' | 'note';
+  /** A role, `serve` for all of them, `group NAME`, `dead letters`, `unhandled` or `alarm`. */
+  stage: string;
+  /** May quote users' text, made safe for a terminal but not for HTML. */
+  message: string;
+  /** What to do. */
+  advice: string;
+}
+
+export interface Verdict {
+  /** The worst severity among the findings. Notes leave it `ok`. */
+  status: 'ok' | 'warning' | 'critical';
+  /** The stage at fault: the first finding's, unless all is well. */
+  stage: string | null;
+  summary: string;
+  /** The worst first, and a cause before its effects. */
+  findings: Finding[];
+}
+
+export interface LagReport extends LagFigures {
+  /** How overdue a stage may be before the verdict names it. */
+  maxMs: number;
+  verdict: Verdict;
+}
