@@ -1,0 +1,59 @@
+/** What every command's `.action()` is wrapped in. */
+import type { Command } from 'commander';
+import type { Connections } from '../app/connections.js';
+import type { Environment } from '../app/settings.js';
+import { EXIT, reportFailure } from './failure.js';
+import { environmentOf } from './setting-flags.js';
+import { stopSignal } from './signals.js';
+
+export interface LocalInvocation<Options> {
+  options: Options;
+  /** The positional arguments. */
+  args: string[];
+  json: boolean;
+  /** The environment, with the settings' flags laid over it. */
+  env: Environment;
+  /** Call it for a signal that aborts at SIGINT or SIGTERM. Until it is called, those end the process at once. */
+  stopSignal(): AbortSignal;
+}
+
+export interface Invocation<Options> extends LocalInvocation<Options> {
+  /** Nothing is contacted until it is used. Closed when the command ends. */
+  connections: Connections;
+}
+
+/** May resolve with an exit code, such as `EXIT.unhealthy`. */
+type Run<Given> = (invocation: Given) => Promise<unknown>;
+type Action = (this: Command) => Promise<void>;
+
+/** For a command that needs no server. */
+export function localAction<Options = object>(run: Run<LocalInvocation<Options>>): Action {
+  return async function () {
+    try {
+      const code = await run({
+        options: this.opts() as Options,
+        args: this.args,
+        json: this.optsWithGlobals().json === true,
+        env: environmentOf(this),
+        stopSignal,
+      });
+      process.exitCode = typeof code === 'number' ? code : EXIT.fine;
+    } catch (error) {
+      process.exitCode = reportFailure(error, this);
+    }
+  };
+}
+
+/** `logLevel` applies unless the user sets one. The default keeps retries' warnings from burying the one sentence. */
+export function action<Options = object>(run: Run<Invocation<Options>>, { logLevel = 'error' } = {}): Action {
+  return localAction<Options>(async (invocation) => {
+    const { Connections } = await import('../app/connections.js');
+    const { env } = invocation;
+    const connections = new Connections({}, { ...env, RIPEN_LOG_LEVEL: env.RIPEN_LOG_LEVEL || logLevel });
+    try {
+      return await run({ ...invocation, connections });
+    } finally {
+      await connections.close();
+    }
+  });
+}

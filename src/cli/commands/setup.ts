@@ -1,0 +1,45 @@
+import type { Command } from 'commander';
+import type { SetupOptions, SetupReport } from '../../app/setup.js';
+import { formatDuration } from '../../core/duration.js';
+import { action } from '../action.js';
+import { commaList, examples, wholeNumber } from '../flags.js';
+import { print, printJson } from '../output.js';
+import { counted } from '../table.js';
+
+export function register(program: Command): void {
+  program
+    .command('setup')
+    .summary('create or migrate topics, tables and schemas')
+    .description(
+      'Create or migrate topics, tables and schemas. Safe to repeat, and to run from several places at once.',
+    )
+    .option('--partitions <n>', 'per topic; default 6, or what there is', wholeNumber('--partitions'))
+    .option('--replication-factor <n>', 'default 3, or the number of brokers', wholeNumber('--replication-factor'))
+    .option('--tiers <list>', 'the ladder, from 5s up, such as 5s,1m,15m,1h,1d', commaList)
+    .option('--horizon <duration>', 'reminders further off wait in Postgres; default 7d')
+    .addHelpText('after', examples('ripen setup --partitions 12'))
+    .action(
+      action<SetupOptions>(async ({ connections, options, json }) => {
+        const { runSetup } = await import('../../app/setup.js');
+        const { namespace } = connections.settings;
+        const report = await runSetup(connections, options);
+        await (json ? printJson({ namespace, ...report }) : print(...describe(namespace, report)));
+      }),
+    );
+}
+
+function describe(namespace: string, report: SetupReport): string[] {
+  const { createdTopics, changedTopics, migrations, ladder } = report;
+  const changes = [
+    createdTopics.length > 0 &&
+      `Created ${counted(createdTopics.length, 'topic')}, with replication factor ${report.replicationFactor}.`,
+    changedTopics.length > 0 && `Changed ${changedTopics.join(', ')}.`,
+    migrations.length > 0 && `Applied ${counted(migrations.length, 'migration')}.`,
+  ];
+  const tiers = ladder.tiersMs.map(formatDuration).join(' ');
+  const partitions = counted(report.partitions, 'partition');
+  return [
+    ...changes.filter((change) => change !== false),
+    `Namespace ${namespace} is set up: ${partitions}, tiers ${tiers}, horizon ${formatDuration(ladder.horizonMs)}.`,
+  ];
+}

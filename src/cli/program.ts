@@ -1,0 +1,30 @@
+import { createRequire } from 'node:module';
+import { Command } from 'commander';
+import { addSettingFlags } from './setting-flags.js';
+
+/** In the order of the help. Each file loads its heavy code only when its command runs. */
+const COMMANDS: { register(program: Command): void }[] = [
+  // Install and run
+  await import('./commands/setup.js'),
+];
+
+export function createProgram(): Command {
+  const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<string, string>;
+  // Commands inherit what is configured before they are added.
+  const program = new Command('ripen')
+    .description(`${description}.`)
+    .version(String(version), '--version', 'print the version')
+    .helpOption('-h, --help', 'print help')
+    .helpCommand('help [command]', "print a command's help")
+    .option('--json', 'print data as JSON, one value a line')
+    .configureOutput({ outputError() {} })
+    .exitOverride()
+    .addHelpText('afterAll', ({ command }) =>
+      command.parent
+        ? '\nEvery command also takes --json and the settings that `ripen --help` lists.'
+        : '\nExit codes: 0 fine, 1 failed, 2 usage or bad input, 3 unhealthy.',
+    );
+  addSettingFlags(program);
+  for (const command of COMMANDS) command.register(program);
+  return program;
+}
