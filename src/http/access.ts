@@ -1,0 +1,53 @@
+/**
+ * Who may call. Without a token, being on this machine is the credential, so a web page must not borrow it: the Host
+ * check stops DNS rebinding, and the Origin check stops requests from other sites. With a token any Host will do, since
+ * a proxy may give the server any name, and a rebound page does not have the token.
+ */
+import { createHash, timingSafeEqual } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
+import { BlockList, isIP } from 'node:net';
+import { quote } from '../core/complaints.js';
+import { Refusal } from './problems.js';
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet('127.0.0.0', 8);
+LOOPBACK.addAddress('::1', 'ipv6');
+
+const HOST_HEADER = /^(?:\[([^\]]+)\]|([^:]+))(?::\d+)?$/;
+
+/** Judged by spelling alone: what another name resolves to can change. */
+export function isLoopback(host: string): boolean {
+  const family = isIP(host);
+  return family === 0 ? host.toLowerCase() === 'localhost' : LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6');
+}
+
+export function checkHost({ host = '' }: IncomingHttpHeaders): void {
+  const [, bracketed, plain] = HOST_HEADER.exec(host) ?? [];
+  if (isLoopback(bracketed ?? plain ?? '')) return;
+  const wayOut = 'Use localhost or 127.0.0.1, or set RIPEN_HTTP_TOKEN on the server to allow other names.';
+  throw new Refusal(403, 'forbidden-host', `Host ${quote(host)} is not a loopback address. ${wayOut}`);
+}
+
+/** The scheme is not compared, because a proxy may end TLS. */
+export function checkOrigin({ origin, host = '' }: IncomingHttpHeaders): void {
+  if (origin === undefined || origin.replace(/^https?:\/\//, '') === host.toLowerCase()) return;
+  const wayOut = 'Call the API from a server, or make your proxy pass the Host header on.';
+  throw new Refusal(403, 'forbidden-origin', `Origin ${quote(origin)} is another site. ${wayOut}`);
+}
+
+/** Takes the token as a Bearer token, or as the Basic password, which a browser can send when it opens a page. */
+export function hasToken({ authorization = '' }: IncomingHttpHeaders, token: string): boolean {
+  const [, scheme = '', credentials = ''] = /^(bearer|basic) +(.*)$/i.exec(authorization) ?? [];
+  const given = scheme.toLowerCase() === 'basic' ? basicPassword(credentials) : credentials;
+  // Digests have one length, so the time taken tells nothing about the token's.
+  return timingSafeEqual(digest(given), digest(token));
+}
+
+function basicPassword(credentials: string): string {
+  const pair = Buffer.from(credentials, 'base64').toString();
+  return pair.slice(pair.indexOf(':') + 1);
+}
+
+function digest(text: string): Buffer {
+  return createHash('sha256').update(text).digest();
+}

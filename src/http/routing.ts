@@ -1,0 +1,43 @@
+/** Puts endpoints on the server, within the bounds on work in progress. */
+import type { FastifyInstance } from 'fastify';
+import { MAX_BODY_MIB, readJson } from './body.js';
+import { Budget } from './budget.js';
+import { type Endpoint, validate } from './endpoint.js';
+
+export const MAX_WRITES = 1024;
+// Reads share the processors' Postgres pool, so there are few.
+export const MAX_READS = 32;
+const MAX_BODY_BYTES_HELD = (8 * MAX_BODY_MIB) << 20;
+
+/** Returns a test of whether no call is in progress. */
+export function route(app: FastifyInstance, endpoints: readonly Endpoint[]): () => boolean {
+  // Apart, so that writes that wait for Kafka leave room to ask what is wrong.
+  const reads = new Budget(MAX_READS, 'reads');
+  const writes = new Budget(MAX_WRITES, 'writes');
+  const bytes = new Budget(MAX_BODY_BYTES_HELD, 'large requests');
+
+  // Bodies are left unread until a handler has room for them.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser('*', (_request, _stream, done) => done(null));
+
+  for (const { method, path, status, ...endpoint } of endpoints) {
+    app.route({
+      method,
+      // A wildcard has no limit on its length, and takes an id's slashes whether or not they are escaped.
+      url: path.replace('{id}', '*'),
+      handler: (request, reply) =>
+        (method === 'GET' ? reads : writes).lend((takePlace) =>
+          bytes.lend(async (takeBytes) => {
+            takePlace(1);
+            const id = (request.params as { '*'?: string })['*'] ?? '';
+            const query = validate(endpoint.query, { ...(request.query as object) }, 'query');
+            const body = endpoint.body && (await readJson(request.raw, takeBytes));
+            const answer = await endpoint.handle({ id, query, body });
+            reply.code(status);
+            return answer;
+          }),
+        ),
+    });
+  }
+  return () => reads.isIdle && writes.isIdle;
+}

@@ -1,0 +1,128 @@
+/** The HTTP server: the API, health checks, metrics and the dashboard. */
+import type { AddressInfo } from 'node:net';
+import { type FastifyInstance, fastify } from 'fastify';
+import { systemClock } from '../app/clock.js';
+import { openClient } from '../app/connect.js';
+import type { Connections } from '../app/connections.js';
+import { printable, quote } from '../core/complaints.js';
+import { invalidInput, messageOf, RipenError } from '../core/errors.js';
+import { checkHost, checkOrigin, hasToken, isLoopback } from './access.js';
+import { routeAssets } from './assets.js';
+import { commandEndpoints } from './commands.js';
+import { HEALTH_PATHS, routeHealth } from './health.js';
+import { openApiDocument } from './openapi.js';
+import { Refusal, sendProblem } from './problems.js';
+import { route } from './routing.js';
+
+export interface HttpOptions {
+  /** 0 takes any free port. */
+  port: number;
+  /** Default 127.0.0.1. Any address but a loopback one needs a token. */
+  host?: string | undefined;
+  /** Guards all but the health checks. An empty one counts as none. */
+  token?: string | undefined;
+}
+
+export interface HttpServer {
+  /** With no slash at the end. */
+  url: string;
+  /** Answers the requests in progress, then closes. Leaves the connections to Kafka and Postgres open. */
+  stop(): Promise<void>;
+}
+
+const STOP_GRACE_MS = 10_000;
+const SAFETY_HEADERS = {
+  'content-security-policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  'x-content-type-options': 'nosniff',
+  'cross-origin-resource-policy': 'same-origin',
+  'referrer-policy': 'same-origin',
+  'cache-control': 'no-store',
+};
+
+/** Needs neither Kafka nor Postgres to start: /readyz tells whether they are there. */
+export async function startHttp(connections: Connections, options: HttpOptions): Promise<HttpServer> {
+  const { port, token } = options;
+  const host = (options.host || '127.0.0.1').replace(/^\[(.*)\]$/, '$1');
+  checkOptions(port, host, token);
+  const { log } = connections;
+  const app = fastify({
+    // Longer than a body is given, so this only ends a request whose headers never do.
+    requestTimeout: 40_000,
+    return503OnClosing: false,
+    frameworkErrors(_error, _request, reply) {
+      sendProblem(reply, invalidInput('path', 'the path is not percent-encoded UTF-8. Write % itself as %25.'), log);
+    },
+  });
+  let stopping: Promise<void> | undefined;
+
+  app.setErrorHandler((error, _request, reply) => sendProblem(reply, error, log));
+  app.setNotFoundHandler(({ method, url }) => {
+    const what = `${method} ${printable(url.split('?')[0] ?? '', 100)}`;
+    throw new RipenError('not-found', `${what} is not an operation. /openapi.json lists them.`);
+  });
+  app.addHook('onRequest', async ({ headers, routeOptions }, reply) => {
+    reply.headers(SAFETY_HEADERS);
+    if (!token) checkHost(headers);
+    checkOrigin(headers);
+    if (token && !HEALTH_PATHS.includes(routeOptions.url) && !hasToken(headers, token)) {
+      reply.header('www-authenticate', ['Basic realm="Ripen", charset="UTF-8"', 'Bearer realm="Ripen"']);
+      const wayOut = 'Send RIPEN_HTTP_TOKEN as a Bearer token, or in a browser as the password, with any user name.';
+      throw new Refusal(401, 'unauthorized', `the token is missing or wrong. ${wayOut}`);
+    }
+    if (stopping) throw new RipenError('closed', 'this server is stopping. Try again.');
+  });
+
+  const endpoints = [...commandEndpoints(openClient(connections).send, systemClock)];
+  const isIdle = route(app, endpoints);
+  const document = openApiDocument(endpoints, Boolean(token));
+  app.get('/openapi.json', async () => document);
+  routeHealth(app, connections);
+  await routeAssets(app);
+
+  await app.listen({ port, host }).catch(async (error) => {
+    await app.close();
+    throw cannotListen(error, host, port);
+  });
+  const reachedAt = { '0.0.0.0': '127.0.0.1', '::': '::1' }[host] ?? host;
+  const bound = app.server.address() as AddressInfo;
+  return {
+    url: `http://${reachedAt.includes(':') ? `[${reachedAt}]` : reachedAt}:${bound.port}`,
+    stop() {
+      stopping ??= close(app, isIdle);
+      return stopping;
+    },
+  };
+}
+
+function checkOptions(port: number, host: string, token: string | undefined): void {
+  if (!Number.isInteger(port) || port < 0 || port > 65_535) {
+    throw invalidInput('port', `port ${quote(port)} is not a port. Give a whole number from 0 to 65535.`);
+  }
+  if (token && !/^[!-~]+$/.test(token)) {
+    const cause = 'RIPEN_HTTP_TOKEN has a space, a line break or a character outside ASCII';
+    throw new RipenError('invalid-settings', `${cause}. Make one with \`openssl rand -hex 24\`.`);
+  }
+  if (!token && !isLoopback(host)) {
+    const cause = `host ${quote(host)} would let other machines schedule and cancel`;
+    throw new RipenError('invalid-settings', `${cause}. Set RIPEN_HTTP_TOKEN, or listen on 127.0.0.1.`);
+  }
+}
+
+function cannotListen(error: NodeJS.ErrnoException, host: string, port: number): RipenError {
+  const message =
+    error.code === 'EADDRINUSE'
+      ? `port ${port} is in use on ${host}. Stop what listens there, or choose another with --port.`
+      : `cannot listen on ${quote(host)}, port ${port} (${messageOf(error)}). Choose another host or port.`;
+  return new RipenError('invalid-settings', message, { cause: error });
+}
+
+// Browsers and proxies keep connections open, and Node would wait for them.
+async function close(app: FastifyInstance, isIdle: () => boolean): Promise<void> {
+  const giveUpAt = performance.now() + STOP_GRACE_MS;
+  const timer = setInterval(() => {
+    if (isIdle() || performance.now() > giveUpAt) app.server.closeAllConnections();
+  }, 100);
+  await app.close().finally(() => clearInterval(timer));
+}
