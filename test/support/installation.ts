@@ -2,12 +2,15 @@ import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import pg from 'pg';
-import { expect, onTestFinished } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { Connections } from '../../src/app/connections.js';
 import { connect, serve, setup } from '../../src/index.js';
 import { servers, uniqueNamespace } from './servers.js';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+
+/** Repeats `check` until it stops throwing. Unlike `expect.poll`, it is safe in concurrent tests. */
+export const until = (check, timeout = 90_000) => vi.waitFor(check, { timeout, interval: 100 });
 
 export interface Child {
   process: ChildProcess;
@@ -119,7 +122,7 @@ export async function install({ finished = onTestFinished, settings = {}, ...set
     /** Waits for this many final outcomes, checks that none was early, and returns the group's ledger. */
     async settled(count, group = 'g') {
       const text = `select count(*)::int from {ns}.deliveries where group_name = $1 and outcome <> 'pending'`;
-      await expect.poll(async () => (await sql(text, [group]))[0].count).toBeGreaterThanOrEqual(count);
+      await until(async () => expect((await sql(text, [group]))[0].count).toBeGreaterThanOrEqual(count));
       const rows = await deliveries(group);
       expect(rows.filter((row) => row.recorded_at < row.due_at)).toEqual([]);
       return rows;
