@@ -1,4 +1,4 @@
-import type { Meter } from '../core/ports.js';
+import { Counters } from '../core/counters.js';
 import type { Runtime } from '../runtime.js';
 import { Database } from '../store/database.js';
 import { findSchema, hasFormat, readInstallation } from '../store/installation.js';
@@ -20,7 +20,7 @@ export function createRuntime(connections: Connections): AppRuntime {
   if (!url) throw badSetting('no Postgres is named. Set DATABASE_URL, or run `ripen dev` for a local one.');
   const db = new Database({ url, namespace, poolSize, log });
   const clock = new DatabaseClock(db, log);
-  const meter: Meter = { count() {}, lateness() {} };
+  const meter = new Counters();
   const wire = openWire({
     namespace,
     registryUrl,

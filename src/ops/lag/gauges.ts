@@ -1,0 +1,109 @@
+/** The lag report as gauges. No label holds a producer's text, so their number is bounded whatever is sent. */
+import type { GroupLag, LagReport, LaneLag } from './report.js';
+
+const KINDS_PER_GROUP = 50;
+const OTHER_KINDS = '*';
+
+type Sample = [labels: Record<string, string>, value: number];
+
+export interface GaugeFamily {
+  name: string;
+  help: string;
+  samples: Sample[];
+}
+
+export function lagGauges(lag: LagReport): GaugeFamily[] {
+  const { atMs, groups, scanner } = lag;
+  const gauge = (name: string, help: string, samples: Sample[] | number): GaugeFamily => ({
+    name,
+    help,
+    samples: typeof samples === 'number' ? [[{}, samples]] : samples,
+  });
+  const byStage = (value: (stage: LagReport['stages'][number]) => number) =>
+    lag.stages.map((stage): Sample => [{ role: stage.role, stage: stage.name }, value(stage)]);
+  const byGroup = (value: (group: GroupLag) => number) =>
+    groups.map((group): Sample => [{ group: group.name }, value(group)]);
+  const byLane = (value: (lane: LaneLag) => number) =>
+    groups.flatMap(({ name, lanes }) => lanes.map((lane): Sample => [{ group: name, lane: lane.lane }, value(lane)]));
+
+  return [
+    gauge('ripen_lag_timestamp_seconds', 'When these figures were read.', atMs / 1000),
+    gauge(
+      'ripen_role_processes',
+      'Live processes that run a role. Optional roles that never ran are left out.',
+      lag.roles.filter(({ expected }) => expected).map(({ role, processes }) => [{ role }, processes]),
+    ),
+    gauge(
+      'ripen_stage_overdue_seconds',
+      'How long ago the oldest reminder in a stage should have moved on.',
+      byStage((stage) => stage.overdueMs / 1000),
+    ),
+    gauge(
+      'ripen_stage_waiting',
+      'Reminders in a stage, due or not. An estimate when there are many.',
+      byStage((stage) => stage.waiting),
+    ),
+    gauge(
+      'ripen_watermark_behind_seconds',
+      'How far the lowest watermark of the router or the relay is behind.',
+      lag.watermarks.map(({ role, behindMs }) => [{ role }, behindMs / 1000]),
+    ),
+    gauge('ripen_last_scan_timestamp_seconds', 'When a scan last ended, or 0.', (scanner.lastScanMs ?? 0) / 1000),
+    gauge(
+      'ripen_group_running',
+      '1 if a consumer of the group is alive.',
+      byGroup((group) => Number(group.running)),
+    ),
+    gauge(
+      'ripen_group_paused',
+      '1 if the whole group is paused.',
+      byGroup((group) => Number(group.paused)),
+    ),
+    gauge(
+      'ripen_group_unread',
+      'Released reminders that a group has not read.',
+      byLane((lane) => lane.waiting),
+    ),
+    gauge(
+      'ripen_group_unread_overdue_seconds',
+      'How long ago the oldest unread reminder was released.',
+      byLane((lane) => lane.overdueMs / 1000),
+    ),
+    gauge(
+      'ripen_group_pending',
+      'Reminders that wait for an attempt or are in one.',
+      byLane((lane) => lane.pending),
+    ),
+    gauge(
+      'ripen_group_pending_overdue_seconds',
+      'How long ago the most overdue attempt should have begun.',
+      byLane((lane) => lane.pendingOverdueMs / 1000),
+    ),
+    gauge(
+      'ripen_group_failing',
+      'Reminders that failed in the last 15 minutes and await a retry. Kinds that the group does not name count as *.',
+      groups.flatMap(failingSamples),
+    ),
+    gauge('ripen_dead_letters', 'Dead letters of all stages and groups.', lag.deadLetters.total),
+    gauge('ripen_new_dead_letters', 'Dead letters from the last 15 minutes.', lag.deadLetters.new),
+    gauge(
+      'ripen_unhandled',
+      'Reminders of kinds that no group handles, and that were last seen within the hour.',
+      lag.unhandled.reduce((sum, { reminders }) => sum + reminders, 0),
+    ),
+    gauge(
+      'ripen_alarms',
+      'Open alarms: loss, format or retention.',
+      ['loss', 'format', 'retention'].map((alarm) => [{ alarm }, lag.alarms.filter((a) => a.kind === alarm).length]),
+    ),
+  ];
+}
+
+function failingSamples({ name: group, failing }: GroupLag): Sample[] {
+  const byKind = new Map([[OTHER_KINDS, 0]]);
+  for (const { kind, registered, reminders } of failing) {
+    const label = registered && byKind.size <= KINDS_PER_GROUP ? kind : OTHER_KINDS;
+    byKind.set(label, (byKind.get(label) ?? 0) + reminders);
+  }
+  return [...byKind].map(([kind, reminders]) => [{ group, kind }, reminders]);
+}

@@ -1,0 +1,75 @@
+/** What is wrong with one consumer group. Pure. */
+import { printable, quote } from '../../core/complaints.js';
+import { formatDuration } from '../../core/duration.js';
+import { TARGETS_GROUP } from '../../core/names.js';
+import type { Finding, GroupLag, LagFigures } from './report.js';
+
+const FAILING_NAMED = 3;
+
+interface Judging {
+  figures: LagFigures;
+  maxMs: number;
+  /** Whether a stalled watermark explains a wait this long. */
+  isHeld(overdueMs: number): boolean;
+}
+
+export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
+  const isTargets = group.name === TARGETS_GROUP;
+  const stage = isTargets ? 'targets' : `group ${group.name}`;
+  const resume = `\`ripen resume --group ${group.name}\``;
+  if (group.paused) {
+    const late = group.overdueMs > 0 ? `, and ${formatDuration(group.overdueMs)} overdue` : '';
+    return [{ severity: 'note', stage, message: `${stage} is paused${late}.`, advice: `End that with ${resume}.` }];
+  }
+
+  const findings: Finding[] = [];
+  // A targets role that nobody runs has a finding already.
+  const roleIsDown = isTargets && judging.figures.roles.some((each) => each.role === 'targets' && each.processes === 0);
+  const late = roleIsDown ? undefined : lateness(group, stage, judging);
+  if (late) findings.push(late);
+  for (const { kind, reminders, error } of group.failing.slice(0, FAILING_NAMED)) {
+    findings.push({
+      severity: 'warning',
+      stage,
+      message: `Kind ${quote(kind)} is failing in ${stage}, with ${reminders} to retry: ${printable(error, 200)}`,
+      advice: 'Fix the cause, then `ripen retry`. `ripen pause` saves their attempts meanwhile.',
+    });
+  }
+  if (group.pausedKinds.length > 0) {
+    const message = `${stage} has paused kind ${group.pausedKinds.map(quote).join(', ')}.`;
+    findings.push({ severity: 'note', stage, message, advice: `End that with ${resume} and \`--kind\`.` });
+  }
+  return findings;
+}
+
+function lateness(group: GroupLag, stage: string, { figures, maxMs, isHeld }: Judging): Finding | undefined {
+  if (group.overdueMs <= maxMs) return undefined;
+  const late = `${stage} is ${formatDuration(group.overdueMs)} overdue`;
+  if (!group.running) {
+    return {
+      severity: 'critical',
+      stage,
+      message: `${late}, and none of its consumers has been seen for ${formatDuration(figures.atMs - group.seenMs)}.`,
+      advice: 'Start its consumers. If it is no longer wanted, remove it with `ripen groups`.',
+    };
+  }
+  // Retries wait for the watermark, and so does a lane that they have filled.
+  const held = group.lanes.every(
+    (lane) => isHeld(Math.max(lane.overdueMs, lane.pendingOverdueMs)) && (lane.overdueMs <= maxMs || lane.pending > 0),
+  );
+  if (held) {
+    const message = `${late}. Its attempts wait for the watermark.`;
+    return { severity: 'note', stage, message, advice: 'They go on when the watermark does.' };
+  }
+  const unread = group.lanes.reduce((sum, lane) => sum + lane.waiting, 0);
+  const pending = group.lanes.reduce((sum, lane) => sum + lane.pending, 0);
+  return {
+    severity: 'critical',
+    stage,
+    message: `${late}, with ${unread} unread and ${pending} pending.`,
+    advice:
+      group.failing.length > 0
+        ? 'Fix its failing kinds first: their retries can fill a lane.'
+        : 'Check that its consumers are up and have a handler for each of its kinds. Then raise `concurrency` or `rate`, or add consumers.',
+  };
+}

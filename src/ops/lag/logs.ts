@@ -1,0 +1,89 @@
+/** Kafka as `lag` sees it: where each reader stands, and the records that it has yet to commit. */
+import { RipenError } from '../../core/errors.js';
+import type { InRecord, PartitionOffset, TopicPartition } from '../../kafka/types.js';
+import type { Runtime } from '../../runtime.js';
+import { mirroredOffsets } from '../../store/offsets.js';
+
+// Reads that may be needed to get past transaction markers to a record.
+const READS_FOR_A_HEAD = 4;
+
+/** The offsets from `offset` up to but not including `end`. Never empty. */
+export interface Span extends PartitionOffset {
+  end: number;
+}
+
+export interface Sample {
+  records: InRecord[];
+  /** How many offsets the records stand for. */
+  offsets: number;
+}
+
+export interface Standing {
+  unread: Span[];
+  /** Whether the reader has ever committed. */
+  hasRead: boolean;
+}
+
+const keyOf = ({ topic, partition }: TopicPartition) => `${topic}/${partition}`;
+
+export class Logs {
+  readonly #reads = new Map<string, Promise<Sample>>();
+
+  private constructor(
+    private readonly rt: Runtime,
+    private readonly spans: readonly Span[],
+  ) {}
+
+  static async open(rt: Runtime, topics: readonly string[]): Promise<Logs> {
+    const { admin } = rt.kafka;
+    const states = await admin.describeTopics(topics);
+    const missing = topics.find((topic) => !states.some((state) => state.topic === topic));
+    if (missing) {
+      const message = `topic "${missing}" does not exist. Run \`ripen setup\`, or check RIPEN_NAMESPACE.`;
+      throw new RipenError('not-set-up', message);
+    }
+    const all = states.flatMap(({ topic, partitions }) => partitions.map(({ partition }) => ({ topic, partition })));
+    const [starts, ends] = await Promise.all([admin.offsets(all, 'start'), admin.offsets(all, 'end')]);
+    const spans = starts.map((start, index) => ({ ...start, end: ends[index]?.offset ?? 0 }));
+    return new Logs(rt, spans.filter(isFilled));
+  }
+
+  /** What the topic's partitions hold. */
+  kept(topic: string): Span[] {
+    return this.spans.filter((span) => span.topic === topic);
+  }
+
+  /** Starts where the reader itself would: at Kafka's offset, else at the mirror's, else at the oldest record. */
+  async standing(groupId: string, topics: readonly string[]): Promise<Standing> {
+    const { db, kafka } = this.rt;
+    const [mirrored, committed] = await Promise.all([mirroredOffsets(db, groupId), kafka.admin.committed(groupId)]);
+    const offsets = new Map([...mirrored, ...committed].map((each) => [keyOf(each), each.offset]));
+    const unread = topics
+      .flatMap((topic) => this.kept(topic))
+      .map((span) => ({ ...span, offset: Math.max(span.offset, offsets.get(keyOf(span)) ?? 0) }));
+    return { unread: unread.filter(isFilled), hasRead: offsets.size > 0 };
+  }
+
+  /** The span's first records: about `maxBytes` of them, and at least one batch. Readers at one offset share a read. */
+  head(span: Span, maxBytes: number): Promise<Sample> {
+    const key = `${keyOf(span)}/${span.offset}/${span.end}/${maxBytes}`;
+    const read = this.#reads.get(key) ?? this.#read(span, maxBytes);
+    this.#reads.set(key, read);
+    return read;
+  }
+
+  async #read(span: Span, maxBytes: number): Promise<Sample> {
+    let { offset } = span;
+    let records: InRecord[] = [];
+    for (let reads = 0; reads < READS_FOR_A_HEAD && records.length === 0 && offset < span.end; reads++) {
+      const fetched = await this.rt.kafka.read({ topic: span.topic, partition: span.partition, offset }, maxBytes);
+      records = fetched.records.filter((record) => record.offset < span.end);
+      offset = Math.min(fetched.nextOffset, span.end);
+    }
+    return { records, offsets: offset - span.offset };
+  }
+}
+
+function isFilled(span: Span): boolean {
+  return span.offset < span.end;
+}

@@ -1,0 +1,155 @@
+/** From the figures to the stage at fault. Pure. */
+import { printable, quote } from '../../core/complaints.js';
+import { formatDuration } from '../../core/duration.js';
+import type { Role } from '../../core/roles.js';
+import { groupFindings } from './group-findings.js';
+import type { AlarmState, Finding, LagFigures, RoleState, Verdict } from './report.js';
+
+// An idle router moves its watermark only this often, and that delays nothing.
+const WATERMARK_GRACE_MS = 1000;
+const UNHANDLED_NAMED = 5;
+const SEVERITIES: readonly Finding['severity'][] = ['critical', 'warning', 'note'];
+/** The router and the relay come first, because their watermarks hold back release and retries. */
+const CAUSES_FIRST: readonly Role[] = [
+  'router',
+  'relay',
+  'tier',
+  'release',
+  'scanner',
+  'targets',
+  'catalog',
+  'janitor',
+];
+
+const WITHOUT: Record<Role, string> = {
+  router: 'No command is routed, and its watermark holds back all delivery.',
+  relay: 'The outbox is not sent, and its watermark holds back all delivery.',
+  tier: 'Reminders stay in the tiers past their time.',
+  release: 'Nothing is delivered.',
+  scanner: 'Parked reminders and series do not move.',
+  targets: 'Nothing reaches target topics.',
+  catalog: 'Delivery goes on, but `show` and `list` miss new commands.',
+  janitor: 'Delivery goes on, but topics and tables grow without bound.',
+};
+
+const ALARM_ADVICE: Record<AlarmState['kind'], string> = {
+  loss: 'Fix the retention, schedule the lost reminders again, then acknowledge with `ripen lag --clear-alarms`.',
+  format: 'Upgrade every Ripen process to the version that ran `ripen setup`.',
+  retention: 'Run `ripen doctor`, then `ripen setup`.',
+};
+
+export function judge(figures: LagFigures, maxMs: number): Verdict {
+  const heldMs = Math.max(0, ...figures.watermarks.map(({ behindMs }) => behindMs));
+  // A wait for the watermark is no fault of the one who waits.
+  const isHeld = (overdueMs: number) => heldMs > maxMs + WATERMARK_GRACE_MS && overdueMs <= heldMs + WATERMARK_GRACE_MS;
+  const alarms = alarmFindings(figures);
+  const all = [
+    // A format that cannot be read is why its stage is behind. A past loss explains nothing that is late now.
+    ...alarms.format,
+    ...roleFindings(figures, maxMs, isHeld),
+    ...figures.groups.flatMap((group) => groupFindings(group, { figures, maxMs, isHeld })),
+    ...alarms.others,
+    ...leftoverFindings(figures),
+  ];
+  const findings = SEVERITIES.flatMap((severity) => all.filter((finding) => finding.severity === severity));
+  const [first] = findings;
+  if (first && first.severity !== 'note') {
+    return { status: first.severity, stage: first.stage, summary: first.message, findings };
+  }
+  const apart = figures.groups.some((group) => group.paused || group.pausedKinds.length > 0);
+  const summary = `No delivery is over ${formatDuration(maxMs)} late${apart ? ', apart from what is paused' : ''}.`;
+  return { status: 'ok', stage: null, summary, findings };
+}
+
+function roleFindings(figures: LagFigures, maxMs: number, isHeld: (overdueMs: number) => boolean): Finding[] {
+  if (figures.roles.every(({ processes }) => processes === 0)) {
+    const worstMs = Math.max(0, ...figures.stages.map((stage) => (stage.role === 'catalog' ? 0 : stage.overdueMs)));
+    const late = worstMs > 0 ? ` The oldest is ${formatDuration(worstMs)} overdue.` : '';
+    const message = `No \`ripen serve\` is running, so nothing is delivered.${late}`;
+    return [{ severity: 'critical', stage: 'serve', message, advice: 'Start `ripen serve`. What waits is kept.' }];
+  }
+  return CAUSES_FIRST.flatMap((role) => {
+    const state = figures.roles.find((each) => each.role === role);
+    return (state?.expected && roleFinding(figures, state, maxMs, isHeld)) || [];
+  });
+}
+
+function roleFinding(
+  { stages, watermarks }: LagFigures,
+  { role, processes }: RoleState,
+  maxMs: number,
+  isHeld: (overdueMs: number) => boolean,
+): Finding | undefined {
+  const [worst] = stages.filter((stage) => stage.role === role).sort((a, b) => b.overdueMs - a.overdueMs);
+  const on = (partition: number | null) => (partition === null ? '' : ` on partition ${partition}`);
+  const late = worst && `${worst.name} is ${formatDuration(worst.overdueMs)} overdue${on(worst.partition)}.`;
+  if (processes === 0) {
+    return {
+      severity: role === 'catalog' || role === 'janitor' ? 'warning' : 'critical',
+      stage: role,
+      message: `No process runs the ${role} role. ${WITHOUT[role]}`,
+      advice: `Start \`ripen serve --roles ${role}\`${role === 'targets' ? ' with RIPEN_TARGET_TOPICS' : ''}.`,
+    };
+  }
+
+  const advice = `Read the logs of the ${role} role. If it is only busy, add \`ripen serve --roles ${role}\` processes.`;
+  const watermark = watermarks.find((each) => each.role === role);
+  if (watermark && watermark.behindMs > maxMs + WATERMARK_GRACE_MS) {
+    const behind = `${formatDuration(watermark.behindMs)} behind${on(watermark.partition)}`;
+    const message = `The ${role}'s watermark is ${behind}, which holds back all delivery.`;
+    return { severity: 'critical', stage: role, message, advice };
+  }
+  if (!worst || !late || worst.overdueMs <= maxMs) return undefined;
+  if (role === 'catalog') {
+    const message = `${late} That delays \`show\` and \`list\`, never delivery.`;
+    return { severity: 'note', stage: role, message, advice: 'It catches up after a burst.' };
+  }
+  if (role === 'release' && isHeld(worst.overdueMs)) {
+    const message = `${late} It waits for the watermark.`;
+    return { severity: 'note', stage: role, message, advice: 'It goes on when the watermark does.' };
+  }
+  return { severity: 'critical', stage: role, message: late, advice };
+}
+
+function alarmFindings({ alarms }: LagFigures): { format: Finding[]; others: Finding[] } {
+  const of = (kind: AlarmState['kind']): Finding[] => {
+    const [first, ...more] = alarms.filter((alarm) => alarm.kind === kind);
+    if (!first) return [];
+    const message = `${printable(first.message, 500)}${more.length > 0 ? ` (And ${more.length} more like it.)` : ''}`;
+    const severity = kind === 'retention' ? 'warning' : 'critical';
+    return [{ severity, stage: 'alarm', message, advice: ALARM_ADVICE[kind] }];
+  };
+  return { format: of('format'), others: [...of('loss'), ...of('retention')] };
+}
+
+function leftoverFindings({ deadLetters, groups, unhandled }: LagFigures): Finding[] {
+  const findings: Finding[] = [];
+  if (deadLetters.new > 0) {
+    const owners = groups.filter((group) => group.newDeadLetters > 0);
+    const where = owners.map((group) => `${group.newDeadLetters} in ${group.name}`).join(', ');
+    findings.push({
+      severity: 'warning',
+      stage: 'dead letters',
+      message: `New dead letters in the last 15m: ${deadLetters.new}${where && ` (${where})`}.`,
+      advice: 'See why with `ripen dead list`, then redrive or discard them.',
+    });
+  }
+  const [first] = unhandled;
+  if (first?.kind === null) {
+    findings.push({
+      severity: 'warning',
+      stage: 'unhandled',
+      message: `There is no consumer group. Released reminders that wait for one: ${first.reminders}.`,
+      advice: 'Start a consumer. A new group begins at the oldest record kept.',
+    });
+  } else if (first) {
+    const named = unhandled.slice(0, UNHANDLED_NAMED).map(({ kind, reminders }) => `${quote(kind)} (${reminders})`);
+    findings.push({
+      severity: 'warning',
+      stage: 'unhandled',
+      message: `No group handles kind ${named.join(', ')}${unhandled.length > named.length ? ' and more' : ''}.`,
+      advice: "Fix the producer's spelling, or add a handler and run `ripen replay` for its group.",
+    });
+  }
+  return findings;
+}
