@@ -57,6 +57,7 @@ create table {ns}.tag_marks (
   position bytea not null,
   -- Whether the parked reminders and series that it cancels have been deleted.
   swept boolean not null default false,
+  swept_ms bigint,
   primary key (tag, command_id, partition)
 );
 create index on {ns}.tag_marks (position) where not swept;
@@ -67,7 +68,8 @@ create table {ns}.kind_marks (
   position bytea not null,
   scheduled_from_ms bigint not null,
   scheduled_to_ms bigint not null,
-  swept boolean not null default false
+  swept boolean not null default false,
+  swept_ms bigint
 );
 
 -- Reminders that release dropped for a cancel too close to the due time to be sure of.

@@ -4,6 +4,8 @@ create table {ns}.groups (
   group_no integer generated always as identity primary key,
   name text not null unique,
   paused boolean not null default false,
+  -- Set by the janitor while the group has yet to read records that are older than the history.
+  blocks_cleanup boolean not null default false,
   created_ms bigint not null default {ns}.now_ms(),
   seen_ms bigint not null default {ns}.now_ms()
 );

@@ -56,3 +56,20 @@ create table {ns}.alarms (
   seen_ms bigint not null default {ns}.now_ms(),
   primary key (kind, subject)
 );
+
+-- The janitor follows each of these times through the flow. A stage is passed once it has finished with all that it
+-- was given up to wait_ms.
+create table {ns}.checkpoints (
+  through_ms bigint primary key,
+  stage integer not null,
+  wait_ms bigint not null
+);
+
+-- Where the janitors' pass over the tables stands. A null step means that the pass for cutoff_ms is complete.
+create table {ns}.pruning (
+  singleton boolean primary key default true check (singleton),
+  cutoff_ms bigint not null,
+  step text,
+  next_block bigint not null
+) with (fillfactor = 10);
+insert into {ns}.pruning (cutoff_ms, next_block) values (0, 0);

@@ -6,7 +6,7 @@ import { LANES } from '../core/model.js';
 import type { PartitionOffset, TopicPartition } from '../kafka/types.js';
 import type { Runtime } from '../runtime.js';
 import { addGroup, findGroup, registerKinds } from '../store/groups.js';
-import { mirrorOffsets } from '../store/offsets.js';
+import { forgetOffsets, mirrorOffsets } from '../store/offsets.js';
 import type { Routes } from './routes.js';
 
 /** Where a new group starts. A group that exists goes on from where it was. */
@@ -45,6 +45,8 @@ export async function registerGroup(
       if (added === undefined) return (await findGroup(tx, name)) as number;
       for (const lane of LANES) {
         const own = offsets.filter(({ topic }) => topic === names.ready(lane)).map((o) => ({ ...o, metadata: '' }));
+        // A janitor may have mirrored a removed group of this name just after its removal.
+        await forgetOffsets(tx, [names.consumerGroup(name, lane)]);
         await mirrorOffsets(tx, names.consumerGroup(name, lane), own);
       }
       return added;

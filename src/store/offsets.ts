@@ -14,12 +14,17 @@ export function mirroredOffsets(sql: Sql, reader: string): Promise<MirroredOffse
   return sql.rows(text, [reader]);
 }
 
+export async function forgetOffsets(sql: Sql, readers: readonly string[]): Promise<void> {
+  await sql.run('delete from {ns}.offsets where reader = any($1)', [readers]);
+}
+
+/** Never moves an offset back, so a janitor that was frozen does no harm. */
 export async function mirrorOffsets(sql: Sql, reader: string, offsets: readonly MirroredOffset[]): Promise<void> {
   if (offsets.length === 0) return;
   await sql.run(
     `insert into {ns}.offsets as o select $1, * from unnest($2::text[], $3::integer[], $4::bigint[], $5::text[])
      on conflict (reader, topic, partition) do update set next_offset = excluded.next_offset, metadata = excluded.metadata
-     where o.next_offset <> excluded.next_offset`,
+     where o.next_offset < excluded.next_offset`,
     [
       reader,
       texts(offsets, (o) => o.topic),

@@ -41,6 +41,10 @@ export function moveParked(sql: Sql, limit: number): Promise<number> {
          where due_ms <= (select {ns}.now_ms() + horizon_ms from {ns}.installation)
          order by due_ms limit $1 for update skip locked))
        returning due_ms, id, lane, body
+     ), touched as (
+       -- The parked row kept the janitor off its id's marks, which must now last until its release.
+       update {ns}.marks set used_ms = {ns}.now_ms() where ctid = any(array(
+         select m.ctid from moved, lateral (select ctid from {ns}.marks where id = moved.id for update skip locked) m))
      )
      insert into {ns}.outbox (due_ms, id, lane, body) select * from moved`,
     [limit],

@@ -47,7 +47,7 @@ export async function sweepCancelled(sql: Sql, limit: number): Promise<boolean> 
        ), parked as (${doomed('parked')}), series as (${doomed('series')}),
        deleted as (select (select count(*) from parked) + (select count(*) from series) as count),
        done as (
-         update {ns}.${marks} set swept = true
+         update {ns}.${marks} set swept = true, swept_ms = {ns}.now_ms()
          where ctid = any(array(select row from m)) and (select count from deleted) < $1 returning 1
        )
        select count + (select count(*) from done) as count from deleted`,

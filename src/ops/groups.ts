@@ -1,0 +1,117 @@
+/** Lists, pauses and removes consumer groups. */
+import { invalidInput, RipenError } from '../core/errors.js';
+import { LANES } from '../core/model.js';
+import type { Runtime } from '../runtime.js';
+import { BLOCKS_PER_STEP, countBlocks } from '../store/blocks.js';
+import {
+  countGroupRows,
+  countStranded,
+  deleteGroup,
+  deleteGroupRows,
+  deleteKind,
+  GROUP_TABLES,
+  type GroupRow,
+  readGroups,
+  savePause,
+  skipStranded,
+} from '../store/group-admin.js';
+import { forgetOffsets } from '../store/offsets.js';
+import { databaseNow } from '../store/sql.js';
+
+export interface GroupSummary extends GroupRow {
+  /** Whether one of its processes has been heard from in the last 15 s. */
+  live: boolean;
+}
+
+export interface GroupTarget {
+  group: string;
+  kind?: string | undefined;
+}
+
+/** What a removal takes with it. For a kind, `pending` rows end as `skipped`, and dead letters stay. */
+export interface Removal {
+  group: string;
+  kind: string | null;
+  pending: number;
+  deadLetters: number;
+  executed: boolean;
+}
+
+const LIVE_WITHIN_MS = 15_000;
+const PENDING_PER_STEP = 2000;
+
+/** By name. Asks only Postgres. */
+export async function listGroups({ db }: Pick<Runtime, 'db'>): Promise<GroupSummary[]> {
+  const [groups, nowMs] = await Promise.all([readGroups(db), databaseNow(db)]);
+  return groups.map((group) => ({ ...group, live: nowMs - group.seenMs < LIVE_WITHIN_MS }));
+}
+
+/** Rejects with `not-found` unless the group exists and, if a kind is given, handles it. */
+export async function requireGroup({ db }: Runtime, { group, kind }: GroupTarget): Promise<GroupRow> {
+  const found = (await readGroups(db)).find(({ name }) => name === group);
+  if (!found) throw new RipenError('not-found', `there is no group ${JSON.stringify(group)}. See \`ripen groups\`.`);
+  if (kind === undefined || found.kinds.some((k) => k.kind === kind || (k.kind === '*' && k.handled))) return found;
+  throw noSuchKind(group, kind);
+}
+
+/** Whether any process is a member of the group now, by Kafka's account. */
+export async function hasMembers(rt: Runtime, group: string): Promise<boolean> {
+  return [...(await rt.kafka.admin.groupMembers(readersOf(rt, group))).values()].some((members) => members > 0);
+}
+
+/** Lasts across restarts. Attempts that have begun run to their end. */
+export async function setPaused(rt: Runtime, target: GroupTarget, paused: boolean): Promise<void> {
+  if (target.kind === '*') throw invalidInput('kind', 'kind must name one kind. Leave it out for the whole group.');
+  await savePause(rt.db, (await requireGroup(rt, target)).groupNo, target.kind, paused);
+}
+
+/** Removes a group that has no live process, or one kind of any group. Without `execute`, only says what would go. */
+export async function removeGroup(rt: Runtime, target: GroupTarget, execute: boolean): Promise<Removal> {
+  const { db, kafka } = rt;
+  const row = await requireGroup(rt, target);
+  if (target.kind !== undefined) return removeKind(rt, row, target.kind, execute);
+  const { groupNo, name } = row;
+  if (await hasMembers(rt, name)) {
+    throw invalidInput('group', `group "${name}" has a live process. Stop its processes first.`);
+  }
+  const removal = { group: name, kind: null, ...(await countGroupRows(db, groupNo)), executed: execute };
+  if (!execute) return removal;
+  await kafka.admin.deleteGroups(readersOf(rt, name));
+  // The group goes first, so that none ever runs on half a ledger. If this is cut short, the janitor takes the rest.
+  await db.transaction(async (tx) => {
+    await deleteGroup(tx, groupNo);
+    await forgetOffsets(tx, readersOf(rt, name));
+  });
+  for (const table of GROUP_TABLES) {
+    const blocks = await countBlocks(db, table);
+    for (let from = 0; from < blocks; from += BLOCKS_PER_STEP) {
+      await deleteGroupRows(db, table, groupNo, { from, to: from + BLOCKS_PER_STEP });
+    }
+  }
+  return removal;
+}
+
+async function removeKind({ db }: Runtime, row: GroupRow, kind: string, execute: boolean): Promise<Removal> {
+  const { groupNo, name } = row;
+  if (!row.kinds.some((k) => k.kind === kind)) throw noSuchKind(name, kind);
+  const removal = { group: name, kind, pending: 0, deadLetters: 0, executed: execute };
+  if (!execute) return { ...removal, pending: await countStranded(db, groupNo, kind) };
+  const skipAll = async () => {
+    for (let ended = PENDING_PER_STEP; ended === PENDING_PER_STEP; removal.pending += ended) {
+      ended = await skipStranded(db, groupNo, kind, PENDING_PER_STEP);
+    }
+  };
+  // Before, so that a removal that is cut short can be run again. After, for what arrived meanwhile.
+  await skipAll();
+  await deleteKind(db, groupNo, kind);
+  await skipAll();
+  return removal;
+}
+
+function readersOf({ names }: Runtime, group: string): string[] {
+  return LANES.map((lane) => names.consumerGroup(group, lane));
+}
+
+function noSuchKind(group: string, kind: string): RipenError {
+  return new RipenError('not-found', `group "${group}" has no kind ${JSON.stringify(kind)}. See \`ripen groups\`.`);
+}

@@ -1,0 +1,65 @@
+/**
+ * Finds the cutoff: a time such that nothing scheduled or recorded before it is still in Kafka.
+ *
+ * That every reader is up to date now does not show it. Each hop gives a copy a new append time, so one that was
+ * stuck for a month behind a stopped processor looks fresh as soon as it moves. A checkpoint therefore follows the
+ * flow: it waits until a stage has finished with all it was given, notes the time, and asks the same of the next
+ * stage for that time. With nothing stuck, the cutoff trails the clock by the horizon plus the history.
+ */
+import { holdMs } from '../../core/ladder.js';
+import { addCheckpoint, isRelayedThrough, passLastStage, passStage, readAwaited } from '../../store/checkpoints.js';
+import { readWatermark } from '../../store/watermarks.js';
+import type { ProcessorContext } from '../context.js';
+import { type Log, offsetsAfter, type Survey, slowest } from './survey.js';
+
+// Each one that completes starts a pass over the tables, which so hold at most this fraction more than they must.
+const CHECKPOINTS_PER_HISTORY = 32;
+// Waits are set by Postgres's clock, and compared with the brokers'.
+const SKEW_MS = 1000;
+
+interface Stage {
+  /** How far beyond a checkpoint's arrival the stage must get. */
+  aheadMs: number;
+  hasPassed(throughMs: number): Promise<boolean>;
+}
+
+function stagesOf(context: ProcessorContext, survey: Survey): Stage[] {
+  const { db } = context;
+  const reaches = (floorOf: (log: Log) => number) => async (logs: Log[], throughMs: number) =>
+    (await offsetsAfter(context, logs, throughMs)).every(({ log, offset }) => offset <= floorOf(log));
+  const isRead = reaches((log) => Math.max(log.start, slowest(log)));
+  // A replay that began just as its records were deleted may still have them in hand.
+  const isDeleted = reaches((log) => {
+    const replays = log.holds.filter(({ by }) => 'replayNo' in by);
+    return Math.min(log.start, ...replays.map(({ offset }) => offset));
+  });
+  return [
+    { aheadMs: 0, hasPassed: async (ms) => (await readWatermark(db)) >= ms && isRead(survey.schedule, ms) },
+    { aheadMs: 0, hasPassed: (ms) => isRelayedThrough(db, ms) },
+    {
+      // All that has entered the tiers is due within the horizon. A head that is not due out holds nothing back.
+      aheadMs: survey.longestHorizonMs + SKEW_MS,
+      async hasPassed(ms) {
+        for (const { tierMs, logs } of survey.tiers) if (!(await isRead(logs, ms - holdMs(tierMs)))) return false;
+        return true;
+      },
+    },
+    { aheadMs: SKEW_MS, hasPassed: (ms) => isRead(survey.final, ms) },
+    // Deleted, not just read: while a copy is on `ready`, a replay can bring it back.
+    { aheadMs: SKEW_MS, hasPassed: (ms) => isDeleted(survey.ready, ms) },
+  ];
+}
+
+export async function advanceCheckpoints(context: ProcessorContext, survey: Survey): Promise<void> {
+  const { db, settings } = context;
+  const stages = stagesOf(context, survey);
+  for (const { stage, oldestMs, newestMs } of await readAwaited(db, stages.length - 1, settings.historyMs)) {
+    for (const throughMs of new Set([Math.min(newestMs, survey.nowMs), oldestMs])) {
+      if (throughMs > survey.nowMs || !(await stages[stage]?.hasPassed(throughMs))) continue;
+      const next = stages[stage + 1];
+      await (next ? passStage(db, stage, throughMs, next.aheadMs) : passLastStage(db, stage, throughMs));
+      break;
+    }
+  }
+  await addCheckpoint(db, settings.historyMs / CHECKPOINTS_PER_HISTORY);
+}

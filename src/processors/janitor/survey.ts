@@ -1,0 +1,119 @@
+/** Where every reader of every partition stands. Taking the survey also mirrors their offsets in Postgres. */
+import { readTiers } from '../../core/ladder.js';
+import { LANES } from '../../core/model.js';
+import type { PartitionOffset, TopicPartition } from '../../kafka/types.js';
+import { type GroupRow, readGroups } from '../../store/group-admin.js';
+import { readInstallation } from '../../store/installation.js';
+import { mirroredOffsets, mirrorOffsets } from '../../store/offsets.js';
+import { isRoleRun } from '../../store/prune.js';
+import { unfinishedCursors } from '../../store/replays.js';
+import { databaseNow } from '../../store/sql.js';
+import type { ProcessorContext } from '../context.js';
+
+export type Holder = { role: string } | { group: GroupRow } | { replayNo: number };
+
+export interface Log extends TopicPartition {
+  start: number;
+  /** The next offset of each that must read this partition. One that has read nothing stands at `start`. */
+  holds: { by: Holder; offset: number }[];
+}
+
+export interface Survey {
+  /** From before any offset was read. */
+  nowMs: number;
+  longestHorizonMs: number;
+  schedule: Log[];
+  tiers: { tierMs: number; logs: Log[] }[];
+  final: Log[];
+  ready: Log[];
+}
+
+interface Reading {
+  by: Holder;
+  topics: string[];
+  offsets: PartitionOffset[];
+}
+
+export async function takeSurvey(context: ProcessorContext): Promise<Survey> {
+  const { db, kafka, names } = context;
+  const nowMs = await databaseNow(db);
+  const { ladder, longestHorizonMs } = await readInstallation(db);
+  const tiersMs = readTiers(ladder);
+  const readings = await readAll(context, tiersMs);
+  const cursors = await unfinishedCursors(db);
+  const partitions = (await kafka.admin.describeTopics(names.allTopics(ladder))).flatMap(({ topic, partitions }) =>
+    partitions.map(({ partition }) => ({ topic, partition })),
+  );
+  const starts = await kafka.admin.offsets(partitions, 'start');
+  const ends = await kafka.admin.offsets(partitions, 'end');
+
+  const logs = starts.map(({ topic, partition, offset: start }, index): Log => {
+    const isHere = (other: TopicPartition) => other.topic === topic && other.partition === partition;
+    // An offset past the end belongs to an earlier topic of this name, and says nothing of these records.
+    const trusted = (offset = start) => (offset > (ends[index]?.offset ?? 0) ? start : offset);
+    const readers = readings.filter(({ topics }) => topics.includes(topic));
+    const holds = [
+      ...readers.map(({ by, offsets }) => ({ by, offset: trusted(offsets.find(isHere)?.offset) })),
+      ...cursors.filter(isHere).map(({ replayNo, offset }) => ({ by: { replayNo }, offset })),
+    ];
+    return { topic, partition, start, holds };
+  });
+  const logsOf = (...topics: string[]) => logs.filter(({ topic }) => topics.includes(topic));
+  return {
+    nowMs,
+    longestHorizonMs,
+    schedule: logsOf(names.schedule),
+    tiers: tiersMs.map((tierMs) => ({ tierMs, logs: logsOf(names.tier(tierMs)) })),
+    final: logsOf(...LANES.map((lane) => names.final(lane))),
+    ready: logsOf(...LANES.map((lane) => names.ready(lane))),
+  };
+}
+
+async function readAll(context: ProcessorContext, tiersMs: readonly number[]): Promise<Reading[]> {
+  const { db, names } = context;
+  const read = async (by: Holder, groupId: string, topics: string[]): Promise<Reading> => ({
+    by,
+    topics,
+    offsets: await mirror(context, groupId),
+  });
+  const tierTopics = tiersMs.map((tierMs) => names.tier(tierMs));
+  const readings = [
+    await read({ role: 'router' }, names.routerGroup, [names.schedule]),
+    await read({ role: 'tier' }, names.tierGroup, tierTopics),
+  ];
+  const catalog = await read({ role: 'catalog' }, names.catalogGroup, [names.schedule]);
+  if (catalog.offsets.length > 0 || (await isRoleRun(db, 'catalog'))) readings.push(catalog);
+  const groups = await readGroups(db);
+  for (const lane of LANES) {
+    readings.push(await read({ role: 'release' }, names.releaseGroup(lane), [names.final(lane)]));
+    for (const group of groups) {
+      readings.push(await read({ group }, names.consumerGroup(group.name, lane), [names.ready(lane)]));
+    }
+  }
+  return readings;
+}
+
+/** Kafka's offsets, followed by the mirror's, which stand in for any that Kafka has forgotten. */
+async function mirror({ db, kafka }: ProcessorContext, groupId: string): Promise<PartitionOffset[]> {
+  const [committed, mirrored] = await Promise.all([kafka.admin.committed(groupId), mirroredOffsets(db, groupId)]);
+  const keyOf = ({ topic, partition, offset }: PartitionOffset) => `${topic}/${partition}/${offset}`;
+  const known = new Set(mirrored.map(keyOf));
+  const moved = committed.filter((offset) => !known.has(keyOf(offset)));
+  // In one order, so that two janitors cannot deadlock.
+  moved.sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition);
+  await mirrorOffsets(db, groupId, moved);
+  return [...committed, ...mirrored];
+}
+
+/** The lowest offset that some reader has yet to read. Infinity if the partition has no reader. */
+export function slowest({ holds }: Log): number {
+  return Math.min(...holds.map(({ offset }) => offset));
+}
+
+/** For each log, the offset of its first record appended after `throughMs`, or its end. */
+export async function offsetsAfter({ kafka }: ProcessorContext, logs: readonly Log[], throughMs: number) {
+  const partitions = logs.map(({ topic, partition }) => ({ topic, partition }));
+  // Kafka gives negative times other meanings.
+  const found = await kafka.admin.offsets(partitions, Math.max(Math.floor(throughMs) + 1, 0));
+  return logs.map((log, index) => ({ log, offset: found[index]?.offset ?? log.start }));
+}
