@@ -43,7 +43,7 @@ export class Group {
   }
 
   routeFor(kind: string): Route | undefined {
-    return this.settings.routes.find(kind, this.#registered);
+    return this.settings.routes.find(kind);
   }
 
   /** Whether any process of the group handles the kind. */

@@ -49,12 +49,8 @@ export class Routes {
     if (this.byName.size === 0) throw invalidInput('handlers', `handlers is empty. Give one for a kind, or for '*'.`);
   }
 
-  /**
-   * `registered` is what the group's processes handle between them. Another process's own handler for a kind
-   * comes before this one's `*`, so that a rolling deploy does not send the kind to the wrong code.
-   */
-  find(kind: string, registered: ReadonlySet<string>): Route | undefined {
-    return this.byName.get(kind) ?? (registered.has(kind) ? undefined : this.byName.get(ANY_KIND));
+  find(kind: string): Route | undefined {
+    return this.byName.get(kind) ?? this.byName.get(ANY_KIND);
   }
 
   get hasOutsideEffects(): boolean {

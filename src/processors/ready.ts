@@ -6,7 +6,6 @@ import type { OutRecord } from '../kafka/types.js';
 import type { Running } from '../runtime.js';
 
 const SEND_TIMEOUT_MS = 10_000;
-const COMPRESS_FROM_RECORDS = 16;
 
 /** Writes one record per delivery, keyed and partitioned by id. Resolves when Kafka has them all. */
 export async function sendToReady(rt: Running, lane: Lane, deliveries: readonly Delivery[]): Promise<void> {
@@ -24,7 +23,8 @@ export async function sendToReady(rt: Running, lane: Lane, deliveries: readonly 
   await Promise.all(
     byPartition.map(async (records, partition) => {
       if (records.length === 0) return;
-      const options = { timeoutMs: SEND_TIMEOUT_MS, compress: records.length >= COMPRESS_FROM_RECORDS };
+      // Not compressed: any client must be able to read this topic, and plain kafkajs has no lz4.
+      const options = { timeoutMs: SEND_TIMEOUT_MS };
       await persist(rt, `write to ${topic}`, () => writer.send({ topic, partition }, records, options));
     }),
   );
