@@ -1,12 +1,13 @@
 /** Puts endpoints on the server, within the bounds on work in progress. */
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
+import { invalidInput } from '../core/errors.js';
 import { MAX_BODY_MIB, readJson } from './body.js';
 import { Budget } from './budget.js';
 import { type Endpoint, validate } from './endpoint.js';
 
-export const MAX_WRITES = 1024;
+const MAX_WRITES = 1024;
 // Reads share the processors' Postgres pool, so there are few.
-export const MAX_READS = 32;
+const MAX_READS = 32;
 const MAX_BODY_BYTES_HELD = (8 * MAX_BODY_MIB) << 20;
 
 /** Returns a test of whether no call is in progress. */
@@ -30,7 +31,7 @@ export function route(app: FastifyInstance, endpoints: readonly Endpoint[]): () 
           bytes.lend(async (takeBytes) => {
             takePlace(1);
             const id = (request.params as { '*'?: string })['*'] ?? '';
-            const query = validate(endpoint.query, { ...(request.query as object) }, 'query');
+            const query = validate(endpoint.query, queryOf(request), 'query');
             const body = endpoint.body && (await readJson(request.raw, takeBytes));
             const answer = await endpoint.handle({ id, query, body });
             reply.code(status);
@@ -40,4 +41,14 @@ export function route(app: FastifyInstance, endpoints: readonly Endpoint[]): () 
     });
   }
   return () => reads.isIdle && writes.isIdle;
+}
+
+// The query parser passes a bad escape on as it stands, and a cancel would then be accepted for the wrong tag.
+function queryOf(request: FastifyRequest): object {
+  try {
+    decodeURIComponent(request.url);
+  } catch {
+    throw invalidInput('query', 'the query is not percent-encoded UTF-8. Write % itself as %25.');
+  }
+  return { ...(request.query as object) };
 }

@@ -10,6 +10,7 @@ import { checkHost, checkOrigin, hasToken, isLoopback } from './access.js';
 import { routeAssets } from './assets.js';
 import { commandEndpoints } from './commands.js';
 import { HEALTH_PATHS, routeHealth } from './health.js';
+import { lagEndpoint, lagReader, routeMetrics } from './monitoring.js';
 import { openApiDocument } from './openapi.js';
 import { Refusal, sendProblem } from './problems.js';
 import { route } from './routing.js';
@@ -74,11 +75,13 @@ export async function startHttp(connections: Connections, options: HttpOptions):
     if (stopping) throw new RipenError('closed', 'this server is stopping. Try again.');
   });
 
-  const endpoints = [...commandEndpoints(openClient(connections).send, systemClock)];
+  const lag = lagReader(connections);
+  const endpoints = [...commandEndpoints(openClient(connections).send, systemClock), lagEndpoint(lag)];
   const isIdle = route(app, endpoints);
   const document = openApiDocument(endpoints, Boolean(token));
   app.get('/openapi.json', async () => document);
   routeHealth(app, connections);
+  routeMetrics(app, connections, lag);
   await routeAssets(app);
 
   await app.listen({ port, host }).catch(async (error) => {
