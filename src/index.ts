@@ -17,11 +17,21 @@ export {
   type TransactionContext,
   type TransactionHandler,
 } from './consumers/handlers.js';
+export { type WebhookOptions, type WebhookResult, webhook } from './consumers/webhook.js';
 export { type ErrorCode, isRipenError, RipenError } from './core/errors.js';
 export type { CancelInput, Duration, Instant, Repeat, Weekday } from './core/inputs.js';
 export type { Failure, Lane, Missed, Outcome } from './core/model.js';
 export type { Logger } from './core/ports.js';
 export { PermanentError, type Retry, RetryError } from './core/retry.js';
 export type { Role } from './core/roles.js';
+export { storyLines } from './core/story-lines.js';
+export type {
+  CatalogLag,
+  ReminderState,
+  Story,
+  StoryCommand,
+  StoryDeadLetter,
+  StoryDelivery,
+} from './core/story-types.js';
 export type { Sasl } from './kafka/types.js';
 export type { CommandOptions } from './producers/producer.js';

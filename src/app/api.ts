@@ -1,6 +1,7 @@
 /** The client's type, which the real client and the test kit share. */
 import type { ConsumeOptions, Consumer } from '../consumers/consumer.js';
 import type { CancelInput, ReminderFields } from '../core/inputs.js';
+import type { Story } from '../core/story-types.js';
 import type { CommandOptions } from '../producers/producer.js';
 
 /** Payload types by kind, when none are declared: any kind, with any payload. */
@@ -33,6 +34,11 @@ export interface Ripen<Kinds = AnyKinds> {
   replace(reminder: ReminderInput<Kinds>, options?: CommandOptions): Promise<void>;
   /** Stops what was scheduled before, and frees an id. An unknown id is no error. */
   cancel(what: CancelInput, options?: CommandOptions): Promise<void>;
+  /**
+   * What is scheduled under an id, and what became of it in each group. It reads Postgres, which hears of a command
+   * a moment after Kafka acknowledges it. Undefined for an id that it has not heard of.
+   */
+  get(id: string): Promise<Story | undefined>;
   consume(options: ConsumeOptions<Kinds>): Promise<Consumer>;
   /** Stops this client's consumers, waits for its commands, and disconnects. */
   close(): Promise<void>;

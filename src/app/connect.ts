@@ -70,6 +70,11 @@ export function openClient(connections: Connections): { ripen: Ripen; send: Sink
     scheduleMany: (reminders, options) => producer.scheduleMany(reminders, options),
     replace: (reminder, options) => producer.put('replace', reminder, options),
     cancel: (what, options) => producer.cancel(what, options),
+    async get(id) {
+      if (closed) throw new RipenError('closed', 'this Ripen client is closed.');
+      const { lookUp } = await import('../ops/lookup.js');
+      return lookUp(await connections.runtime(), id);
+    },
     consume(options) {
       const forget = () => consumers.delete(consumer);
       const consumer = startConsumer(options, forget);

@@ -63,7 +63,7 @@ export async function storePlan(sql: Sql, plan: Plan): Promise<void> {
   await addDeadLetters(sql, plan.dead);
 }
 
-function targetRefusal({ wire }: ProcessorContext, stage: string, { command }: Placed): DeadLetter {
+function targetRefusal({ wire }: ProcessorContext, stage: string, { command, position }: Placed): DeadLetter {
   return {
     source: `command/${command.commandId.toString('hex')}`,
     stage,
@@ -71,6 +71,7 @@ function targetRefusal({ wire }: ProcessorContext, stage: string, { command }: P
     error: `target topic ${JSON.stringify(command.target)} is not allowed. Add it to RIPEN_TARGET_TOPICS.`,
     id: command.id,
     kind: command.kind,
-    record: wire.encodeStoredCommands([command]),
+    // A redrive puts the command back at this position.
+    record: { ...wire.encodeStoredCommands([command]), key: position },
   };
 }

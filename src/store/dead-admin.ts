@@ -1,0 +1,157 @@
+/** What operators do with dead letters and waiting retries. */
+import type { RawRecord } from '../core/model.js';
+import { type StoredHeaders, storeHeaders } from './arrays.js';
+import type { StoredFailure } from './columns.js';
+import type { DeadReason } from './dead-letters.js';
+import { oneRow, type Sql } from './sql.js';
+
+/** Null matches anything. */
+export interface RetryMatch {
+  groupNo: number | null;
+  kind: string | null;
+  id: string | null;
+}
+
+export interface DeadMatch extends RetryMatch {
+  reason: DeadReason | null;
+  error: string | null;
+  sinceMs: number | null;
+  untilMs: number | null;
+  deadNos: readonly number[] | null;
+}
+
+/** How a letter goes back: as a group's delivery, as a command, or not at all. */
+export type WayBack = 'delivery' | 'command' | null;
+
+export interface DeadRow {
+  deadNo: number;
+  deadMs: number;
+  source: string;
+  stage: string;
+  group: string | null;
+  id: string | null;
+  kind: string | null;
+  dueMs: number | null;
+  reason: DeadReason;
+  error: string;
+  attempts: number;
+  failures: StoredFailure[];
+  key: Buffer | null;
+  value: Buffer | null;
+  headers: StoredHeaders;
+  wayBack: WayBack;
+}
+
+const RETRY_MATCH = `($1::integer is null or group_no = $1) and ($2::text is null or kind = $2)
+  and ($3::text is null or id = $3)`;
+const DEAD_MATCH = `${RETRY_MATCH} and ($4::text is null or reason = $4)
+  and ($5::text is null or strpos(lower(error), lower($5)) > 0)
+  and ($6::bigint is null or dead_ms >= $6) and ($7::bigint is null or dead_ms <= $7)
+  and ($8::bigint[] is null or dead_no = any($8))`;
+const WAY_BACK = `case
+  when generation is not null and group_no in (select group_no from {ns}.groups) then 'delivery'
+  when generation is null and reason = 'target-not-allowed' and group_no is null then 'command' end`;
+const COLUMNS = `dead_no as "deadNo", dead_ms as "deadMs", source, stage, id, kind, due_ms as "dueMs", reason, error,
+  attempts, failures, key, value, headers, ${WAY_BACK} as "wayBack",
+  (select name from {ns}.groups g where g.group_no = d.group_no) as group`;
+
+const retryValues = (m: RetryMatch) => [m.groupNo, m.kind, m.id];
+const deadValues = (m: DeadMatch) => [...retryValues(m), m.reason, m.error, m.sinceMs, m.untilMs, m.deadNos];
+
+export function groupNumbers(sql: Sql): Promise<{ name: string; groupNo: number }[]> {
+  return sql.rows('select name, group_no as "groupNo" from {ns}.groups order by name');
+}
+
+/** Newest first. */
+export function pageOfDead(sql: Sql, match: DeadMatch, beforeNo: number, limit: number): Promise<DeadRow[]> {
+  return sql.rows(
+    `select ${COLUMNS} from {ns}.dead_letters d where ${DEAD_MATCH} and dead_no < $9 order by dead_no desc limit $10`,
+    [...deadValues(match), beforeNo, limit],
+  );
+}
+
+export interface DeadTally {
+  group: string | null;
+  reason: DeadReason;
+  wayBack: WayBack;
+  count: number;
+  lastNo: number;
+}
+
+export function tallyDead(sql: Sql, match: DeadMatch): Promise<DeadTally[]> {
+  return sql.rows(
+    `select g.name as group, reason, "wayBack", count(*), max(dead_no) as "lastNo"
+     from (select dead_no, group_no, reason, ${WAY_BACK} as "wayBack" from {ns}.dead_letters where ${DEAD_MATCH}) d
+     left join {ns}.groups g using (group_no) group by 1, 2, 3 order by 1, 2, 3`,
+    deadValues(match),
+  );
+}
+
+/** Locks the next letters numbered after `afterNo` and up to `lastNo`. */
+export function lockDead(tx: Sql, match: DeadMatch, range: { afterNo: number; lastNo: number; limit: number }) {
+  return tx.rows<Pick<DeadRow, 'deadNo' | 'wayBack'>>(
+    `select dead_no as "deadNo", ${WAY_BACK} as "wayBack" from {ns}.dead_letters
+     where ${DEAD_MATCH} and dead_no > $9 and dead_no <= $10 order by dead_no limit $11 for update`,
+    [...deadValues(match), range.afterNo, range.lastNo, range.limit],
+  );
+}
+
+export function deleteDead(sql: Sql, deadNos: readonly number[]): Promise<number> {
+  return sql.run('delete from {ns}.dead_letters where dead_no = any($1::bigint[])', [deadNos]);
+}
+
+/** Turns letters back into their own group's pending rows, with the whole retry rule before them. */
+export async function redriveDeliveries(tx: Sql, deadNos: readonly number[]): Promise<number> {
+  if (deadNos.length === 0) return 0;
+  return tx.run(
+    `with d as (
+       delete from {ns}.dead_letters where dead_no = any($1::bigint[]) and generation is not null returning *
+     ), reopened as (
+       update {ns}.ledger l set outcome = 'pending', recorded_at = statement_timestamp() from d
+       where l.id = d.id and l.group_no = d.group_no and l.occurrence = d.occurrence and l.generation = d.generation
+     )
+     insert into {ns}.pending (group_no, id, generation, occurrence, kind, lane, due_ms, run_at_ms,
+       attempts, crashes, failed, rerun, body, failures)
+     select group_no, id, generation, occurrence, kind, lane, due_ms, due_ms, attempts, 0, 0, rerun, value, failures
+     from d`,
+    [deadNos],
+  );
+}
+
+/** Hands a command to the relay as a resend, so that it takes the position that it had at first. */
+export async function resubmit(tx: Sql, record: RawRecord, resendKey: Buffer, position: Buffer): Promise<void> {
+  await tx.run(
+    `with placed as (
+       insert into {ns}.resends (resend_key, position) values ($4, $5)
+       on conflict (resend_key) do update set seen_ms = {ns}.now_ms()
+     )
+     insert into {ns}.outbox_commands (key, value, headers) values ($1, $2, $3)`,
+    [record.key, record.value, JSON.stringify(storeHeaders(record.headers)), resendKey, position],
+  );
+}
+
+const WAITING_RETRY = `${RETRY_MATCH} and lease is null and attempts > 0 and run_at_ms > (select {ns}.now_ms())`;
+
+export function tallyRetries(sql: Sql, match: RetryMatch) {
+  return sql.rows<{ group: string; kind: string; count: number; lastNo: number }>(
+    `select g.name as group, kind, count(*), max(pending_no) as "lastNo"
+     from (select * from {ns}.pending where ${WAITING_RETRY}) p join {ns}.groups g using (group_no)
+     group by 1, 2 order by 1, 2`,
+    retryValues(match),
+  );
+}
+
+/** Makes the next waiting retries due now. Returns how many, and the number of the last, or null if there were none. */
+export function hastenRetries(sql: Sql, match: RetryMatch, range: { afterNo: number; lastNo: number; limit: number }) {
+  return oneRow<{ count: number; reachedNo: number | null }>(
+    sql,
+    `with hastened as (
+       update {ns}.pending set run_at_ms = {ns}.now_ms() where pending_no = any(array(
+         select pending_no from {ns}.pending where ${WAITING_RETRY} and pending_no > $4 and pending_no <= $5
+         order by pending_no limit $6 for update skip locked))
+       returning pending_no
+     )
+     select count(*), max(pending_no) as "reachedNo" from hastened`,
+    [...retryValues(match), range.afterNo, range.lastNo, range.limit],
+  );
+}
