@@ -1,0 +1,107 @@
+/** `ripen/testing`: the client, with no servers and a clock that the test moves. */
+import { randomBytes } from 'node:crypto';
+import type { AnyKinds, Ripen } from '../app/api.js';
+import { systemClock } from '../app/clock.js';
+import { checkFields } from '../core/complaints.js';
+import { parseDuration } from '../core/duration.js';
+import { invalidInput, RipenError } from '../core/errors.js';
+import type { Duration, Instant } from '../core/inputs.js';
+import { parseInstant } from '../core/instant.js';
+import { commandIds } from '../producers/command-ids.js';
+import { Producer } from '../producers/producer.js';
+import { Simulation } from './simulation.js';
+import { Timeline } from './timeline.js';
+import { type TestDatabase, Transactions } from './transactions.js';
+import {
+  showDeadLetters,
+  showDeliveries,
+  showReminder,
+  type TestDeadLetter,
+  type TestDelivery,
+  type TestReminder,
+} from './views.js';
+
+export type { TestDatabase, TestDeadLetter, TestDelivery, TestReminder };
+
+export interface TestOptions {
+  /** The time at which the test starts. Default: the present. */
+  now?: Instant | undefined;
+  /** What handlers get as `tx`, inside BEGIN and COMMIT or ROLLBACK. It needs none of Ripen's tables. */
+  database?: TestDatabase | undefined;
+}
+
+export interface TestRipen<Kinds = AnyKinds> extends Ripen<Kinds> {
+  /** Moves time on, running every handler, retry and occurrence at its own moment. Nothing fires at any other time. */
+  advance(by: Duration): Promise<void>;
+  /** As `advance`, up to and including an instant. */
+  advanceTo(instant: Instant): Promise<void>;
+  /** The kit's time. `Date.now()` is left alone. */
+  now(): Date;
+  /** What has not fired or been cancelled, soonest first. A series shows as its next occurrence. */
+  waiting(): Promise<TestReminder<Kinds>[]>;
+  /** Every group's ledger, by due time. */
+  deliveries(): Promise<TestDelivery<Kinds>[]>;
+  /** Oldest first. */
+  deadLetters(): Promise<TestDeadLetter<Kinds>[]>;
+}
+
+const OPTIONS = new Set(['now', 'database']);
+
+export function createTestRipen<Kinds = AnyKinds>(options: TestOptions = {}): TestRipen<Kinds> {
+  checkFields(options, OPTIONS);
+  const { now = Date.now(), database } = options;
+  if (database !== undefined && typeof database?.query !== 'function') {
+    throw invalidInput('database', 'database must be a pg pool or client, or another object with a query method.');
+  }
+  // Its own name, so that a handler of one kit may schedule its id on another.
+  const namespace = `test_${randomBytes(8).toString('hex')}`;
+  const timeline = new Timeline(parseInstant(now, 'now'));
+  const transactions = new Transactions(timeline, database);
+  const simulation = new Simulation({ namespace, timeline, transactions });
+  let closed = false;
+
+  function checkOpen(): void {
+    if (closed) throw new RipenError('closed', 'this Ripen client is closed.');
+  }
+
+  const producer = new Producer({
+    namespace,
+    clock: { now: () => timeline.nowMs, sleep: systemClock.sleep },
+    mintId: commandIds(randomBytes),
+    sinkFor(tx) {
+      checkOpen();
+      return transactions.sinkFor(tx);
+    },
+  });
+
+  async function look<T>(view: () => T): Promise<T> {
+    await simulation.catchUp();
+    return view();
+  }
+
+  const kit: TestRipen = {
+    schedule: (reminder, options) => producer.put('schedule', reminder, options),
+    scheduleMany: (reminders, options) => producer.scheduleMany(reminders, options),
+    replace: (reminder, options) => producer.put('replace', reminder, options),
+    cancel: (what, options) => producer.cancel(what, options),
+    async consume(options) {
+      checkOpen();
+      return simulation.consume(options);
+    },
+    async close() {
+      closed = true;
+      for (const group of simulation.groups) group.members.clear();
+    },
+    advance: async (by) => simulation.advanceTo(timeline.nowMs + parseDuration(by, 'advance')),
+    async advanceTo(instant) {
+      const untilMs = parseInstant(instant, 'advanceTo');
+      if (untilMs >= timeline.nowMs) return simulation.advanceTo(untilMs);
+      throw invalidInput('advanceTo', `time cannot go back. It is ${kit.now().toISOString()}: give a later instant.`);
+    },
+    now: () => new Date(timeline.nowMs),
+    waiting: () => look(() => timeline.waiting().map(showReminder)),
+    deliveries: () => look(() => showDeliveries(simulation.groups)),
+    deadLetters: () => look(() => showDeadLetters(timeline, simulation.groups)),
+  };
+  return kit as unknown as TestRipen<Kinds>;
+}

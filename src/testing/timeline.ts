@@ -1,0 +1,96 @@
+/** The router, the tiers and release, in memory: commands go in, and deliveries come out at their due times. */
+import TinyQueue from 'tinyqueue';
+import { Marks, NO_GENERATION } from '../core/marks.js';
+import type { Command, Delivery, Reminder } from '../core/model.js';
+import { makePosition } from '../core/position.js';
+import { deliveryOf, idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../core/reminder.js';
+import { advanceSeries, declareSeries, type Series } from '../core/series.js';
+
+interface Held {
+  reminder: Reminder;
+  /** For an occurrence: its series, and where that stands once this is released. */
+  of?: { series: Series; next: Series['next'] };
+}
+
+/** A reminder that was turned away because its id is in use. */
+export interface Conflict {
+  reminder: Reminder;
+  error: string;
+  atMs: number;
+}
+
+export class Timeline {
+  readonly marks = new Marks();
+  /** Every command, in the order in which it was applied. */
+  readonly commands: Placed[] = [];
+  readonly series = new Map<string, Series>();
+  readonly ready: { delivery: Delivery; atMs: number }[] = [];
+  readonly conflicts: Conflict[] = [];
+  readonly #held = new TinyQueue<Held>([], (a, b) => inDueOrder(a.reminder, b.reminder));
+  readonly #firstPositions = new Map<string, Buffer>();
+
+  constructor(public nowMs: number) {}
+
+  get nextDueAt(): number {
+    return this.#held.peek()?.reminder.dueAt ?? Infinity;
+  }
+
+  /** `sequence` orders the commands of one instant. */
+  apply(command: Command, sequence: number): void {
+    const placed = { command, position: this.#positionOf(command, sequence) };
+    this.commands.push(placed);
+    if (command.verb === 'cancel') this.marks.addId(idMarkOf(placed));
+    else if (command.verb === 'cancelTag') this.marks.addTag(tagMarkOf(placed));
+    else if (command.verb === 'cancelKind') this.marks.addKind(kindMarkOf(placed));
+    else if (command.repeat !== null) this.#declare(reminderOf(placed), command.repeat);
+    else {
+      if (command.verb === 'replace') this.marks.addId(idMarkOf(placed));
+      this.#held.push({ reminder: reminderOf(placed) });
+    }
+  }
+
+  /** Moves what is due, and not cancelled, to `ready`. */
+  release(): void {
+    while (this.nextDueAt <= this.nowMs) {
+      const { reminder, of } = this.#held.pop() as Held;
+      const { cancelledBy, generation } = this.marks.standing(reminder);
+      if (cancelledBy) continue;
+      this.ready.push({ delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION), atMs: this.nowMs });
+      if (!of) continue;
+      of.series.next = of.next;
+      this.#holdNextOccurrence(of.series);
+    }
+  }
+
+  /** What has yet to be released, soonest first. */
+  waiting(): Reminder[] {
+    const reminders = this.#held.data.map(({ reminder }) => reminder);
+    return reminders.filter((reminder) => !this.marks.standing(reminder).cancelledBy).sort(inDueOrder);
+  }
+
+  #positionOf({ resendKey }: Command, sequence: number): Buffer {
+    const key = resendKey?.toString('hex');
+    const position = (key && this.#firstPositions.get(key)) || makePosition(this.nowMs, 0, sequence, 0);
+    if (key) this.#firstPositions.set(key, position);
+    return position;
+  }
+
+  #declare(pattern: Reminder, rule: string): void {
+    const result = declareSeries({ pattern, rule }, this.series.get(pattern.id), this.marks);
+    if (result.is === 'conflict') this.conflicts.push({ reminder: pattern, error: result.reason, atMs: this.nowMs });
+    if (result.is !== 'started') return;
+    this.series.set(pattern.id, result.series);
+    this.#holdNextOccurrence(result.series);
+  }
+
+  #holdNextOccurrence(series: Series): void {
+    if (!series.next) return;
+    const { dueAt } = series.next;
+    const { occurrences, next } = advanceSeries(series, { nowMs: dueAt, throughMs: dueAt, limit: 1 });
+    for (const reminder of occurrences) this.#held.push({ reminder, of: { series, next } });
+  }
+}
+
+function inDueOrder(a: Reminder, b: Reminder): number {
+  return a.dueAt - b.dueAt || a.position.compare(b.position);
+}

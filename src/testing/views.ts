@@ -1,0 +1,74 @@
+/** What a test may look at. */
+import { idempotencyKey } from '../core/identity.js';
+import type { Failure, Lane, Outcome, Reminder } from '../core/model.js';
+import { decodePayload } from '../core/payload.js';
+import type { DeadReason } from '../store/dead-letters.js';
+import type { TestGroup } from './group.js';
+import type { Conflict, Timeline } from './timeline.js';
+
+type OfAKind<Kinds> = { [Kind in keyof Kinds & string]: { kind: Kind; payload: Kinds[Kind] } }[keyof Kinds & string];
+
+/** A reminder, or one occurrence of a series. Checking `kind` narrows `payload`. */
+export type TestReminder<Kinds = Record<string, unknown>> = OfAKind<Kinds> & {
+  id: string;
+  dueAt: Date;
+  tags: readonly string[];
+  lane: Lane;
+  /** The topic that it is bound for, if any. */
+  target: string | null;
+};
+
+/** A row of a group's ledger. */
+export type TestDelivery<Kinds = Record<string, unknown>> = TestReminder<Kinds> & {
+  group: string;
+  outcome: Outcome;
+  attempts: number;
+  failures: readonly Failure[];
+  idempotencyKey: string;
+  recordedAt: Date;
+  /** While it is `pending`: when the next attempt is made. */
+  nextAttemptAt: Date | null;
+};
+
+export type TestDeadLetter<Kinds = Record<string, unknown>> = TestReminder<Kinds> & {
+  /** Null for a series that was refused before any group saw it. */
+  group: string | null;
+  reason: DeadReason;
+  error: string;
+  diedAt: Date;
+};
+
+export function showReminder({ id, kind, payload, headers, dueAt, tags, lane, target }: Reminder): TestReminder {
+  return { id, kind, payload: decodePayload(payload, headers), dueAt: new Date(dueAt), tags, lane, target };
+}
+
+export function showDeliveries(groups: readonly TestGroup[]): TestDelivery[] {
+  const rows = groups.flatMap(({ name, ledger }) =>
+    ledger.map(({ delivery, outcome, attempts, failures, recordedAt, runAt }) => ({
+      ...showReminder(delivery),
+      group: name,
+      outcome,
+      attempts,
+      failures,
+      idempotencyKey: idempotencyKey(delivery),
+      recordedAt: new Date(recordedAt),
+      nextAttemptAt: outcome === 'pending' ? new Date(runAt) : null,
+    })),
+  );
+  return rows.sort((a, b) => a.dueAt.getTime() - b.dueAt.getTime());
+}
+
+export function showDeadLetters(timeline: Timeline, groups: readonly TestGroup[]): TestDeadLetter[] {
+  const letters = timeline.conflicts.map((conflict) => showConflict(conflict, null));
+  for (const { name, conflicts, ledger } of groups) {
+    for (const conflict of conflicts) letters.push(showConflict(conflict, name));
+    for (const { delivery, dead, recordedAt } of ledger) {
+      if (dead) letters.push({ ...showReminder(delivery), ...dead, group: name, diedAt: new Date(recordedAt) });
+    }
+  }
+  return letters.sort((a, b) => a.diedAt.getTime() - b.diedAt.getTime());
+}
+
+function showConflict({ reminder, error, atMs }: Conflict, group: string | null): TestDeadLetter {
+  return { ...showReminder(reminder), group, reason: 'id-conflict', error, diedAt: new Date(atMs) };
+}
