@@ -15,7 +15,9 @@ export function reportFailure(error: unknown, command?: Command): number {
     return EXIT.usage;
   }
   if (isRipenError(error)) {
-    note(`ripen: ${command ? inFlags(error, command) : error.message}`);
+    // What is wrong in a file is told by its columns' names.
+    const message = command && error.field !== 'file' ? inFlags(error, command) : error.message;
+    for (const line of `ripen: ${message}`.split('\n')) note(line);
     return error.code === 'invalid-input' || error.code === 'invalid-settings' ? EXIT.usage : EXIT.failed;
   }
   note(`ripen: ${messageOf(error)}`);

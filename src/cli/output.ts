@@ -4,6 +4,7 @@
 const UNSAFE = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}\p{Cs}]/gu;
 const NAMED: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 const CHUNK_CHARACTERS = 64 * 1024;
+const LAST_FLUSH_MS = 2000;
 
 /** Nobody reads stdout any more, as after `| head`. A command that this ends exits quietly, with 0. */
 export class OutputClosed extends Error {}
@@ -66,8 +67,9 @@ export function note(line: string): void {
   process.stderr.write(`${safeText(line)}\n`);
 }
 
-/** Resolves when both streams have been written out, or have failed. */
+/** Waits for help and remarks to be written out, but not for ever: the reader may have stopped reading. */
 export async function flushed(): Promise<void> {
   const waiting = [process.stdout, process.stderr].filter((stream) => stream.writableLength > 0);
-  await Promise.all(waiting.map((stream) => new Promise((resolve) => stream.write('', resolve))));
+  const written = Promise.all(waiting.map((stream) => new Promise((resolve) => stream.write('', resolve))));
+  await Promise.race([written, new Promise((resolve) => setTimeout(resolve, LAST_FLUSH_MS))]);
 }

@@ -4,8 +4,15 @@ import { addSettingFlags } from './setting-flags.js';
 
 /** In the order of the help. Each file loads its heavy code only when its command runs. */
 const COMMANDS: { register(program: Command): void }[] = [
-  // Install and run
+  await import('./commands/dev.js'),
   await import('./commands/setup.js'),
+  await import('./commands/serve.js'),
+  await import('./commands/schedule.js'),
+  await import('./commands/cancel.js'),
+  await import('./commands/import.js'),
+  await import('./commands/consume.js'),
+  await import('./commands/tail.js'),
+  await import('./commands/next.js'),
 ];
 
 export function createProgram(): Command {

@@ -32,7 +32,11 @@ export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate
 
       for (let next = 0; next < arrived.length && !signal.aborted; ) {
         await gate.turn(lane, next > 0, signal);
-        const end = await intake.takeSlice(arrived, next);
+        const end = await intake.takeSlice(arrived, next).catch(async (error) => {
+          // A stop in the middle of a slice is no crash.
+          if (signal.aborted) await starts.forget(batches);
+          throw error;
+        });
         commitThrough(arrived.slice(next, end));
         next = end;
         if (arrived[next]?.from.revoked.aborted) {

@@ -11,7 +11,7 @@ import { isContention, isOutage } from '../store/database-errors.js';
 import type { DeadLetter } from '../store/dead-letters.js';
 import { setOutcomes } from '../store/ledger.js';
 import { sqlState, type Transaction } from '../store/sql.js';
-import { TimedOut } from './calls.js';
+import { Interrupted, TimedOut } from './calls.js';
 import type { ConsumerContext } from './context.js';
 import { EffectFailed, runEffects, TRANSACTION_TIMEOUT_MS } from './effects.js';
 import { conclude, fail, type Work } from './work.js';
@@ -82,6 +82,7 @@ async function tryToRecord(
       if (error instanceof StartAgain) continue;
       if (ran.length === 0) throw error;
       const cause = error instanceof EffectFailed ? error.cause : error;
+      if (cause instanceof Interrupted) throw cause;
       if (!lost && isOutage(cause) && sqlState(cause)) throw cause;
       const blameless = lost || isContention(cause) || (cause === error && isRipenError(cause, 'database-unavailable'));
       if (blameless && ++tries.blameless < BLAMELESS_TRIES) {

@@ -16,6 +16,8 @@ export interface StackOptions {
   dataDir?: string;
   /** Gives up starting, and leaves nothing behind. Once the stack has started, call `stop`. */
   signal?: AbortSignal;
+  /** Where servers are named. Default: this process's environment. */
+  env?: Readonly<Record<string, string | undefined>>;
 }
 
 export interface Stack {
@@ -55,9 +57,10 @@ const SERVERS: Record<ServerName, ServerKind> = {
  * loopback; else a container. If none is possible, the error gives the line that installs what is missing.
  * Nothing that it starts outlives this process, however that ends.
  */
-export async function startStack({ registry, progress, dataDir, signal }: StackOptions): Promise<Stack> {
+export async function startStack(options: StackOptions): Promise<Stack> {
+  const { registry, progress, dataDir, signal, env = process.env } = options;
   const names: ServerName[] = registry ? ['kafka', 'postgres', 'registry'] : ['kafka', 'postgres'];
-  const named = (name: ServerName) => process.env[SERVERS[name].variable]?.trim();
+  const named = (name: ServerName) => env[SERVERS[name].variable]?.trim();
   const inDocker = await chooseContainers(
     names.filter((name) => !named(name)),
     dataDir,

@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import { action } from '../action.js';
+import type { ConsumeFlags } from '../consuming.js';
+import { commaList, examples, wholeNumber } from '../flags.js';
+
+export function register(program: Command): void {
+  program
+    .command('consume')
+    .summary('take deliveries as JSON lines, or post them to a webhook')
+    .description("Take a group's deliveries through the ledger: print each as a JSON line, or post it to a webhook.")
+    .requiredOption('--group <name>', 'every group gets every reminder; processes of one share the work')
+    .option('--from <start>', 'where a new group starts: oldest (the default), latest or a time')
+    .option('--kind <list>', 'only these kinds; the group passes over the others', commaList)
+    .option('--rate <rate>', 'such as 100/s, across the group')
+    .option('--lease <duration>', "until a dead process's attempts are taken over; default 30s")
+    .optionsGroup('A webhook, signed with RIPEN_WEBHOOK_SECRET:')
+    .option('--webhook <url>', 'post each reminder here')
+    .option('--concurrency <n>', 'requests at a time; default 20', wholeNumber('--concurrency'))
+    .option('--retry <list>', 'the gaps between attempts, or none; default 30s,2m,10m,1h,6h', commaList)
+    .option('--timeout <duration>', 'per request; default 30s')
+    .addHelpText(
+      'after',
+      examples(
+        'ripen consume --group audit',
+        'ripen consume --group mail --webhook https://example.com/hook --rate 50/s',
+      ),
+    )
+    .action(
+      action<ConsumeFlags>(async (invocation) => (await import('../consuming.js')).consume(invocation), {
+        logLevel: 'info',
+      }),
+    );
+}

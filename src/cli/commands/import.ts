@@ -1,0 +1,70 @@
+import type { Command } from 'commander';
+import { isRipenError, messageOf, RipenError } from '../../core/errors.js';
+import type { ImportOptions, ImportResult } from '../../producers/import/index.js';
+import { action, type Invocation } from '../action.js';
+import { examples } from '../flags.js';
+import { note, print, printJson } from '../output.js';
+import { ProgressBar } from '../progress.js';
+import { counted } from '../table.js';
+
+type Flags = Pick<ImportOptions, 'dryRun' | 'timeZone' | 'dateOrder' | 'kind' | 'skipInvalid'>;
+
+const AGAIN = 'Some reminders may be scheduled. Run the same command again: that duplicates nothing.';
+
+export function register(program: Command): void {
+  program
+    .command('import')
+    .summary('schedule the reminders in a CSV or JSON file')
+    .description('Schedule a CSV or JSON file, gzipped or not. It is checked first, and is safe to import again.')
+    .argument('<file>', 'or - for stdin')
+    .option('--dry-run', 'check and sum up, but send nothing')
+    .option('--time-zone <zone>', 'the IANA zone of times with no offset')
+    .option('--date-order <order>', 'how to read 03/04/2027: dmy, mdy or ymd')
+    .option('--kind <kind>', 'the kind of rows that name none')
+    .option('--skip-invalid <file>', 'import the good rows, and write the others here')
+    .addHelpText('after', examples('ripen import reminders.csv --time-zone Europe/Berlin --dry-run'))
+    .action(action(run));
+}
+
+async function run({ connections, options, args: [file = '-'], json, stopSignal }: Invocation<Flags>): Promise<void> {
+  const { importFile } = await import('../../producers/import/index.js');
+  const { sendBatches } = await import('../../producers/producer.js');
+  const { openClient } = await import('../../app/connect.js');
+  // A wrong address is reported now, not after a long file has been checked.
+  if (!options.dryRun) await connections.kafka.writer.partitionCount(connections.names.schedule);
+  const bar = new ProgressBar();
+  const signal = stopSignal();
+  let sending = false;
+  const result = await importFile({
+    ...options,
+    source: file === '-' ? process.stdin : file,
+    nowMs: Date.now(),
+    signal,
+    onProgress: bar.update,
+    send(batches) {
+      sending = true;
+      return sendBatches(batches, openClient(connections).send);
+    },
+  })
+    .catch((error) => {
+      if (signal.aborted) throw new RipenError('closed', `interrupted. ${sending ? AGAIN : 'Nothing was scheduled.'}`);
+      if (!sending || !isRipenError(error) || error.code === 'invalid-input') throw error;
+      throw new RipenError(error.code, `${messageOf(error)} ${AGAIN}`);
+    })
+    .finally(() => bar.clear());
+  if (result.ignoredColumns.length > 0) {
+    note(`Left out, because the rows have a payload of their own: ${result.ignoredColumns.join(', ')}.`);
+  }
+  await (json ? printJson({ dryRun: options.dryRun === true, ...result }) : print(...describe(result, options)));
+}
+
+function describe(result: ImportResult, { dryRun, skipInvalid }: Flags): string[] {
+  const { reminders, series, overdue, rejected, earliestDueAt: first, latestDueAt: last } = result;
+  const range = first && last ? `, due from ${first.toISOString()} to ${last.toISOString()}` : '';
+  return [
+    `${dryRun ? 'Would schedule' : 'Scheduled'} ${counted(reminders, 'reminder')}${range}.`,
+    series > 0 && `Series among them: ${series}.`,
+    overdue > 0 && `Already due, so delivered at once: ${overdue}.`,
+    rejected > 0 && `Wrote ${counted(rejected, 'invalid row')} to ${skipInvalid}.`,
+  ].filter((line) => line !== false);
+}

@@ -1,0 +1,99 @@
+/** What `ripen consume` runs. */
+import { Interrupted } from '../consumers/calls.js';
+import { checkConsumeOptions, joinGroup } from '../consumers/consumer.js';
+import type { BatchHandler, DueReminder, Handler } from '../consumers/handlers.js';
+import { reminderJson } from '../consumers/reminder-json.js';
+import { webhook, webhookUrl } from '../consumers/webhook.js';
+import { signingKeys } from '../consumers/webhook-signing.js';
+import { parseDuration } from '../core/duration.js';
+import { invalidInput } from '../core/errors.js';
+import { parseRate } from '../core/rate.js';
+import type { Invocation } from './action.js';
+import { printLines } from './output.js';
+
+export interface ConsumeFlags {
+  group: string;
+  from?: string;
+  kind?: string[];
+  rate?: string;
+  lease?: string;
+  webhook?: string;
+  concurrency?: number;
+  retry?: string[];
+  timeout?: string;
+}
+
+/** How long a stop waits for a reader that has stopped reading. */
+const STOP_GRACE_MS = 2000;
+
+export async function consume({ connections, options, env, stopSignal }: Invocation<ConsumeFlags>): Promise<void> {
+  const { group, from, lease, rate, kind: kinds = ['*'] } = options;
+  if (kinds.length === 0) throw invalidInput('flags', '--kind is empty. Name a kind, or leave the flag out.');
+  if (rate !== undefined) parseRate(rate, '--rate');
+  const printer = new Printer();
+  const chosen = options.webhook === undefined ? printer.handler(options) : poster(options, env.RIPEN_WEBHOOK_SECRET);
+  const handlers = Object.fromEntries(kinds.map((kind) => [kind, { ...chosen, rate }]));
+  const settings = checkConsumeOptions({ group, from, lease, handlers });
+  const run = await joinGroup(await connections.runtime(), settings, from);
+  stopSignal().addEventListener('abort', () => printer.stop());
+  connections.log.info({ group }, 'consuming');
+  await run(printer.signal);
+  if (printer.failure) throw printer.failure;
+}
+
+function poster(
+  { webhook: address, concurrency, timeout, retry: gaps }: ConsumeFlags,
+  secret: string | undefined,
+): Handler {
+  const url = webhookUrl(address, '--webhook');
+  signingKeys(secret, 'RIPEN_WEBHOOK_SECRET');
+  const retry = gaps?.join() === 'none' ? [] : gaps;
+  for (const gap of retry ?? []) parseDuration(gap, '--retry');
+  if (timeout !== undefined && parseDuration(timeout, '--timeout') === 0) {
+    throw invalidInput('flags', '--timeout must be more than zero.');
+  }
+  return webhook({ url, secret, concurrency, timeout, retry });
+}
+
+/**
+ * Prints inside the ledger's transaction, so a line is out before it is recorded. A crash between the two prints it
+ * again. If stdout fails, the consumer stops and the transaction rolls back, which costs its reminders no attempt.
+ */
+class Printer {
+  readonly #stop = new AbortController();
+  readonly signal = this.#stop.signal;
+  readonly #waiting = new Set<() => void>();
+  failure: unknown;
+
+  handler(flags: ConsumeFlags): BatchHandler {
+    const stray = (['concurrency', 'retry', 'timeout'] as const).find((name) => flags[name] !== undefined);
+    if (stray) throw invalidInput('flags', `--${stray} applies only to requests. Add --webhook, or leave it out.`);
+    // A slow reader is backpressure, not a failure.
+    return { timeout: '1d', transactionBatch: (reminders) => this.#print(reminders) };
+  }
+
+  stop(): void {
+    this.#stop.abort();
+    setInterval(() => {
+      for (const giveUp of this.#waiting) giveUp();
+    }, STOP_GRACE_MS).unref();
+  }
+
+  #print(reminders: DueReminder[]): Promise<void> {
+    const lines = reminders.map((reminder) => {
+      const { id, kind, dueAt, attempt } = reminder;
+      return reminderJson({ id, kind, dueAt, attempt }, reminder);
+    });
+    return new Promise((resolve, reject) => {
+      const giveUp = () => reject(new Interrupted('stdout takes no more.'));
+      this.#waiting.add(giveUp);
+      printLines(lines)
+        .then(resolve, (error) => {
+          this.failure ??= error;
+          this.#stop.abort();
+          giveUp();
+        })
+        .finally(() => this.#waiting.delete(giveUp));
+    });
+  }
+}
