@@ -49,6 +49,7 @@ create table {ns}.marks (
   used_ms bigint not null,
   primary key (id, command_id)
 );
+create index on {ns}.marks (id, position);
 
 create table {ns}.tag_marks (
   tag text collate "C" not null,

@@ -47,6 +47,7 @@ export class Marks {
   readonly #byId = new Map<string, IdMark[]>();
   readonly #byTag = new Map<string, TagMark[]>();
   readonly #byKind = new Map<string, KindMark[]>();
+  readonly #judging = new Map<string, TagMark[]>();
 
   /** A resend counts once: the first position stands. */
   addId(mark: IdMark): void {
@@ -54,14 +55,17 @@ export class Marks {
   }
 
   addTag(mark: TagMark): void {
-    const isResend = (m: TagMark) =>
-      m.commandId.equals(mark.commandId) && positionPartition(m.position) === positionPartition(mark.position);
-    if (!this.#byTag.get(mark.tag)?.some(isResend)) append(this.#byTag, mark.tag, mark);
+    append(this.#byTag, mark.tag, mark);
+    this.#judging.clear();
   }
 
   addKind(mark: KindMark): void {
     const isResend = this.#byKind.get(mark.kind)?.some((m) => m.commandId.equals(mark.commandId));
     if (!isResend) append(this.#byKind, mark.kind, mark);
+  }
+
+  countFor(id: string): number {
+    return this.#byId.get(id)?.length ?? 0;
   }
 
   /** Whether a reminder that has not been released still stands, and in which generation. */
@@ -96,12 +100,19 @@ export class Marks {
     return (own ?? subject).position;
   }
 
+  #copiesFor(tag: string, partition: number): TagMark[] | undefined {
+    const marks = this.#byTag.get(tag);
+    if (!marks) return undefined;
+    const key = `${partition} ${tag}`;
+    if (!this.#judging.has(key)) this.#judging.set(key, judgingCopies(marks, partition));
+    return this.#judging.get(key);
+  }
+
   #sweptBy(subject: Subject, position: Buffer): TagMark | KindMark | undefined {
     let first: TagMark | KindMark | undefined;
     for (const tag of subject.tags) {
-      for (const mark of judgingCopies(this.#byTag.get(tag) ?? [], positionPartition(position))) {
-        if (isAfter(mark.position, position)) first = earlier(first, mark);
-      }
+      const mark = this.#copiesFor(tag, positionPartition(position))?.find((m) => isAfter(m.position, position));
+      if (mark) first = earlier(first, mark);
     }
     const scheduledAt = positionMs(position);
     for (const mark of this.#byKind.get(subject.kind) ?? []) {
@@ -113,7 +124,7 @@ export class Marks {
 }
 
 /** For each cancel by tag, the copy in the reminder's own partition, where order is exact; else the earliest. */
-function judgingCopies(marks: readonly TagMark[], partition: number): Iterable<TagMark> {
+function judgingCopies(marks: readonly TagMark[], partition: number): TagMark[] {
   const chosen = new Map<string, TagMark>();
   for (const mark of marks) {
     const key = mark.commandId.toString('latin1');
@@ -121,7 +132,7 @@ function judgingCopies(marks: readonly TagMark[], partition: number): Iterable<T
     if (other && positionPartition(other.position) === partition) continue;
     chosen.set(key, positionPartition(mark.position) === partition ? mark : earlier(other, mark));
   }
-  return chosen.values();
+  return [...chosen.values()].sort((a, b) => a.position.compare(b.position));
 }
 
 function earlier<A extends { position: Buffer }, B extends { position: Buffer }>(a: A | undefined, b: B): A | B {

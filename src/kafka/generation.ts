@@ -8,6 +8,8 @@ import { sharedController } from './waiting.js';
 
 const METADATA_INTERVAL_MS = 4000;
 const COMMIT_TIMEOUT_MS = 7000;
+/** A commit for every small batch would cost the broker as much as the records do. */
+const COMMIT_GAP_MS = 200;
 /** The coordinator is loading, away or elsewhere, or timed out. */
 const COORDINATOR_CODES = new Set([7, 14, 15, 16]);
 
@@ -137,8 +139,11 @@ export class Generation {
         if (newer) void newer.done.then(failed.resolve);
         else this.#queued.set(key, failed);
       }
-      if (this.#inFlight.size === 0) failures = 0;
-      else await clock.sleep(backoffMs(failures++), this.over);
+      if (this.#inFlight.size > 0) await clock.sleep(backoffMs(failures++), this.over);
+      else {
+        failures = 0;
+        await clock.sleep(COMMIT_GAP_MS, this.ending);
+      }
     }
     this.#committing = undefined;
   }

@@ -11,23 +11,29 @@ export interface MarksView {
   marks: Marks;
 }
 
+type Asked = Pick<Subject, 'id' | 'tags'> & Partial<Subject>;
+
 type MarkRow = { name: string; commandId: Buffer; position: Buffer; a: number; b: number } & (
   | { source: 'id'; replaces: boolean }
   | { source: 'clock' | 'tag' | 'kind' }
 );
+
+// An id that is replaced at every keystroke gathers any number of marks, and its latest decide.
+const MARKS_PER_ID = 16;
 
 // `offset 0` keeps each lookup an index probe, whatever the planner believes about a table that changes fast.
 const READ_MARKS = `
   select 'clock' as source, null::text as name, null::bytea as "commandId", null::bytea as position,
     {ns}.now_ms() as a, through_ms as b, false as replaces from {ns}.watermark
   union all select 'id', m.id, command_id, position, due_ms, null, replaces
-    from unnest($1::text[]) s(id), lateral (select * from {ns}.marks where id = s.id offset 0) m
+    from unnest($1::text[]) s(id),
+      lateral (select * from {ns}.marks where id = s.id order by position desc limit ${MARKS_PER_ID}) m
   union all select 'tag', m.tag, command_id, position, null, null, false
     from unnest($2::text[]) s(tag), lateral (select * from {ns}.tag_marks where tag = s.tag offset 0) m
   union all select 'kind', kind, command_id, position, scheduled_from_ms, scheduled_to_ms, false from {ns}.kind_marks`;
 
-/** Every mark that bears on the subjects. */
-export async function readMarks(sql: Sql, subjects: readonly Pick<Subject, 'id' | 'tags'>[]): Promise<MarksView> {
+/** The marks that decide the subjects' fate. */
+export async function readMarks(sql: Sql, subjects: readonly Asked[]): Promise<MarksView> {
   const ids = new Set<string>();
   const tags = new Set<string>();
   for (const subject of subjects) {
@@ -43,7 +49,25 @@ export async function readMarks(sql: Sql, subjects: readonly Pick<Subject, 'id' 
       view.marks.addKind({ kind: name, commandId, position, scheduledFrom: a, scheduledTo: b });
     } else Object.assign(view, { nowMs: a, watermarkMs: b });
   }
+  const crowded = subjects.filter(({ id }) => view.marks.countFor(id) >= MARKS_PER_ID);
+  for (const mark of await ownMarks(sql, crowded)) view.marks.addId(mark);
   return view;
+}
+
+/** A resent `replace` is judged from its own mark, however many have followed it. */
+async function ownMarks(sql: Sql, subjects: readonly Asked[]): Promise<IdMark[]> {
+  if (subjects.length === 0) return [];
+  return sql.rows(
+    `select m.* from unnest($1::text[], $2::bytea[], $3::bytea[]) s(id, command_id, position), lateral (
+       select id, command_id as "commandId", position, replaces, due_ms as "dueAt" from {ns}.marks
+       where id = s.id and command_id = s.command_id and position <> s.position offset 0
+     ) m`,
+    [
+      texts(subjects, (s) => s.id),
+      byteas(subjects, (s) => s.commandId ?? null),
+      byteas(subjects, (s) => s.position ?? null),
+    ],
+  );
 }
 
 /** Reads marks for one batch after another, and sends no ids while there is no mark at all. */

@@ -8,6 +8,7 @@ import {
   now,
   numbered,
   outcomes,
+  recordsIn,
   sendPlain,
   untilApplied,
   untilCount,
@@ -118,6 +119,24 @@ test.concurrent('a cancel stops retries, and a replace to the same time does not
   const rows = await t.settled(3);
   expect(outcomes(rows)).toEqual({ 'by-id': 'cancelled', 'by-tag': 'cancelled', 'saved-again': 'delivered' });
   expect(rows.map(({ attempts }) => attempts)).toEqual([1, 1, 2]);
+});
+
+test.concurrent('of thousands of replaces the last fires, even if an old one is resent', async ({ onTestFinished }) => {
+  const t = await install({ finished: onTestFinished, partitions: 1 });
+  const dueAt = await now(t);
+  await Promise.all(Array.from({ length: 5000 }, (_, n) => t.ripen.replace({ id: 'draft', dueAt: dueAt - n })));
+  await t.ripen.replace({ id: 'draft', dueAt: dueAt + 1 });
+  const [{ value, headers }] = await recordsIn(t, t.names.schedule);
+  await t.kafka.writer.send({ topic: t.names.schedule, partition: 0 }, [{ key: null, value, headers }], {
+    timeoutMs: 30_000,
+  });
+  await t.serve({ roles: ['router', 'relay'] });
+  await untilApplied(t);
+  await t.serve({ roles: ['release'] });
+  await t.consumeAll();
+  await untilDrained(t);
+  expect(await t.deliveries()).toMatchObject([{ due_at: new Date(dueAt + 1) }]);
+  expect(await recordsIn(t, t.names.ready('ordinary'))).toHaveLength(1);
 });
 
 const operation = fc.record({
