@@ -1,0 +1,131 @@
+import { describe, expect, test } from 'vitest';
+import { check, explain } from '../faults/checker/index.mjs';
+import { levelOf } from '../faults/checker/levels.mjs';
+import { recoveries } from '../faults/checker/recovery.mjs';
+
+const acked = (sentMs) => ({ sentMs, ackedMs: sentMs + 10, status: 'acked' });
+const unknown = { status: 'unknown', ackedMs: undefined };
+const aborted = { status: 'aborted', ackedMs: undefined };
+const put = (more = {}) => ({ op: 'schedule', ids: ['a'], version: 1, dueMs: 9000, ...acked(100), ...more });
+const cancel = (sentMs, more = {}) => ({ op: 'cancel', ids: ['a'], ...acked(sentMs), ...more });
+const replace = (sentMs, more = {}) => put({ op: 'replace', version: 2, dueMs: 12_000, ...acked(sentMs), ...more });
+const effect = (more = {}) => ({ group: 'g', id: 'a', version: 1, dueMs: 9000, atMs: 20_000, ...more });
+const second = effect({ version: 2, dueMs: 12_000 });
+const series = put({ dueMs: undefined, series: { startMs: 1000, everyMs: 2000, count: 3 } });
+const at = (...dues) => dues.map((dueMs) => effect({ dueMs }));
+const delayed = put({ dueMs: undefined, delayMs: 5000 });
+const outside = put({ kind: 'outside' });
+const call = (key, more = {}) => effect({ key, ...more });
+const ended = (outcome, more = {}) => ({ ledger: [effect({ outcome, ...more })] });
+const letter = { group: 'g', id: 'a', kind: 'doomed', reason: 'failed', error: 'doomed' };
+const garbage = { value: 'x', status: 'acked', readers: 1 };
+
+/** Every log also has one healthy reminder. The ledger matches the effects, plus what `more` adds. */
+function judge(commands, effects, { ledger = [], groups = ['g'], ...more } = {}) {
+  const all = [...effects, ...groups.map((group) => effect({ id: 'healthy', group }))];
+  return check({
+    ...{ calls: [], dead: [], malformed: [], alarms: [], crashes: [], faults: [], groups, ...more },
+    commands: [...commands, put({ ids: ['healthy'] })],
+    effects: all,
+    ledger: [...all.map((row) => ({ ...row, outcome: 'delivered' })), ...ledger],
+  }).violations;
+}
+
+describe('the checker accepts', () => {
+  test.each([
+    ['a delivery at its due time', [put()], [effect({ atMs: 9000 })]],
+    ['an unacknowledged schedule that fired', [put(unknown)], [effect()]],
+    ['an unacknowledged schedule that did not', [put(unknown)], []],
+    ['an unacknowledged cancel that lost', [put(), cancel(200, unknown)], [effect()]],
+    ['an unacknowledged cancel that won', [put(), cancel(200, unknown)], []],
+    ['an unacknowledged cancel that overtook a later schedule', [cancel(0, unknown), put()], []],
+    ['a late cancel that lost', [put(), cancel(7991)], [effect()]],
+    ['a late cancel that won', [put(), cancel(9500)], []],
+    ['a cancel sent before the schedule was acknowledged', [put(), cancel(105)], [effect()]],
+    ['a timely replace', [put(), replace(200)], [second]],
+    ['both sides of a late replace', [put(), replace(8500)], [effect(), second]],
+    ['one effect of a duplicate', [put(), put(acked(200))], [effect()]],
+    ['a delay counted from the append', [delayed], at(5105)],
+    ['a whole series', [series], at(1000, 3000, 5000)],
+    ['a series up to its cancel', [series, cancel(3500)], at(1000, 3000)],
+    ['two runs under one key', [outside], [effect()], { calls: [call('k'), call('k')] }],
+    ['a failing handler', [put({ kind: 'doomed' })], [], { ...ended('dead'), dead: [letter] }],
+    ['an expiry', [put({ expiresAfterMs: 1000 })], [], ended('expired')],
+    ['a buried malformed record', [], [], { malformed: [garbage], dead: [{ id: null, value: 'x' }] }],
+  ])('%s', (_, commands, effects, more = {}) => {
+    expect(judge(commands, effects, more)).toEqual([]);
+  });
+});
+
+describe('the checker finds', () => {
+  test.each([
+    ['lost', 'a missing delivery', [put()], []],
+    ['lost', 'a rolled-back cancel that won', [put(), cancel(200, aborted)], []],
+    ['lost', 'a cancel that stopped a later schedule', [cancel(0), put()], []],
+    ['lost', 'a replace that only cancelled', [put(), replace(200)], []],
+    ['lost', 'a gap in a series', [series], at(1000, 5000)],
+    ['lost', 'a row left pending', [put()], [], ended('pending')],
+    ['lost', 'an outcome with no run', [outside], [effect()]],
+    ['lost', 'a missing dead letter', [put({ kind: 'doomed' })], [], ended('dead')],
+    ['lost', 'a malformed record that vanished', [], [], { malformed: [garbage] }],
+    ['early', 'an effect 1 ms early', [put()], [effect({ atMs: 8999 })]],
+    ['early', 'an early run', [outside], [effect()], { calls: [call('k', { atMs: 8999 })] }],
+    ['wrong-time', 'a moved due time', [put(unknown)], at(8000)],
+    ['wrong-time', 'a shortened delay', [delayed], at(5099)],
+    ['wrong-time', 'a lengthened delay', [delayed], at(5200)],
+    ['wrong-time', 'an occurrence after the end', [series], at(1000, 3000, 5000, 7000)],
+    ['repeated', 'two effects', [put()], at(9000, 9000)],
+    ['repeated', 'two effects of a resent delay', [delayed], at(5101, 5109)],
+    ['repeated', 'a repeated occurrence', [series], at(1000, 3000, 3000, 5000)],
+    ['cancel-ignored', 'a cancel with exactly 1 s of notice', [put(), cancel(7990)], [effect()]],
+    ['cancel-ignored', 'a timely replace', [put(), replace(200)], [effect(), second]],
+    ['cancel-ignored', 'a tag', [put({ tags: ['t'] }), cancel(200, { ids: undefined, tag: 't' })], [effect()]],
+    ['cancel-ignored', 'a series', [series, cancel(3500)], at(1000, 3000, 5000)],
+    ['cancel-ignored', 'a run', [outside, cancel(200)], [], { calls: [call('k')] }],
+    ['unscheduled', 'an unknown id', [], [effect()]],
+    ['unscheduled', 'a rolled-back schedule', [put(aborted)], [effect()]],
+    ['key', 'two keys for one delivery', [outside], [effect()], { calls: [call('k'), call('l')] }],
+    ['key', 'one key for two', [outside, replace(8500)], [], { calls: [call('k'), call('k', second)] }],
+    ['ledger', 'a row with no effect', [put(unknown)], [], ended('delivered')],
+    ['outcome', 'a cancel that nobody sent', [put()], [], ended('cancelled')],
+    ['outcome', 'an expiry too soon', [put({ expiresAfterMs: 1000 })], [], ended('expired', { atMs: 9999 })],
+    ['outcome', "a failing handler's write that was kept", [put({ kind: 'doomed' })], [effect()]],
+    ['groups-differ', 'a late cancel for one group', [put(), cancel(8500)], [effect()], { groups: ['g', 'h'] }],
+    ['dead-letter', 'a healthy reminder buried', [], [], { dead: [{ ...letter, kind: 'batch' }] }],
+    ['alarm', 'a false alarm', [], [], { alarms: [{ kind: 'loss', message: 'gone' }] }],
+    ['crash', 'a process that died', [], [], { crashes: ['serve-1 exited'] }],
+    ['slow-recovery', 'a long wait', [put()], [effect({ atMs: 40_001 })], { faults: [{ startMs: 0, endMs: 10_000 }] }],
+    ['slow-recovery', 'a fault that nothing followed', [], [], { faults: [{ startMs: 50_000, endMs: 51_000 }] }],
+  ])('%s: %s', (rule, _, commands, effects, more = {}) => {
+    expect(judge(commands, effects, more).map((violation) => violation.rule)).toContain(rule);
+  });
+});
+
+test("a violation is explained with its id's commands and rows", () => {
+  const text = explain(judge([put(), cancel(200)], [effect()]));
+  expect(text).toMatch(/^cancel-ignored: 1\n {2}a in g .*\n.*"op":"schedule".*\n.*"op":"cancel".*\n +effects /);
+});
+
+test('recovery counts from the end of a fault, and not while another is active', () => {
+  const faults = [
+    { startMs: 1000, endMs: 3000 },
+    { startMs: 4500, endMs: 6000 },
+    { startMs: 5000, endMs: 7000 },
+  ];
+  const deliveries = [
+    { owedMs: 500, atMs: 99_000 },
+    { owedMs: 2000, atMs: 7500 },
+    { owedMs: 5500, atMs: 7200 },
+  ];
+  expect(recoveries(faults, deliveries).map(({ recoveryMs }) => recoveryMs)).toEqual([2000, 200, 200]);
+});
+
+test('a measure is level after warm-up or in a sawtooth, but not while it grows or with too few samples', () => {
+  const isLevel = (of, length = 90) =>
+    levelOf(
+      Array.from({ length }, (_, index) => of(index)),
+      5,
+    ).isLevel;
+  expect([isLevel((n) => Math.min(n, 20) * 100), isLevel((n) => (n % 7) * 100)]).toEqual([true, true]);
+  expect([isLevel((n) => n), isLevel((n) => 1000 + 20 * n), isLevel(() => 1, 5)]).toEqual([false, false, false]);
+});

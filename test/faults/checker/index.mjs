@@ -1,0 +1,105 @@
+/** Judges a run: the clients' log of commands against the ledger, the effects, the dead letters and the alarms. */
+import { judge } from './promises.mjs';
+import { RECOVERY_BOUND_MS, recoveries } from './recovery.mjs';
+
+const NOTHING = { effects: [], calls: [], ledger: [], dead: [] };
+
+/**
+ * Evidence:
+ * - `commands`: `{ op, ids | tag, version, kind, dueMs | delayMs | series, tags, sentMs, status, ackedMs }`
+ * - `effects` and `calls` (of `run` handlers, with `key`): `{ group, id, version, dueMs, atMs }`
+ * - `ledger`: `{ group, id, dueMs, atMs, outcome }`, pruned rows included
+ * - `dead`: `{ group, id, kind, reason, value }`
+ * - `malformed`: `{ value, status, readers }`, where `readers` is how many dead letters it must become
+ * - `groups`, `alarms`, `crashes`, and `faults`: `{ kind, startMs, endMs }`
+ */
+export function check(evidence) {
+  const violations = [];
+  const deliveries = [];
+  const histories = historiesOf(evidence);
+  for (const [id, history] of histories) {
+    const { commands, byGroup } = history;
+    for (const group of evidence.groups) {
+      const seen = byGroup[group] ?? NOTHING;
+      for (const [rule, message] of judge(commands, seen)) violations.push({ rule, message, id, group, history });
+      for (const { version, dueMs, atMs } of seen.effects) {
+        const put = commands.find((command) => command.version === version && command.status === 'acked');
+        if (put) deliveries.push({ owedMs: Math.max(dueMs, put.ackedMs), atMs });
+      }
+    }
+    if (new Set(evidence.groups.map((group) => (byGroup[group] ?? NOTHING).ledger.length)).size > 1) {
+      violations.push({ rule: 'groups-differ', message: 'the groups were not given the same', id, history });
+    }
+  }
+  const faults = recoveries(evidence.faults, deliveries);
+  for (const [rule, message] of judgeRun(evidence, faults)) violations.push({ rule, message });
+  return { violations, faults, totals: totalsOf(evidence) };
+}
+
+function* judgeRun({ effects, dead, malformed, alarms, crashes }, faults) {
+  if (effects.length === 0) yield ['lost', 'nothing at all was delivered'];
+  for (const { kind, recoveryMs } of faults) {
+    if (recoveryMs === null) yield ['slow-recovery', `nothing that came due during ${kind} was delivered`];
+    else if (recoveryMs > RECOVERY_BOUND_MS) yield ['slow-recovery', `delivery took ${recoveryMs} ms after ${kind}`];
+  }
+  for (const { value, status, readers } of malformed) {
+    const letters = dead.filter((letter) => letter.value === value).length;
+    if (status === 'acked' && letters < readers) yield ['lost', `the record "${value}" became ${letters} dead letters`];
+  }
+  for (const { id, kind, reason, error, value } of dead) {
+    if (malformed.some((record) => record.value === value) || (kind === 'doomed' && /doomed/.test(error))) continue;
+    yield ['dead-letter', `${id} became a dead letter (${reason}): ${error}`];
+  }
+  for (const { kind, message } of alarms) yield ['alarm', `${kind}: ${message}`];
+  for (const message of crashes) yield ['crash', message];
+}
+
+function historiesOf(evidence) {
+  const histories = new Map();
+  const historyOf = (id) => histories.get(id) ?? histories.set(id, { commands: [], byGroup: {} }).get(id);
+  const tagCancels = evidence.commands.filter(({ tag }) => tag !== undefined);
+  for (const command of evidence.commands) {
+    const cancels = command.tags ? tagCancels.filter(({ tag }) => command.tags.includes(tag)) : [];
+    for (const id of command.ids ?? []) historyOf(id).commands.push(command, ...cancels);
+  }
+  for (const table of Object.keys(NOTHING)) {
+    for (const row of evidence[table]) {
+      if (row.id === null) continue;
+      const { byGroup } = historyOf(row.id);
+      byGroup[row.group] ??= { effects: [], calls: [], ledger: [], dead: [] };
+      byGroup[row.group][table].push(row);
+    }
+  }
+  return histories;
+}
+
+function totalsOf({ commands, effects, calls, dead }) {
+  const count = (test) => commands.filter(test).reduce((sum, { ids }) => sum + (ids?.length ?? 1), 0);
+  return {
+    reminders: count(({ op, status }) => op !== 'cancel' && status === 'acked'),
+    cancels: count(({ op, status }) => op === 'cancel' && status === 'acked'),
+    replaces: count(({ op, status }) => op === 'replace' && status === 'acked'),
+    unacknowledged: count(({ status }) => status === 'unknown'),
+    effects: effects.length,
+    outsideCalls: calls.length,
+    deadLetters: dead.length,
+  };
+}
+
+/** A count by rule, and the first few violations of each with the id's commands and rows. */
+export function explain(violations, perRule = 2) {
+  const lines = [];
+  for (const rule of new Set(violations.map((violation) => violation.rule))) {
+    const broken = violations.filter((violation) => violation.rule === rule);
+    lines.push(`${rule}: ${broken.length}`);
+    for (const { id, group, message, history } of broken.slice(0, perRule)) {
+      lines.push(`  ${[id, group && `in ${group}`, message].filter(Boolean).join(' ')}`);
+      for (const { ids: _, ...command } of history?.commands ?? [])
+        lines.push(`    command ${JSON.stringify(command)}`);
+      for (const [table, rows] of Object.values(history?.byGroup ?? {}).flatMap(Object.entries)) {
+        for (const row of rows) lines.push(`    ${table} ${JSON.stringify(row)}`);
+      }
+    }
+  }
+  return lines.join('\n');
+}

@@ -1,0 +1,185 @@
+/**
+ * Every fault. `inject(run, random)` resolves when the fault is over, with false if it found nothing to act on.
+ * Faults that share something in `uses` never overlap.
+ */
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { GATES } from './rig/audit.mjs';
+import { GROUPS } from './rig/installation.mjs';
+import { until } from './rig/waiting.mjs';
+
+// From within the 3 s session timeouts to well beyond them.
+const aWhile = (random) => sleep(random.between(2000, 6000));
+const aMoment = (random) => sleep(random.between(0, 1500));
+
+async function killMembers(members, pause) {
+  await Promise.all(members.map((member) => member.kill()));
+  await pause;
+  await Promise.all(members.map((member) => member.start()));
+}
+
+function memberFaults(role) {
+  const on = (act) => ({ uses: [role], inject: (run, random) => act(random.pick(run[`${role}s`]), random) });
+  return {
+    [`kill-${role}`]: on((member, random) => killMembers([member], aMoment(random))),
+    [`freeze-${role}`]: on(async (member, random) => {
+      member.signal('SIGSTOP');
+      await aWhile(random);
+      member.signal('SIGCONT');
+    }),
+  };
+}
+
+function membershipFaults(role) {
+  return {
+    [`remove-and-add-${role}`]: {
+      uses: [role],
+      async inject(run, random) {
+        const members = run[`${role}s`];
+        const joining = run.add(role);
+        const [leaving] = members.splice(random.between(0, members.length - 1), 1, joining);
+        const steps = random.shuffle([() => leaving.stop(), () => joining.start()]);
+        for (const step of steps) await step().then(() => aMoment(random));
+      },
+    },
+  };
+}
+
+function serverFaults(name, uses, choose) {
+  const on = (act) => ({ uses, inject: ({ cluster }, random) => act(choose(cluster, random), random) });
+  return {
+    [`kill-${name}`]: on((server) => server.kill().then(server.restart)),
+    [`restart-${name}`]: on((server) => server.restart()),
+    [`freeze-${name}`]: on(async (server, random) => {
+      server.freeze();
+      await aWhile(random);
+      server.thaw();
+    }),
+  };
+}
+
+function networkFaults(server, write) {
+  const on = (act) => ({ uses: [server], inject: ({ cluster }, random) => act(cluster.proxies[server], random) });
+  const linksOf = (proxies) => proxies.flatMap((proxy) => [...proxy.links]);
+  const thrice = (act) =>
+    on(async (proxies, random) => {
+      let hit = 0;
+      for (let round = 0; round < 3; round++) {
+        await sleep(random.between(100, 700));
+        const links = linksOf(proxies).filter(() => random.chance(0.7));
+        for (const link of links) act(link, random);
+        hit += links.length;
+      }
+      return hit > 0;
+    });
+  return {
+    [`cut-${server}`]: thrice((link) => link.cut()),
+    [`half-close-${server}`]: thrice((link, random) => link.halfClose(random.chance(0.5))),
+    [`stall-${server}`]: on(async (proxies, random) => {
+      const proxy = random.pick(proxies);
+      proxy.stallsNew = true;
+      for (const link of proxy.links) link.stall();
+      await aWhile(random);
+      proxy.stallsNew = false;
+      for (const link of proxy.links) link.resume();
+    }),
+    // New connections work meanwhile, so a request that was given up on can arrive after its own retry.
+    [`stall-open-${server}`]: on(async (proxies, random) => {
+      const links = linksOf([random.pick(proxies)]);
+      for (const link of links) link.stall();
+      await sleep(random.between(6000, 8000));
+      for (const link of links) link.resume();
+      return links.length > 0;
+    }),
+    [`drop-${write}-reply`]: on(async (proxies, random) => {
+      let dropped = 0;
+      for (const proxy of proxies) proxy.dropsReply = () => random.chance(0.2) && ++dropped > 0;
+      await aWhile(random);
+      for (const proxy of proxies) proxy.dropsReply = () => false;
+      return dropped > 0;
+    }),
+  };
+}
+
+/** Stalls the inserts behind a gate, and calls `act` once one is waiting there. */
+async function behindGate({ cluster: { pool } }, gate, act) {
+  const holder = await until('Postgres', () => pool.connect());
+  const waiting = "select from pg_locks where locktype = 'advisory' and objid = $1 and not granted";
+  try {
+    await holder.query('select pg_advisory_lock($1)', [gate]);
+    const isWaiting = async () => (await holder.query(waiting, [gate])).rowCount > 0;
+    if (!(await until('an insert', isWaiting, 5000).catch(() => false))) return false;
+    await act();
+    return true;
+  } finally {
+    holder.release(true);
+  }
+}
+
+const MALFORMED = [
+  { topic: 'schedule', headers: { 'ripen-delay': '90' } },
+  { topic: 'schedule', headers: { 'ripen-due-at': 'tomorrow' } },
+  { topic: 'schedule', headers: { 'ripen-format': '1' } },
+  { topic: 'delay.5s' },
+  { topic: 'delay.final' },
+  { topic: 'ready', readers: GROUPS.length },
+];
+
+async function sendMalformed({ cluster, namespace, noteMalformed }, random) {
+  const sends = MALFORMED.map(async ({ topic, headers, readers = 1 }) => {
+    const value = `malformed ${randomUUID()}`;
+    const message = { partition: random.between(0, 2), key: value, value, headers };
+    const status = await cluster.kafka.produce(`${namespace}.${topic}`, message).then(
+      () => 'acked',
+      () => 'unknown',
+    );
+    noteMalformed({ topic, value, readers, status });
+    return status;
+  });
+  return (await Promise.all(sends)).includes('acked');
+}
+
+export const FAULTS = {
+  ...memberFaults('serve'),
+  ...memberFaults('consumer'),
+  ...memberFaults('client'),
+  ...membershipFaults('serve'),
+  ...membershipFaults('consumer'),
+  ...serverFaults('broker', ['kafka', 'jvm'], ({ brokers }, random) => random.pick(brokers)),
+  ...serverFaults('postgres', ['postgres'], ({ postgres }) => postgres),
+  ...serverFaults('registry', ['jvm'], ({ registry }) => registry),
+  ...networkFaults('kafka', 'produce'),
+  ...networkFaults('postgres', 'commit'),
+  'kill-all-ripen': {
+    uses: ['serve', 'consumer'],
+    inject: (run, random) => killMembers([...run.serves, ...run.consumers], aWhile(random)),
+  },
+  'kill-all-brokers': {
+    uses: ['kafka', 'jvm', 'serve', 'consumer'],
+    async inject({ cluster: { brokers } }) {
+      await Promise.all(brokers.map((broker) => broker.kill()));
+      await Promise.all(brokers.map((broker) => broker.restart()));
+    },
+  },
+  'kill-consumers-mid-write': {
+    uses: ['consumer', 'postgres'],
+    async inject(run) {
+      const hit = await behindGate(run, GATES.effects, () => Promise.all(run.consumers.map((each) => each.kill())));
+      if (hit) await Promise.all(run.consumers.map((each) => each.start()));
+      return hit;
+    },
+  },
+  'stall-marks': { uses: ['postgres'], inject: (run) => behindGate(run, GATES.marks, () => sleep(4000)) },
+  'move-leaders': { uses: ['kafka'], inject: ({ cluster }) => cluster.kafka.moveLeaders() },
+  'add-partitions': { uses: ['kafka'], inject: (run) => run.addPartition() },
+  'malformed-records': { uses: [], inject: sendMalformed },
+  'skew-clocks': {
+    uses: ['serve', 'consumer', 'client'],
+    async inject({ serves, consumers, clients }, random) {
+      const members = [...serves, ...consumers, ...clients];
+      for (const member of members) member.skew(random.pick([-1, 1]) * random.pick([3000, 600_000, 86_400_000]));
+      await aWhile(random);
+      for (const member of members) member.skew(0);
+    },
+  },
+};

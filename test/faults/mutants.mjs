@@ -1,0 +1,70 @@
+/** Proves that the harness can fail: each mutant is the build with one safeguard removed, and must be caught. */
+import { join } from 'node:path';
+import { explain } from './checker/index.mjs';
+import { copyBuild } from './rig/build.mjs';
+import { runSeed } from './seed.mjs';
+import { session } from './session.mjs';
+
+const RELEASE = 'dist/processors/release.js';
+
+const MUTANTS = {
+  'offsets-first': {
+    breaks: 'lost',
+    kinds: ['kill-consumers-mid-write'],
+    patches: [
+      {
+        file: 'dist/consumers/lane.js',
+        find: 'const batches = await reader.poll(signal);',
+        put: `const batches = await reader.poll(signal);
+          await Promise.all(batches.map(({ claim, nextOffset }) => claim.commit(nextOffset)));`,
+      },
+    ],
+  },
+  'no-conflict-check': {
+    breaks: 'repeated',
+    kinds: ['drop-commit-reply'],
+    patches: [
+      { file: 'dist/consumers/ledger-writer.js', find: 'novelty(delivery, earlier)', put: "{ is: 'new' }" },
+      {
+        file: 'dist/store/ledger.js',
+        find: '`, valuesOf(groupNo, rows));\n    }\n    catch',
+        put: ' on conflict do nothing`, valuesOf(groupNo, rows));\n    }\n    catch',
+      },
+    ],
+  },
+  'no-watermark': {
+    breaks: 'cancel-ignored',
+    kinds: ['stall-marks'],
+    patches: [{ file: RELEASE, find: 'needsMs > view.watermarkMs', put: 'false' }],
+  },
+  'early-release': {
+    breaks: 'early',
+    kinds: ['skew-clocks'],
+    patches: [
+      { file: RELEASE, find: '.take(clock.now(),', put: '.take(clock.now() + 250,' },
+      { file: RELEASE, find: 'reminder.dueAt > view.nowMs', put: 'reminder.dueAt > view.nowMs + 250' },
+    ],
+  },
+};
+
+const PLAN = { seed: 1, rate: 800, durationMs: 10_000, overlap: 1, patienceMs: 10_000 };
+
+await session({}, async ({ dir, build, cluster, tally }) => {
+  const mutants = Object.entries(MUTANTS).map(([name, mutant]) => {
+    return { ...mutant, name, build: copyBuild(join(dir, `build-${name}`), mutant.patches, build.dir) };
+  });
+  for (const { name, breaks, kinds, build } of mutants) {
+    const { violations } = await runSeed({ ...PLAN, dir, cluster, build, name, kinds, leastFaults: 1 });
+    const caught = violations.filter(({ rule }) => rule === breaks);
+    tally(caught.length > 0);
+    console.log(`${name} ${caught.length > 0 ? 'was caught' : 'WAS NOT CAUGHT'}`);
+    console.log(explain(caught.length > 0 ? caught : violations, 1));
+  }
+
+  // The same faults must leave the real build unharmed, or they would prove nothing about the mutants.
+  const kinds = mutants.flatMap((mutant) => mutant.kinds);
+  const control = { name: 'control', kinds, leastFaults: kinds.length, patienceMs: undefined };
+  const { violations } = await runSeed({ ...PLAN, dir, cluster, build, ...control });
+  tally(violations.length === 0);
+  console.log(violations.length === 0 ? 'the unpatched build passed' : `THE BUILD FAILED\n${explain(violations)}`);
+});

@@ -1,0 +1,71 @@
+/** Sends commands, and logs each before it is sent and again when its outcome is known. */
+import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { openJournal } from '../journal.mjs';
+
+/** Returns a function that sends one command for all its `ids`, and resolves with whether it was acknowledged. */
+export function commandSender({ ripen, pool, dir, now }) {
+  const note = openJournal(dir, 'commands');
+
+  async function inTransaction(command) {
+    const tx = await pool.connect().catch(() => undefined);
+    if (!tx) return { status: 'aborted' };
+    let status = 'aborted';
+    try {
+      await tx.query('begin');
+      await issue(ripen, command, { tx });
+      await sleep(command.tx.holdMs);
+      if (command.tx.rollBack) await tx.query('rollback');
+      else {
+        status = 'unknown';
+        if ((await tx.query('commit')).command === 'COMMIT') status = 'acked';
+      }
+      tx.release();
+      return { status };
+    } catch (error) {
+      tx.release(true);
+      return { status, error: describe(error) };
+    }
+  }
+
+  const overKafka = (command) =>
+    issue(ripen, command).then(
+      () => ({ status: 'acked' }),
+      (error) => ({ status: 'unknown', error: describe(error) }),
+    );
+
+  return async (command) => {
+    const name = randomUUID();
+    note({ name, ...command, sentMs: now() });
+    const outcome = await (command.tx ? inTransaction(command) : overKafka(command));
+    note({ name, ...outcome, ...(outcome.status === 'acked' && { ackedMs: now() }) });
+    return outcome.status === 'acked';
+  };
+}
+
+/** A refused command is a mistake in the workload, which would otherwise pass for an outage and test nothing. */
+function describe(error) {
+  if (error.code === 'invalid-input') throw error;
+  return error.message;
+}
+
+async function issue(ripen, command, options) {
+  const { op, ids, tag } = command;
+  if (tag) return ripen.cancel({ tag }, options);
+  if (op === 'schedule') {
+    const reminders = ids.map((id) => reminderOf(id, command));
+    return ripen.scheduleMany(reminders, options);
+  }
+  const one = (id) => (op === 'cancel' ? ripen.cancel(id, options) : ripen.replace(reminderOf(id, command), options));
+  if (!options) return Promise.all(ids.map(one));
+  for (const id of ids) await one(id);
+}
+
+function reminderOf(id, { kind, version, dueMs, delayMs, series, tags, lane, expiresAfterMs }) {
+  const reminder = { id, kind, payload: { version }, tags, lane };
+  if (expiresAfterMs) reminder.expiresAfter = `${expiresAfterMs}ms`;
+  if (!series) return delayMs === undefined ? { ...reminder, dueAt: dueMs } : { ...reminder, delay: `${delayMs}ms` };
+  const { startMs, everyMs, count } = series;
+  const until = startMs + (count - 0.5) * everyMs;
+  return { ...reminder, repeat: { every: `${everyMs}ms`, startAt: startMs, until, missed: 'all' } };
+}

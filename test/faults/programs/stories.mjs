@@ -1,0 +1,94 @@
+/**
+ * What clients do. A story takes a cohort of fresh ids through a few commands, each sent after the one before was
+ * acknowledged, and ends at the first that was not. `s.put` and `s.cancel` choose between Kafka and a transaction.
+ */
+
+const once = (fields) => (s) => s.put('schedule', 1, { ...s.due(), ...fields });
+
+/** Schedules, and waits until a change would be timely, barely timely or too late. */
+async function scheduleAndWait(s, fields) {
+  const delayMs = s.delayMs(2500);
+  const dueMs = s.now() + delayMs;
+  if (!(await s.put('schedule', 1, { ...s.due(delayMs), ...fields }))) return false;
+  const noticeMs = s.random.pick([delayMs, s.random.between(1500, 4000), 1300, 1100, s.random.between(-500, 900)]);
+  await s.sleep(dueMs - noticeMs - s.now());
+  return true;
+}
+
+const cancelled = (fields) => async (s) => (await scheduleAndWait(s, fields)) && s.cancel();
+
+const replaced = (fields) => async (s) => {
+  let acked = await scheduleAndWait(s, fields);
+  for (let version = 2, last = s.random.between(2, 4); acked && version <= last; version++) {
+    acked = await s.put('replace', version, { ...s.due(), ...fields });
+  }
+};
+
+const twice = (op) => async (s) => {
+  const dueMs = s.now() + s.delayMs();
+  if (!(await s.put(op, 1, { dueMs }))) return;
+  await s.sleep(s.random.between(0, 2500));
+  await s.put(op, 1, { dueMs });
+};
+
+function seriesOf(s) {
+  return { startMs: s.now() + 1000, everyMs: 1000, count: Math.floor(s.delayMs(3000) / 1000) };
+}
+
+/** `size` is the number of ids. A story that `accumulates` leaves rows that Ripen keeps for good. */
+export const STORIES = [
+  { name: 'plain', weight: 22, size: 160, run: once() },
+  { name: 'bulk', weight: 4, size: 100, run: once({ lane: 'bulk' }) },
+  { name: 'single', weight: 4, size: 6, run: once({ kind: 'single' }) },
+  { name: 'outside', weight: 4, size: 8, run: once({ kind: 'outside' }) },
+  { name: 'flaky', weight: 2, size: 1, run: once({ kind: 'flaky' }) },
+  { name: 'doomed', weight: 1, size: 1, run: once({ kind: 'doomed' }), accumulates: true },
+  { name: 'guarded', weight: 1, size: 4, run: once({ kind: 'guarded' }) },
+  { name: 'expiring', weight: 2, size: 20, run: once({ expiresAfterMs: 1500 }) },
+  { name: 'rolled-back', weight: 2, size: 10, run: once({ tx: { holdMs: 300, rollBack: true } }) },
+  { name: 'duplicate', weight: 3, size: 10, run: twice('schedule') },
+  { name: 'saved-twice', weight: 3, size: 10, run: twice('replace') },
+  { name: 'cancel', weight: 14, size: 20, run: cancelled() },
+  { name: 'cancel-outside', weight: 2, size: 4, run: cancelled({ kind: 'outside' }) },
+  { name: 'replace', weight: 8, size: 12, run: replaced() },
+  { name: 'replace-outside', weight: 2, size: 3, run: replaced({ kind: 'outside' }) },
+  {
+    name: 'cancel-rolled-back',
+    weight: 2,
+    size: 6,
+    run: async (s) => (await scheduleAndWait(s)) && s.cancel({ tx: { holdMs: 0, rollBack: true } }),
+  },
+  {
+    name: 'reuse',
+    weight: 4,
+    size: 12,
+    run: async (s) => (await cancelled()(s)) && s.put('schedule', 2, s.due()),
+  },
+  {
+    name: 'tag',
+    weight: 3,
+    size: 30,
+    run: async (s) => (await scheduleAndWait(s, { tags: [s.name] })) && s.cancel({ ids: undefined, tag: s.name }),
+  },
+  {
+    name: 'series',
+    weight: 2,
+    size: 3,
+    accumulates: true,
+    async run(s) {
+      const fields = { series: seriesOf(s), kind: s.random.pick(['batch', 'batch', 'outside']) };
+      if (await s.put('schedule', 1, fields)) await s.put(s.random.pick(['schedule', 'replace']), 1, fields);
+    },
+  },
+  {
+    name: 'series-cancel',
+    weight: 1,
+    size: 3,
+    async run(s) {
+      const series = seriesOf(s);
+      if (!(await s.put('schedule', 1, { series }))) return;
+      await s.sleep(s.random.between(0, series.count * 600));
+      await s.cancel();
+    },
+  },
+];

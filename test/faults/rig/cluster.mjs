@@ -1,0 +1,87 @@
+/** The servers of a run, all on loopback. Ripen reaches Kafka and Postgres through proxies, and the harness directly. */
+import { copyFileSync } from 'node:fs';
+import { join } from 'node:path';
+import pg from 'pg';
+import { kafkaTools } from './kafka-tools.mjs';
+import { LOOPBACK, startProxy, watchKafka, watchPostgres } from './proxy.mjs';
+
+const JVM_ARGS = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
+const POSTGRES = { shared_buffers: '256MB', autovacuum_naptime: '5s', max_wal_size: '256MB' };
+
+function brokerProperties(node, nodes) {
+  const replicas = nodes.length;
+  const at = (port) => `${LOOPBACK}:${port}`;
+  return {
+    'node.id': node.id,
+    'controller.quorum.voters': nodes.map(({ id, controllerPort }) => `${id}@${at(controllerPort)}`).join(','),
+    listeners: `PLAINTEXT://${at(node.port)},DIRECT://${at(node.directPort)},CONTROLLER://${at(node.controllerPort)}`,
+    'advertised.listeners': `PLAINTEXT://${at(node.advertisedPort)},DIRECT://${at(node.directPort)}`,
+    'listener.security.protocol.map': 'PLAINTEXT:PLAINTEXT,DIRECT:PLAINTEXT,CONTROLLER:PLAINTEXT',
+    'inter.broker.listener.name': 'DIRECT',
+    'offsets.topic.replication.factor': replicas,
+    'offsets.topic.num.partitions': 3,
+    'min.insync.replicas': Math.min(replicas, 2),
+    // Short, so that a fault of a few seconds is a failover.
+    'broker.heartbeat.interval.ms': 500,
+    'broker.session.timeout.ms': 3000,
+    'replica.lag.time.max.ms': 4000,
+    'replica.fetch.backoff.ms': 200,
+    'leader.imbalance.check.interval.seconds': 20,
+    'num.network.threads': 1,
+    'num.io.threads': 4,
+    'log.segment.delete.delay.ms': 1000,
+  };
+}
+
+export async function startCluster(build, { brokerCount = 3, version } = {}) {
+  const { freePort } = await build.load('dev/ports.js');
+  const { newClusterId, startKafkaNode } = await build.load('dev/kafka-node.js');
+  const { startPostgres } = await build.load('dev/postgres.js');
+  const { startRegistry } = await build.load('dev/registry.js');
+  const { kafkaJars, KAFKA_VERSION } = await build.load('dev/jars.js');
+  await kafkaJars({ version });
+
+  const nodes = [];
+  for (let id = 1; id <= brokerCount; id++) {
+    const [port, advertisedPort, directPort, controllerPort] = await Promise.all([1, 2, 3, 4].map(freePort));
+    nodes.push({ id, port, advertisedPort, directPort, controllerPort });
+  }
+  const common = { version, clusterId: newClusterId(), heapMb: 512, jvmArgs: JVM_ARGS };
+  const [postgres, registry, ...brokers] = await Promise.all([
+    startPostgres({ settings: POSTGRES }),
+    startRegistry(),
+    ...nodes.map((node) => startKafkaNode({ ...common, ...node, properties: brokerProperties(node, nodes) })),
+  ]);
+  const postgresPort = await freePort();
+  const proxies = {
+    kafka: await Promise.all(nodes.map((node) => startProxy(node.advertisedPort, node.port, watchKafka))),
+    postgres: [await startProxy(postgresPort, postgres.port, watchPostgres)],
+  };
+  const pool = new pg.Pool({ connectionString: postgres.databaseUrl, connectionTimeoutMillis: 10_000 });
+  pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
+  const kafka = kafkaTools(nodes.map(({ directPort }) => directPort));
+  await kafka.inSync();
+  const servers = { postgres, registry, ...Object.fromEntries(brokers.map((b, index) => [`broker-${index + 1}`, b])) };
+
+  return {
+    version: version ?? KAFKA_VERSION,
+    brokers,
+    postgres,
+    registry,
+    proxies,
+    kafka,
+    pool,
+    settings: {
+      brokers: brokers.map(({ broker }) => broker),
+      databaseUrl: `postgres://postgres@${LOOPBACK}:${postgresPort}/postgres`,
+      schemaRegistryUrl: registry.registryUrl,
+    },
+    keepLogs(dir) {
+      for (const [name, { logFile }] of Object.entries(servers)) copyFileSync(logFile, join(dir, `${name}.log`));
+    },
+    async stop() {
+      for (const proxy of Object.values(proxies).flat()) proxy.close();
+      await Promise.all([pool.end(), ...Object.values(servers).map((server) => server.stop())]);
+    },
+  };
+}

@@ -1,0 +1,136 @@
+/** A fresh namespace on the cluster, with its processes, and the evidence that they leave. */
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { fileURLToPath } from 'node:url';
+import { check } from '../checker/index.mjs';
+import { openJournal, readCommands, readJournals } from '../journal.mjs';
+import { commandSender } from '../programs/commands.mjs';
+import { auditOf } from './audit.mjs';
+import { Member } from './member.mjs';
+import { until } from './waiting.mjs';
+
+export const GROUPS = ['billing', 'mail'];
+const HORIZON_MS = 12_000;
+const PROBE_SIZE = 24;
+const ENVIRONMENT = {
+  // Longer than any resend, since an id is only a duplicate within the history.
+  RIPEN_HISTORY: '15s',
+  RIPEN_CLEAN_EVERY: '3s',
+  RIPEN_SESSION_TIMEOUT: '3s',
+  RIPEN_SEND_TIMEOUT: '8s',
+  RIPEN_LOG_LEVEL: 'info',
+};
+
+const program = (name) => fileURLToPath(new URL(`../programs/${name}.mjs`, import.meta.url));
+
+/** `plan` reaches every process: `seed`, `rate`, `durationMs`, and for a soak `steady` and `sampleEveryMs`. */
+export async function install({ cluster, build, namespace, dir, plan }) {
+  mkdirSync(dir, { recursive: true });
+  const { Workspace } = await build.load('dev/workspace.js');
+  const library = await import(build.library);
+  const options = { ...cluster.settings, namespace, logLevel: 'silent', sendTimeout: '8s' };
+  const audit = auditOf(cluster.pool, namespace);
+  const crashes = [];
+  const members = [];
+  let partitions = 3;
+  let probes = 0;
+
+  const setUp = () =>
+    until('setup', () => library.setup({ ...options, partitions, tiers: ['5s', '10s'], horizon: `${HORIZON_MS}ms` }));
+  await setUp();
+  await audit.create();
+  const ripen = await library.connect(options);
+  const send = commandSender({ ripen, dir, now: Date.now });
+
+  function add(role) {
+    const name = `${role}-${members.filter((member) => member.name.startsWith(role)).length + 1}`;
+    const shared = { library: build.library, dir, audit: audit.schema, groups: GROUPS, horizonMs: HORIZON_MS };
+    const env = {
+      ...ENVIRONMENT,
+      KAFKA_BROKERS: options.brokers.join(','),
+      DATABASE_URL: options.databaseUrl,
+      SCHEMA_REGISTRY_URL: options.schemaRegistryUrl,
+      RIPEN_NAMESPACE: namespace,
+      FAULTS_PLAN: JSON.stringify({ ...plan, ...shared, endMs: Date.now() + plan.durationMs }),
+    };
+    const args = [
+      ...['--import', program('skew')],
+      ...(plan.sampleEveryMs ? ['--expose-gc', '--import', program('vitals')] : []),
+      ...(role === 'serve' ? [build.cli, 'serve'] : [program(role)]),
+    ];
+    const workspace = new Workspace({ title: name, errorCode: 'closed', dir: join(dir, name) });
+    members.push(new Member({ name, workspace, args, env, onCrash: (message) => crashes.push(message) }));
+    return members.at(-1);
+  }
+
+  /** Resolves with whether reminders that are due at once, on every partition, reached every group in time. */
+  async function probe(patienceMs) {
+    const ids = Array.from({ length: PROBE_SIZE }, (_, index) => `probe-${probes}:${index}`);
+    probes++;
+    const dueMs = Date.now();
+    let acked = false;
+    const arrived = async () => {
+      acked ||= await send({ op: 'schedule', ids, version: 1, kind: 'batch', dueMs });
+      return (await audit.probeEffects(ids)) >= ids.length * GROUPS.length;
+    };
+    return until('a probe', arrived, patienceMs).catch(() => false);
+  }
+
+  const run = {
+    cluster,
+    namespace,
+    audit,
+    add,
+    probe,
+    serves: [add('serve'), add('serve')],
+    consumers: [add('consumer'), add('consumer')],
+    clients: [],
+    noteFault: openJournal(dir, 'faults'),
+    noteMalformed: openJournal(dir, 'malformed'),
+
+    async start() {
+      await Promise.all(members.map((member) => member.start()));
+      if (!(await probe(120_000))) throw new Error('nothing was delivered, even before any fault');
+      run.clients.push(add('client'));
+      await run.clients[0].start();
+    },
+
+    addPartition() {
+      partitions++;
+      return setUp();
+    },
+
+    /** Stops the load and judges. While something is missing, it waits until nothing has arrived for `patienceMs`. */
+    async finish(patienceMs) {
+      await Promise.all(run.clients.map((client) => client.stop()));
+      const lastDueMs = readCommands(dir).reduce((last, command) => Math.max(last, lastDueOf(command)), 0);
+      await sleep(Math.max(lastDueMs - Date.now(), 0));
+      await probe(patienceMs);
+      const giveUpMs = Date.now() + 4 * patienceMs;
+      for (let count, changedMs = Date.now(); ; await sleep(1000)) {
+        const before = count;
+        count = await audit.effectCount();
+        const isLate = Date.now() > giveUpMs;
+        if (count !== before) changedMs = Date.now();
+        if (count !== before && !isLate) continue;
+        const journals = ['calls', 'malformed', 'faults'].map((name) => [name, readJournals(dir, name)]);
+        const logged = { ...Object.fromEntries(journals), commands: readCommands(dir) };
+        const verdict = check({ ...(await audit.read()), ...logged, groups: GROUPS, crashes });
+        const isComplete = !verdict.violations.some(({ rule }) => rule === 'lost' || rule === 'groups-differ');
+        if (isComplete || isLate || Date.now() - changedMs > patienceMs) return verdict;
+      }
+    },
+
+    async remove() {
+      await Promise.all([...members.map((member) => member.close()), ripen.close()]);
+      await Promise.all([audit.drop(), cluster.kafka.deleteTopics(namespace)]);
+    },
+  };
+  return run;
+}
+
+function lastDueOf({ op, series, dueMs, delayMs, sentMs, ackedMs }) {
+  if (op === 'cancel') return 0;
+  return series ? series.startMs + (series.count - 1) * series.everyMs : (dueMs ?? (ackedMs ?? sentMs) + delayMs);
+}

@@ -1,0 +1,51 @@
+/** `npm run test:faults -- --seeds 1-20 --minutes 0.7 --results faults.jsonl`. See README.md in this folder. */
+import { appendFileSync } from 'node:fs';
+import { parseArgs } from 'node:util';
+import { explain } from './checker/index.mjs';
+import { FAULTS } from './faults.mjs';
+import { runSeed } from './seed.mjs';
+import { positive, session } from './session.mjs';
+
+const text = (fallback) => ({ type: 'string', ...(fallback && { default: fallback }) });
+const { values } = parseArgs({
+  options: {
+    seed: text('1'),
+    seeds: text(),
+    minutes: text('0.6'),
+    rate: text('1300'),
+    faults: text('10'),
+    overlap: text('4'),
+    only: text(),
+    kafka: text(),
+    results: text(),
+  },
+});
+
+const [first, last = first] = (values.seeds ?? values.seed).split('-').map((seed) => positive('seeds', seed));
+const plan = {
+  durationMs: positive('minutes', values.minutes) * 60_000,
+  rate: positive('rate', values.rate),
+  leastFaults: positive('faults', values.faults),
+  overlap: positive('overlap', values.overlap),
+  kinds: values.only?.split(',') ?? Object.keys(FAULTS),
+};
+if (plan.kinds.some((kind) => !FAULTS[kind])) {
+  console.error(`--only takes some of ${Object.keys(FAULTS).join(',')}.`);
+  process.exit(2);
+}
+
+await session({ version: values.kafka }, async ({ tally, ...rig }) => {
+  for (let seed = first; seed <= last; seed++) {
+    const startedMs = Date.now();
+    const { violations, faults, totals, logs } = await runSeed({ ...rig, ...plan, seed, name: `seed-${seed}` });
+    const seconds = Math.round((Date.now() - startedMs) / 1000);
+    const passed = violations.length === 0;
+    tally(passed);
+    const size = `${totals.reminders} reminders, ${totals.cancels} cancels, ${faults.length} faults, ${seconds} s`;
+    console.log(`seed ${seed} ${passed ? 'passed' : 'FAILED'}: ${size}`);
+    console.log(`  recovery in ms: ${faults.map(({ kind, recoveryMs }) => `${kind} ${recoveryMs}`).join(', ')}`);
+    if (!passed) console.log(`${explain(violations)}\nMore in ${logs}`);
+    const result = { seed, kafka: rig.cluster.version, node: process.version, seconds, violations: violations.length };
+    if (values.results) appendFileSync(values.results, `${JSON.stringify({ ...result, totals, faults })}\n`);
+  }
+});

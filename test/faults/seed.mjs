@@ -1,0 +1,65 @@
+/** One seed: load, rounds of overlapping faults, and the verdict. */
+import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { explain } from './checker/index.mjs';
+import { RECOVERY_BOUND_MS } from './checker/recovery.mjs';
+import { FAULTS } from './faults.mjs';
+import { seeded } from './random.mjs';
+import { install } from './rig/installation.mjs';
+
+const WARM_UP_MS = 3000;
+
+/** Takes from the deck the first faults that may overlap. */
+function drawRound(deck, size) {
+  const round = [];
+  for (const kind of [...deck]) {
+    const isFree = (used) => round.every((other) => !FAULTS[other].uses.includes(used));
+    if (round.length < size && FAULTS[kind].uses.every(isFree)) round.push(...deck.splice(deck.indexOf(kind), 1));
+  }
+  return round;
+}
+
+async function injectFaults(run, { seed, kinds, overlap, durationMs, leastFaults }) {
+  const startedMs = Date.now();
+  const random = seeded(`${seed}/faults`);
+  // Each seed opens with its own part of the list, so that consecutive seeds cover every kind.
+  const opening = kinds.map((_, index) => kinds[(seed * leastFaults + index) % kinds.length]).slice(0, leastFaults);
+  let deck = [...random.shuffle(opening), ...random.shuffle(kinds.filter((kind) => !opening.includes(kind)))];
+  await sleep(WARM_UP_MS);
+  for (let drawn = 0, count = 0; count < leastFaults || Date.now() < startedMs + durationMs; ) {
+    if (deck.length === 0) deck = random.shuffle(kinds);
+    const round = drawRound(deck, overlap).map(async (kind) => {
+      const own = seeded(`${seed}/faults/${drawn++}`);
+      await sleep(own.between(0, 1000));
+      const startMs = Date.now();
+      if ((await FAULTS[kind].inject(run, own)) === false) return;
+      run.noteFault({ kind, startMs, endMs: Date.now() });
+      count++;
+    });
+    await Promise.all(round);
+    const [isDelivering] = await Promise.all([run.probe(2 * RECOVERY_BOUND_MS), run.cluster.kafka.inSync()]);
+    if (!isDelivering) return [{ rule: 'slow-recovery', message: 'delivery did not resume' }];
+  }
+  return [];
+}
+
+/** Returns the checker's verdict. The folder of logs is kept if there is a violation. */
+export async function runSeed({ cluster, build, dir, name, patienceMs = RECOVERY_BOUND_MS, ...plan }) {
+  const logs = join(dir, name);
+  const run = await install({ cluster, build, namespace: name.replaceAll('-', '_'), dir: logs, plan });
+  let verdict;
+  try {
+    await run.start();
+    const stuck = await injectFaults(run, plan);
+    verdict = await run.finish(patienceMs);
+    verdict.violations.push(...stuck);
+    verdict.totals.prunedByJanitor = await run.audit.prunedCount();
+    writeFileSync(join(logs, 'violations.txt'), explain(verdict.violations, 200));
+  } finally {
+    cluster.keepLogs(logs);
+    await run.remove();
+  }
+  if (verdict.violations.length === 0) rmSync(logs, { recursive: true });
+  return { ...verdict, logs };
+}
