@@ -1,0 +1,119 @@
+// One consumer process of any system. It counts what it handles, and answers the harness's questions.
+import pg from 'pg';
+
+const settings = JSON.parse(process.argv[2]);
+const { system, group, databaseUrl, livePrefix, handler } = settings;
+const EFFECT = {
+  name: 'effect',
+  text: `insert into effects_${group} (id) select unnest($1::text[]) on conflict do nothing`,
+};
+
+const fresh = () => ({ handled: 0, live: 0, early: 0, repeated: 0, errors: 0, lastEffectAt: 0, recent: [] });
+let stats = fresh();
+let lateness = [];
+
+function onError(error) {
+  if (stats.errors++ < 3) console.error(error);
+}
+
+/** Called as a handler gets the job. */
+function arrived(job, now = Date.now()) {
+  if (now < job.due) stats.early++;
+  if (job.id.startsWith(livePrefix)) lateness.push(now - job.due);
+}
+
+function done(ids) {
+  let last;
+  for (const id of ids) {
+    if (id.startsWith(livePrefix)) stats.live++;
+    else {
+      stats.handled++;
+      last = id;
+    }
+  }
+  // One id from each of the latest batches, by which the harness sees that their transactions have committed.
+  if (last !== undefined && stats.recent.push(last) > 64) stats.recent.splice(0, 32);
+  stats.lastEffectAt = Date.now();
+}
+
+/** Returns how many of the rows were there already. */
+async function writeEffects(client, ids) {
+  const { rowCount } = await client.query({ ...EFFECT, values: [ids] });
+  stats.repeated += ids.length - rowCount;
+  return ids.length - rowCount;
+}
+
+/** Group commit: jobs that start while an insert is in flight share the next. Each resolves once it is committed. */
+async function groupCommit() {
+  const db = new pg.Client(databaseUrl);
+  await db.connect();
+  let next = null;
+  let flushing = false;
+
+  async function flush() {
+    while (next) {
+      const batch = next;
+      next = null;
+      try {
+        await writeEffects(db, batch.ids);
+        done(batch.ids);
+        batch.resolve();
+      } catch (error) {
+        onError(error);
+        batch.reject(error);
+      }
+    }
+    flushing = false;
+  }
+
+  return (job) => {
+    arrived(job);
+    next ??= { ids: [], ...Promise.withResolvers() };
+    next.ids.push(job.id);
+    if (!flushing) {
+      flushing = true;
+      setImmediate(flush);
+    }
+    return next.promise;
+  };
+}
+
+async function doNothing(job) {
+  arrived(job);
+  done([job.id]);
+}
+
+async function transactionBatch(reminders, { tx }) {
+  const now = Date.now();
+  const ids = reminders.map(({ payload }) => {
+    arrived(payload, now);
+    return payload.id;
+  });
+  // Throwing leaves the fault in the ledger, where it outlives a process that is killed.
+  if (handler === 'effect' && (await writeEffects(tx, ids)) > 0) throw new Error('an effect was repeated');
+  done(ids);
+}
+
+if (system === 'ripen') {
+  const { connect } = await import('../../dist/index.js');
+  const { concurrency, rate, maxPending } = settings;
+  const handlers = {
+    effect: { transactionBatch },
+    ledger: { transactionBatch },
+    nothing: { run: ({ payload }) => doNothing(payload), concurrency, ...(rate && { rate }) },
+    failing: { run: () => Promise.reject(new Error('the destination is down')) },
+  };
+  const ripen = await connect();
+  await ripen.consume({ group, maxPending, handlers: { digest: handlers[handler] } });
+} else {
+  const { work } = await import(`../peers/${system}.js`);
+  await work({ ...settings, onError, handle: handler === 'nothing' ? doNothing : await groupCommit() });
+}
+
+process.on('disconnect', () => process.exit());
+process.on('SIGTERM', () => process.exit());
+process.on('message', ({ withLateness, reset }) => {
+  process.send(withLateness ? { ...stats, lateness } : stats);
+  if (reset) [stats, lateness] = [fresh(), []];
+});
+process.send('ready');

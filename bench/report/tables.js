@@ -1,0 +1,49 @@
+import { BEST, FIGURES, format, SYSTEMS, TITLES } from './labels.js';
+import { medianOf, ratioToBest, valuesOf } from './results.js';
+
+/** Markdown, with its columns lined up for a terminal too. */
+export function table(head, rows) {
+  const widths = head.map((_, column) => Math.max(3, ...[head, ...rows].map((row) => row[column].length)));
+  const line = (row) => `| ${row.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`;
+  return [head, widths.map((width) => '-'.repeat(width)), ...rows].map(line).join('\n');
+}
+
+function cell(entry, figure) {
+  const values = valuesOf(entry, figure);
+  if (values.length === 0) return '';
+  if (typeof values[0] === 'string') return [...new Set(values)].join(', ');
+  const [least, most] = [Math.min(...values), Math.max(...values)];
+  return format(medianOf(entry, figure)) + (least === most ? '' : ` (${format(least)} to ${format(most)})`);
+}
+
+export function scenarioTable(name, entries) {
+  const systems = Object.keys(SYSTEMS).filter((system) => entries[system]);
+  const compared = systems.length > 1 && systems.includes('ripen');
+  const row = (label, cells, ratio) => {
+    const last = Number.isFinite(ratio) ? `${format(ratio)}×` : '';
+    return [label, ...cells, ...(compared ? [last] : [])];
+  };
+  const across = (read) => systems.map((system) => read(entries[system]));
+  const rows = Object.entries(FIGURES)
+    .map(([figure, label]) => [label, across((entry) => cell(entry, figure)), figure])
+    .filter(([, cells]) => cells.some(Boolean))
+    .map(([label, cells, figure]) => row(label, cells, BEST[figure] && ratioToBest(entries, figure)));
+  const runs = across(({ runs, failures }) => `${runs.length}${failures.length ? `, ${failures.length} failed` : ''}`);
+  const head = [`\`${name}\``, ...systems.map((system) => SYSTEMS[system]), ...(compared ? ['Ripen ÷ best peer'] : [])];
+  const apart = new Set(across(({ date }) => date)).size > 1;
+  const note = apart ? '\n\nThese systems were measured in separate invocations, not in turns.' : '';
+  return `### ${TITLES[name]}\n\n${table(head, [...rows, row('Runs', runs)])}${note}`;
+}
+
+/** Each machine that the results come from, with its versions and dates. */
+export function machines(results) {
+  const entries = Object.values(results).flatMap(Object.entries);
+  const distinct = (describe) => [...new Set(entries.map(describe))].sort();
+  const days = distinct(([, { date }]) => date.slice(0, 10));
+  const hosts = distinct(([, { machine }]) => {
+    const { cores, cpu, memoryGb, platform, node, kafka, postgres } = machine;
+    return `${cores} cores (${cpu}), ${memoryGb} GB, ${platform}, Node ${node}, Kafka ${kafka}, Postgres ${postgres}`;
+  });
+  const versions = distinct(([system, { version }]) => `${SYSTEMS[system]} ${version}`);
+  return `Measured on ${days.join(', ')}: ${hosts.join('; ')}. Versions: ${versions.join(', ')}.`;
+}

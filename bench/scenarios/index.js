@@ -1,0 +1,47 @@
+// Every scenario. `seconds` names the systems that run it, each with a rough time for one run on two cores.
+import { SHAPES } from '../harness/jobs.js';
+import { cancelled, steady } from './cancels.js';
+import { bursting, disk, lateness } from './compared.js';
+import { destinationDown, noisyNeighbour, rateLimit, replay } from './consumers.js';
+import { importing, refusals } from './input.js';
+import { series } from './series.js';
+import { tenMillion } from './ten-million.js';
+import { parked, waiting } from './waiting.js';
+
+const all = (ripen, graphile, boss, bullmq) => ({ ripen, 'graphile-worker': graphile, 'pg-boss': boss, bullmq });
+const alone = (ripen) => ({ ripen });
+const scenario = (seconds, run) => ({ seconds, run });
+
+export const HEADLINE = ['drain-200k', 'lateness', 'disk', 'waiting'];
+
+export const SCENARIOS = {
+  'drain-200k': scenario(all(20, 22, 26, 55), bursting(200_000)),
+  'drain-1m': scenario(all(45, 80, 100, 235), bursting(1_000_000)),
+  lateness: scenario(all(24, 22, 23, 22), lateness()),
+  disk: scenario(all(12, 9, 9, 15), disk),
+  waiting: scenario(alone(55), waiting(false)),
+  'waiting-10m': scenario(alone(150), waiting(true)),
+  'ten-million': scenario(alone(240), tenMillion({ handler: 'ledger' })),
+  'ten-million-effect': scenario(alone(380), tenMillion({ handler: 'effect' })),
+  'ten-million-killed': scenario(alone(280), tenMillion({ handler: 'effect', killed: true })),
+  cancelled: scenario(alone(60), cancelled),
+  parked: scenario(alone(60), parked),
+  // 200 is the concurrency at which BullMQ does best.
+  'no-op': scenario({ ripen: 20, bullmq: 25 }, bursting(100_000, {}, { handler: 'nothing', concurrency: 200 })),
+  rate: scenario(alone(23), rateLimit),
+  'destination-down': scenario(alone(35), destinationDown),
+  'noisy-neighbour': scenario(alone(55), noisyNeighbour),
+  series: scenario(alone(110), series),
+  replay: scenario(alone(90), replay),
+  'import-1m': scenario(alone(35), importing(1_000_000, true)),
+  'import-10m': scenario(alone(140), importing(10_000_000, false)),
+  refusals: scenario(alone(7), refusals),
+  'drain-100k': scenario(alone(14), bursting(100_000)),
+  uuid: scenario(all(22, 26, 28, 55), bursting(200_000, { shape: SHAPES.random })),
+  'one-at-a-time': scenario(all(13, 10, 9, 4), bursting(2000, { single: true })),
+  steady: scenario(alone(22), steady(false)),
+  'steady-cancelled': scenario(alone(22), steady(true)),
+  'large-payloads': scenario(alone(18), bursting(20_000, { shape: SHAPES.large })),
+  'four-groups': scenario(alone(32), bursting(200_000, {}, { groups: ['main', 'second', 'third', 'fourth'] })),
+  'lateness-tuned': scenario(all(24, 22, 23, 22), lateness({ tuned: true })),
+};
