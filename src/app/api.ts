@@ -39,7 +39,12 @@ export interface Ripen<Kinds = AnyKinds> {
    * a moment after Kafka acknowledges it. Undefined for an id that it has not heard of.
    */
   get(id: string): Promise<Story | undefined>;
-  consume(options: ConsumeOptions<Kinds>): Promise<Consumer>;
+  /** Where no kinds are declared, each handler's payload takes its type from the handler's `schema`. */
+  consume<Inferred = AnyKinds>(
+    options: ConsumeOptions<string extends keyof Kinds ? Inferred : Kinds>,
+  ): Promise<Consumer>;
+  /** The counts and lateness of all this client's consumers, in Prometheus's text format. Empty until it has had one. */
+  metrics(): Promise<string>;
   /** Stops this client's consumers, waits for its commands, and disconnects. */
   close(): Promise<void>;
 }

@@ -27,6 +27,7 @@ export function openClient(connections: Connections): { ripen: Ripen; send: Sink
   let sender: Sender | undefined;
   let closing: Promise<void> | undefined;
   let closed = false;
+  let metrics = async () => '';
 
   const send: Sink = (commands) => {
     sender ??= new Sender({ writer: connections.kafka.writer, wire, topic: connections.names.schedule, timeoutMs });
@@ -46,7 +47,10 @@ export function openClient(connections: Connections): { ripen: Ripen; send: Sink
     if (closing) throw new RipenError('closed', 'this Ripen client is closed.');
     const { checkConsumeOptions, joinGroup } = await import('../consumers/consumer.js');
     const settings = checkConsumeOptions(options);
-    const run = await joinGroup(await connections.runtime(), settings, options.from);
+    const rt = await connections.runtime();
+    const run = await joinGroup(rt, settings, options.from);
+    const render = async (source?: string) => (await import('../ops/metrics.js')).renderMetrics(rt, { source });
+    metrics = render;
     const stop = new AbortController();
     const stopped = run(stop.signal).finally(onStopped);
     return {
@@ -54,6 +58,7 @@ export function openClient(connections: Connections): { ripen: Ripen; send: Sink
         stop.abort();
         return stopped;
       },
+      metrics: () => render(settings.name),
     };
   }
 
@@ -82,6 +87,7 @@ export function openClient(connections: Connections): { ripen: Ripen; send: Sink
       consumer.catch(forget);
       return consumer;
     },
+    metrics: () => metrics(),
     close() {
       closing ??= close();
       return closing;

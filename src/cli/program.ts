@@ -13,6 +13,7 @@ const COMMANDS: { register(program: Command): void }[] = [
   await import('./commands/consume.js'),
   await import('./commands/tail.js'),
   await import('./commands/next.js'),
+  await import('./commands/lag.js'),
 ];
 
 export function createProgram(): Command {

@@ -24,6 +24,8 @@ export interface ConsumeOptions<Kinds = Record<string, unknown>> {
 export interface Consumer {
   /** Finishes the work in hand, commits, and leaves the group. */
   stop(): Promise<void>;
+  /** This process's counts and lateness for the group, in Prometheus's text format. */
+  metrics(): Promise<string>;
 }
 
 const OPTIONS = new Set(['group', 'handlers', 'from', 'lease', 'maxPending']);

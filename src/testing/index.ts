@@ -10,6 +10,7 @@ import { parseInstant } from '../core/instant.js';
 import { commandIds } from '../producers/command-ids.js';
 import { Producer } from '../producers/producer.js';
 import { Simulation } from './simulation.js';
+import { storyOf } from './story.js';
 import { Timeline } from './timeline.js';
 import { type TestDatabase, Transactions } from './transactions.js';
 import {
@@ -84,10 +85,16 @@ export function createTestRipen<Kinds = AnyKinds>(options: TestOptions = {}): Te
     scheduleMany: (reminders, options) => producer.scheduleMany(reminders, options),
     replace: (reminder, options) => producer.put('replace', reminder, options),
     cancel: (what, options) => producer.cancel(what, options),
+    async get(id) {
+      checkOpen();
+      return look(() => storyOf(id, timeline, simulation.groups));
+    },
     async consume(options) {
       checkOpen();
       return simulation.consume(options);
     },
+    // Nothing is measured in simulated time.
+    metrics: async () => '',
     async close() {
       closed = true;
       for (const group of simulation.groups) group.members.clear();

@@ -24,7 +24,7 @@ export class Simulation {
     const { name, routes } = checkConsumeOptions(options);
     const group = this.groups.find((each) => each.name === name) ?? this.#addGroup(name, routes, options.from);
     group.join(routes);
-    return { stop: async () => void group.members.delete(routes) };
+    return { stop: async () => void group.members.delete(routes), metrics: async () => '' };
   }
 
   /** Takes in what has been committed or cancelled since the last look. */

@@ -41,7 +41,8 @@ const ALARM_ADVICE: Record<AlarmState['kind'], string> = {
 export function judge(figures: LagFigures, maxMs: number): Verdict {
   const heldMs = Math.max(0, ...figures.watermarks.map(({ behindMs }) => behindMs));
   // A wait for the watermark is no fault of the one who waits.
-  const isHeld = (overdueMs: number) => heldMs > maxMs + WATERMARK_GRACE_MS && overdueMs <= heldMs + WATERMARK_GRACE_MS;
+  const isHeld = (overdueMs: number) =>
+    heldMs > Math.max(maxMs, WATERMARK_GRACE_MS) && overdueMs <= heldMs + WATERMARK_GRACE_MS;
   const alarms = alarmFindings(figures);
   const all = [
     // A format that cannot be read is why its stage is behind. A past loss explains nothing that is late now.

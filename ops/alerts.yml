@@ -1,0 +1,151 @@
+# Prometheus alert rules for the metrics of `ripen serve --port N`.
+# Every process reports the whole installation's figures, so each rule takes the maximum and fires once.
+# `runbook` is a path in Ripen's repository.
+groups:
+  - name: ripen
+    rules:
+      - alert: RipenRoleDown
+        expr: max by (installation, role) (ripen_role_processes{role!~"catalog|janitor"}) == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No process runs the {{ $labels.role }} role"
+          runbook: docs/runbook.md#ripenroledown
+
+      - alert: RipenUpkeepRoleDown
+        expr: max by (installation, role) (ripen_role_processes{role=~"catalog|janitor"}) == 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No process runs the {{ $labels.role }} role"
+          runbook: docs/runbook.md#ripenupkeeproledown
+
+      - alert: RipenWatermarkStalled
+        expr: max by (installation, role) (ripen_watermark_behind_seconds) > 30
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The {{ $labels.role }}'s watermark is stalled, which holds back all delivery"
+          runbook: docs/runbook.md#ripenwatermarkstalled
+
+      # Release waits for the watermark, so it is not blamed while that is stalled.
+      - alert: RipenStageOverdue
+        expr: |
+          max by (installation, role, stage) (ripen_stage_overdue_seconds{role!="catalog"}) > 30
+          unless on (installation, role)
+          label_replace(max by (installation) (ripen_watermark_behind_seconds) > 30, "role", "release", "", "")
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.stage }} is over 30s overdue"
+          runbook: docs/runbook.md#ripenstageoverdue
+
+      - alert: RipenCatalogBehind
+        expr: max by (installation, role) (ripen_stage_overdue_seconds{role="catalog"}) > 900
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The catalog is over 15m behind"
+          runbook: docs/runbook.md#ripencatalogbehind
+
+      - alert: RipenGroupOverdue
+        expr: |
+          max by (installation, group, lane) (ripen_group_unread_overdue_seconds) > 30
+          unless on (installation, group) ripen_group_paused == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Group {{ $labels.group }} has left reminders unread for over 30s"
+          runbook: docs/runbook.md#ripengroupoverdue
+
+      - alert: RipenRetriesOverdue
+        expr: |
+          max by (installation, group, lane) (ripen_group_pending_overdue_seconds) > 30
+          unless on (installation, group) ripen_group_paused == 1
+          unless on (installation) max by (installation) (ripen_watermark_behind_seconds) > 30
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Attempts of group {{ $labels.group }} are over 30s overdue"
+          runbook: docs/runbook.md#ripenretriesoverdue
+
+      - alert: RipenGroupPaused
+        expr: max by (installation, group) (ripen_group_paused) == 1
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "Group {{ $labels.group }} has been paused for 6h"
+          runbook: docs/runbook.md#ripengrouppaused
+
+      - alert: RipenKindFailing
+        expr: max by (installation, group, kind) (ripen_group_failing) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Kind {{ $labels.kind }} is failing in group {{ $labels.group }}"
+          runbook: docs/runbook.md#ripenkindfailing
+
+      - alert: RipenNewDeadLetters
+        expr: max by (installation) (ripen_new_dead_letters) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "There are new dead letters"
+          runbook: docs/runbook.md#ripennewdeadletters
+
+      - alert: RipenUnhandledReminders
+        expr: max by (installation) (ripen_unhandled) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Reminders were released that no group handles"
+          runbook: docs/runbook.md#ripenunhandledreminders
+
+      - alert: RipenRecordsLost
+        expr: max by (installation) (ripen_alarms{alarm="loss"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "Records were deleted before they were read"
+          runbook: docs/runbook.md#ripenrecordslost
+
+      - alert: RipenFormatTooNew
+        expr: max by (installation) (ripen_alarms{alarm="format"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "A process is too old to read a partition"
+          runbook: docs/runbook.md#ripenformattoonew
+
+      - alert: RipenTopicMisconfigured
+        expr: max by (installation) (ripen_alarms{alarm="retention"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "A topic's settings put reminders at risk"
+          runbook: docs/runbook.md#ripentopicmisconfigured
+
+      # Without figures every other rule is silent. The second half notices one installation among several.
+      - alert: RipenLagUnknown
+        expr: |
+          absent(ripen_lag_timestamp_seconds)
+          or (
+            max by (installation) (last_over_time(ripen_lag_timestamp_seconds[6h]))
+            unless max by (installation) (ripen_lag_timestamp_seconds > time() - 120)
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Nothing reports lag: every serve is down, or cannot reach Kafka or Postgres"
+          runbook: docs/runbook.md#ripenlagunknown
