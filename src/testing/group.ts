@@ -72,7 +72,7 @@ export class TestGroup {
   }
 
   #routeFor(kind: string): Route | undefined {
-    return [...this.members].map((routes) => routes.find(kind, this.kinds)).find(Boolean);
+    return [...this.members].map((routes) => routes.find(kind)).find(Boolean);
   }
 
   #take(delivery: Delivery): void {

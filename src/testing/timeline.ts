@@ -1,6 +1,6 @@
 /** The router, the tiers and release, in memory: commands go in, and deliveries come out at their due times. */
 import TinyQueue from 'tinyqueue';
-import { Marks, NO_GENERATION } from '../core/marks.js';
+import { type IdMark, Marks, NO_GENERATION } from '../core/marks.js';
 import type { Command, Delivery, Reminder } from '../core/model.js';
 import { makePosition } from '../core/position.js';
 import { deliveryOf, idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../core/reminder.js';
@@ -23,6 +23,9 @@ export class Timeline {
   readonly marks = new Marks();
   /** Every command, in the order in which it was applied. */
   readonly commands: Placed[] = [];
+  readonly idMarks: IdMark[] = [];
+  /** The command ids of the reminders that release dropped. */
+  readonly cancelledAtRelease: Buffer[] = [];
   readonly series = new Map<string, Series>();
   readonly ready: { delivery: Delivery; atMs: number }[] = [];
   readonly conflicts: Conflict[] = [];
@@ -39,12 +42,12 @@ export class Timeline {
   apply(command: Command, sequence: number): void {
     const placed = { command, position: this.#positionOf(command, sequence) };
     this.commands.push(placed);
-    if (command.verb === 'cancel') this.marks.addId(idMarkOf(placed));
+    if (command.verb === 'cancel') this.#mark(idMarkOf(placed));
     else if (command.verb === 'cancelTag') this.marks.addTag(tagMarkOf(placed));
     else if (command.verb === 'cancelKind') this.marks.addKind(kindMarkOf(placed));
     else if (command.repeat !== null) this.#declare(reminderOf(placed), command.repeat);
     else {
-      if (command.verb === 'replace') this.marks.addId(idMarkOf(placed));
+      if (command.verb === 'replace') this.#mark(idMarkOf(placed));
       this.#held.push({ reminder: reminderOf(placed) });
     }
   }
@@ -54,7 +57,10 @@ export class Timeline {
     while (this.nextDueAt <= this.nowMs) {
       const { reminder, of } = this.#held.pop() as Held;
       const { cancelledBy, generation } = this.marks.standing(reminder);
-      if (cancelledBy) continue;
+      if (cancelledBy) {
+        this.cancelledAtRelease.push(reminder.commandId);
+        continue;
+      }
       this.ready.push({ delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION), atMs: this.nowMs });
       if (!of) continue;
       of.series.next = of.next;
@@ -75,9 +81,15 @@ export class Timeline {
     return position;
   }
 
+  #mark(mark: IdMark): void {
+    this.marks.addId(mark);
+    this.idMarks.push(mark);
+  }
+
   #declare(pattern: Reminder, rule: string): void {
     const result = declareSeries({ pattern, rule }, this.series.get(pattern.id), this.marks);
     if (result.is === 'conflict') this.conflicts.push({ reminder: pattern, error: result.reason, atMs: this.nowMs });
+    if ('mark' in result && result.mark) this.idMarks.push(result.mark);
     if (result.is !== 'started') return;
     this.series.set(pattern.id, result.series);
     this.#holdNextOccurrence(result.series);

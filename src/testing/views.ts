@@ -35,7 +35,8 @@ export type TestDeadLetter<Kinds = Record<string, unknown>> = TestReminder<Kinds
   group: string | null;
   reason: DeadReason;
   error: string;
-  diedAt: Date;
+  attempts: number;
+  deadAt: Date;
 };
 
 export function showReminder({ id, kind, payload, headers, dueAt, tags, lane, target }: Reminder): TestReminder {
@@ -62,13 +63,14 @@ export function showDeadLetters(timeline: Timeline, groups: readonly TestGroup[]
   const letters = timeline.conflicts.map((conflict) => showConflict(conflict, null));
   for (const { name, conflicts, ledger } of groups) {
     for (const conflict of conflicts) letters.push(showConflict(conflict, name));
-    for (const { delivery, dead, recordedAt } of ledger) {
-      if (dead) letters.push({ ...showReminder(delivery), ...dead, group: name, diedAt: new Date(recordedAt) });
+    for (const { delivery, dead, attempts, recordedAt } of ledger) {
+      if (dead)
+        letters.push({ ...showReminder(delivery), ...dead, group: name, attempts, deadAt: new Date(recordedAt) });
     }
   }
-  return letters.sort((a, b) => a.diedAt.getTime() - b.diedAt.getTime());
+  return letters.sort((a, b) => a.deadAt.getTime() - b.deadAt.getTime());
 }
 
 function showConflict({ reminder, error, atMs }: Conflict, group: string | null): TestDeadLetter {
-  return { ...showReminder(reminder), group, reason: 'id-conflict', error, diedAt: new Date(atMs) };
+  return { ...showReminder(reminder), group, reason: 'id-conflict', error, attempts: 0, deadAt: new Date(atMs) };
 }

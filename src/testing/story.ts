@@ -1,0 +1,55 @@
+/** `get`, from the same facts that a real installation keeps in Postgres. */
+import { checkText, MAX_ID_BYTES } from '../core/limits.js';
+import type { Verb } from '../core/model.js';
+import { kindMarkOf, reminderOf, tagMarkOf } from '../core/reminder.js';
+import { type RecordedDelivery, type Story, type StoryDeadLetter, tellStory } from '../core/story.js';
+import type { TestGroup } from './group.js';
+import type { Timeline } from './timeline.js';
+import { showDeadLetters } from './views.js';
+
+export function storyOf(id: string, timeline: Timeline, groups: readonly TestGroup[]): Story | undefined {
+  checkText(id, 'id', MAX_ID_BYTES);
+  const sent = (...verbs: Verb[]) => timeline.commands.filter(({ command }) => verbs.includes(command.verb));
+  const own = (...verbs: Verb[]) => sent(...verbs).filter(({ command }) => command.id === id);
+  const series = timeline.series.get(id);
+  const isLive = series && !timeline.marks.standing(series.pattern).cancelledBy;
+  const conflicts = [timeline, ...groups].flatMap((source) => source.conflicts);
+  const facts = {
+    id,
+    scheduled: own('schedule', 'replace').map((placed) => ({
+      reminder: reminderOf(placed),
+      rule: placed.command.repeat,
+    })),
+    series: isLive ? { reminder: series.pattern, rule: series.rule } : undefined,
+    idMarks: timeline.idMarks.filter((mark) => mark.id === id),
+    tagMarks: sent('cancelTag').map(tagMarkOf),
+    kindMarks: sent('cancelKind').map(kindMarkOf),
+    cancelledAtRelease: timeline.cancelledAtRelease,
+    refused: conflicts.map(({ reminder }) => reminder.commandId),
+    deliveries: groups.flatMap((group) => deliveriesOf(id, group)),
+    deadLetters: deadLettersOf(id, timeline, groups),
+    catalog: { behindRecords: 0, completeThrough: null },
+  };
+  return tellStory(facts, timeline.nowMs);
+}
+
+function deliveriesOf(id: string, { name, ledger }: TestGroup): RecordedDelivery[] {
+  return ledger
+    .filter(({ delivery }) => delivery.id === id)
+    .map(({ delivery, outcome, attempts, failures, recordedAt, runAt }) => ({
+      ...delivery,
+      group: name,
+      outcome,
+      attempts,
+      failures,
+      recordedAt,
+      nextRetryAt: outcome === 'pending' ? runAt : null,
+    }));
+}
+
+function deadLettersOf(id: string, timeline: Timeline, groups: readonly TestGroup[]): StoryDeadLetter[] {
+  return showDeadLetters(timeline, groups).flatMap((letter, index) => {
+    const { deadAt, group, reason, error, attempts } = letter;
+    return letter.id === id ? { deadNo: index + 1, deadAt, group, reason, error, attempts } : [];
+  });
+}
