@@ -12,7 +12,11 @@ const COMMANDS: { register(program: Command): void }[] = [
   await import('./commands/import.js'),
   await import('./commands/consume.js'),
   await import('./commands/tail.js'),
+  await import('./commands/show.js'),
+  await import('./commands/list.js'),
   await import('./commands/next.js'),
+  await import('./commands/dead.js'),
+  await import('./commands/retry.js'),
   await import('./commands/lag.js'),
 ];
 

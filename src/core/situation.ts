@@ -136,5 +136,11 @@ function occurrenceAfter(ruleText: string, anchorMs: number, nowMs: number): num
   const rule = parseRule(ruleText);
   const first = firstOccurrence(rule, anchorMs);
   if (!first || first.dueAt > nowMs) return first?.dueAt ?? null;
-  return nextOccurrence(rule, anchorMs, latestOccurrence(rule, anchorMs, first, nowMs))?.dueAt ?? null;
+  // Only a count makes it matter how many have gone before.
+  let latest = rule.count === null ? { dueAt: nowMs, index: 0 } : first;
+  for (let before = -1; rule.count !== null && before !== latest.index; ) {
+    before = latest.index;
+    latest = latestOccurrence(rule, anchorMs, latest, nowMs);
+  }
+  return nextOccurrence(rule, anchorMs, latest)?.dueAt ?? null;
 }

@@ -1,7 +1,7 @@
 import { badValue } from '../core/complaints.js';
 
 export const MAX_PAGE_ITEMS = 1000;
-const PAGE_ITEMS = 50;
+export const PAGE_ITEMS = 50;
 
 /** The size of a page, checked. */
 export function pageSize(limit: number | undefined): number {

@@ -100,7 +100,10 @@ export function deleteDead(sql: Sql, deadNos: readonly number[]): Promise<number
   return sql.run('delete from {ns}.dead_letters where dead_no = any($1::bigint[])', [deadNos]);
 }
 
-/** Turns letters back into their own group's pending rows, with the whole retry rule before them. */
+/**
+ * Turns letters back into their own group's pending rows, with the whole retry rule before them. A payload that failed
+ * its schema counts as one attempt, because no cancel stops the first attempt of a `transaction` handler.
+ */
 export async function redriveDeliveries(tx: Sql, deadNos: readonly number[]): Promise<number> {
   if (deadNos.length === 0) return 0;
   return tx.run(
@@ -112,8 +115,8 @@ export async function redriveDeliveries(tx: Sql, deadNos: readonly number[]): Pr
      )
      insert into {ns}.pending (group_no, id, generation, occurrence, kind, lane, due_ms, run_at_ms,
        attempts, crashes, failed, rerun, body, failures)
-     select group_no, id, generation, occurrence, kind, lane, due_ms, due_ms, attempts, 0, 0, rerun, value, failures
-     from d`,
+     select group_no, id, generation, occurrence, kind, lane, due_ms, due_ms,
+       greatest(attempts, 1), 0, 0, rerun, value, failures from d`,
     [deadNos],
   );
 }

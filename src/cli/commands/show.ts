@@ -1,0 +1,27 @@
+import type { Command } from 'commander';
+import { quote } from '../../core/complaints.js';
+import { RipenError } from '../../core/errors.js';
+import { action, type Invocation } from '../action.js';
+import { examples } from '../flags.js';
+import { printJson, printLines } from '../output.js';
+
+export function register(program: Command): void {
+  program
+    .command('show')
+    .summary('tell what became of an id')
+    .description('Tell when an id was scheduled, when it is due, and what each group did with it. Exits 1 if unknown.')
+    .argument('<id>')
+    .addHelpText('after', examples('ripen show order-expiry:17'))
+    .action(action(show));
+}
+
+async function show({ connections, args: [id = ''], json }: Invocation<object>): Promise<void> {
+  const { lookUp } = await import('../../ops/lookup.js');
+  const { catalogLag } = await import('../../ops/catalog-lag.js');
+  const { catalogWarning, storyLines } = await import('../../core/story-lines.js');
+  const rt = await connections.runtime();
+  const [lag, story] = await Promise.all([catalogLag(rt), lookUp(rt, id)]);
+  if (story) return json ? printJson(story) : printLines(storyLines(story));
+  const why = catalogWarning(lag) ?? 'It was never scheduled in this namespace, or is older than its history.';
+  throw new RipenError('not-found', `nothing is known of the id ${quote(id)}. ${why}`);
+}
