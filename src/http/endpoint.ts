@@ -21,6 +21,7 @@ export interface Endpoint<Query extends z.ZodObject = z.ZodObject> {
   body?: z.ZodType;
   status: 200 | 202;
   answer: z.ZodType;
+  /** Resolves with the answer, or with its JSON text. */
   handle(call: Call<z.output<Query>>): Promise<unknown>;
 }
 

@@ -4,7 +4,10 @@ import { invalidInput } from '../core/errors.js';
 import { MAX_BODY_MIB, readJson } from './body.js';
 import { Budget } from './budget.js';
 import { type Endpoint, validate } from './endpoint.js';
+import { within } from './shared-read.js';
 
+const ANSWER_WITHIN_MS = 10_000;
+const AWAITING_KAFKA = "Kafka's acknowledgement, which may still come,";
 const MAX_WRITES = 1024;
 // Reads share the processors' Postgres pool, so there are few.
 const MAX_READS = 32;
@@ -21,23 +24,34 @@ export function route(app: FastifyInstance, endpoints: readonly Endpoint[]): () 
   app.removeAllContentTypeParsers();
   app.addContentTypeParser('*', (_request, _stream, done) => done(null));
 
-  for (const { method, path, status, ...endpoint } of endpoints) {
+  /** A call that is too slow is answered, but keeps its share of the budgets for as long as its work goes on. */
+  function answer(endpoint: Endpoint, request: FastifyRequest): Promise<unknown> {
+    const places = endpoint.method === 'GET' ? reads : writes;
+    return new Promise((resolve, reject) => {
+      const lent = places.lend((takePlace) =>
+        bytes.lend(async (takeBytes) => {
+          takePlace(1);
+          const id = (request.params as { '*'?: string })['*'] ?? '';
+          const query = validate(endpoint.query, queryOf(request), 'query');
+          const body = endpoint.body && (await readJson(request.raw, takeBytes));
+          const work = endpoint.handle({ id, query, body });
+          resolve(within(ANSWER_WITHIN_MS, endpoint.status === 202 ? AWAITING_KAFKA : 'the request', work));
+          await work;
+        }),
+      );
+      lent.catch(reject);
+    });
+  }
+
+  for (const endpoint of endpoints) {
     app.route({
-      method,
+      method: endpoint.method,
       // A wildcard has no limit on its length, and takes an id's slashes whether or not they are escaped.
-      url: path.replace('{id}', '*'),
-      handler: (request, reply) =>
-        (method === 'GET' ? reads : writes).lend((takePlace) =>
-          bytes.lend(async (takeBytes) => {
-            takePlace(1);
-            const id = (request.params as { '*'?: string })['*'] ?? '';
-            const query = validate(endpoint.query, queryOf(request), 'query');
-            const body = endpoint.body && (await readJson(request.raw, takeBytes));
-            const answer = await endpoint.handle({ id, query, body });
-            reply.code(status);
-            return answer;
-          }),
-        ),
+      url: endpoint.path.replace('{id}', '*'),
+      async handler(request, reply) {
+        const body = await answer(endpoint, request);
+        return reply.code(endpoint.status).type('application/json; charset=utf-8').send(body);
+      },
     });
   }
   return () => reads.isIdle && writes.isIdle;

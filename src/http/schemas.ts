@@ -65,6 +65,9 @@ export const CancelQuery = z
   })
   .partial();
 
+// Low, because a page is held in memory with its payloads.
+export const PageSize = z.coerce.number().int().min(1).max(200).describe('Default 50.');
+
 export const Accepted = z.object({ accepted: z.int().describe('How many commands Kafka has acknowledged.') });
 
 export const Problem = z.object({

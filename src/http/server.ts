@@ -9,10 +9,12 @@ import { invalidInput, messageOf, RipenError } from '../core/errors.js';
 import { checkHost, checkOrigin, hasToken, isLoopback } from './access.js';
 import { routeAssets } from './assets.js';
 import { commandEndpoints } from './commands.js';
+import { deadLetterEndpoints } from './dead-letters.js';
 import { HEALTH_PATHS, routeHealth } from './health.js';
 import { lagEndpoint, lagReader, routeMetrics } from './monitoring.js';
 import { openApiDocument } from './openapi.js';
 import { Refusal, sendProblem } from './problems.js';
+import { readEndpoints } from './reads.js';
 import { route } from './routing.js';
 
 export interface HttpOptions {
@@ -76,7 +78,13 @@ export async function startHttp(connections: Connections, options: HttpOptions):
   });
 
   const lag = lagReader(connections);
-  const endpoints = [...commandEndpoints(openClient(connections).send, systemClock), lagEndpoint(lag)];
+  const runtime = () => connections.runtime();
+  const endpoints = [
+    ...commandEndpoints(openClient(connections).send, systemClock),
+    ...readEndpoints(runtime),
+    ...deadLetterEndpoints(runtime),
+    lagEndpoint(lag),
+  ];
   const isIdle = route(app, endpoints);
   const document = openApiDocument(endpoints, Boolean(token));
   app.get('/openapi.json', async () => document);

@@ -1,0 +1,76 @@
+/** The shapes of what reads return. Each names the fields that callers can rely on, and allows more. */
+import { z } from 'zod';
+import { REMINDER_STATES } from '../core/story-types.js';
+
+const time = z.iso.datetime();
+const PAYLOAD = {
+  payload: z.unknown().optional(),
+  payloadBase64: z.string().optional().describe('In place of payload, for bytes.'),
+};
+
+const Summary = z.looseObject({
+  id: z.string(),
+  kind: z.string().nullable(),
+  state: z.enum(REMINDER_STATES),
+  dueAt: time.nullable().describe('For a series, its next occurrence.'),
+  tags: z.array(z.string()),
+  ...PAYLOAD,
+});
+
+export const Story = Summary.extend({
+  scheduledAt: time.nullable(),
+  cancelledAt: time.nullable(),
+  deliveries: z.array(
+    z.looseObject({ group: z.string(), dueAt: time, outcome: z.string(), attempts: z.int(), recordedAt: time }),
+  ),
+  lines: z.array(z.string()).describe('The same in plain words, as `ripen show` prints it.'),
+});
+
+export const Found = z.object({
+  story: Story.nullable(),
+  warning: z.string().optional().describe('Given when the latest commands may be missing.'),
+});
+
+export const ReminderPage = z.object({
+  items: z.array(Summary),
+  next: z.string().nullable().describe('Pass it as `after`. Null at the end: a short page may still have a next.'),
+});
+
+const Window = z.object({
+  total: z.int(),
+  estimated: z.boolean(),
+  bucketMs: z.int(),
+  buckets: z.array(z.object({ from: time, count: z.int() })),
+});
+
+export const Upcoming = z.object({ hour: Window, day: Window, month: Window });
+
+export const Groups = z.object({ items: z.array(z.looseObject({ name: z.string(), live: z.boolean() })) });
+
+export const DeadPage = z.object({
+  items: z.array(
+    z.looseObject({
+      deadNo: z.int(),
+      deadAt: time,
+      group: z.string().nullable(),
+      id: z.string().nullable(),
+      kind: z.string().nullable(),
+      reason: z.string(),
+      error: z.string(),
+      whyNotRedrivable: z.string().nullable(),
+      ...PAYLOAD,
+    }),
+  ),
+  next: z.int().nullable().describe('Pass it as `after`. Null at the end.'),
+});
+
+export const DeadReport = z.looseObject({
+  executed: z.boolean(),
+  count: z.int().describe('How many it acted on, or in a preview would.'),
+});
+
+/** Puts bytes in `payloadBase64`, since JSON has no form for them. */
+export function withJsonPayload<Item extends { payload: unknown }>(item: Item) {
+  const { payload, ...rest } = item;
+  return payload instanceof Uint8Array ? { ...rest, payloadBase64: Buffer.from(payload).toString('base64') } : item;
+}

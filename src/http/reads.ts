@@ -1,0 +1,99 @@
+/** What is scheduled, and what became of it. */
+import { z } from 'zod';
+import { quote } from '../core/complaints.js';
+import { RipenError } from '../core/errors.js';
+import { checkText, MAX_ID_BYTES } from '../core/limits.js';
+import { catalogWarning, storyLines } from '../core/story-lines.js';
+import { REMINDER_STATES } from '../core/story-types.js';
+import { catalogLag } from '../ops/catalog-lag.js';
+import { listGroups } from '../ops/groups.js';
+import { listReminders, upcoming } from '../ops/list.js';
+import { lookUp } from '../ops/lookup.js';
+import { toJsonLine } from '../producers/export.js';
+import type { Runtime } from '../runtime.js';
+import { Found, Groups, ReminderPage, Story, Upcoming, withJsonPayload } from './answers.js';
+import { type Endpoint, endpoint, NO_QUERY } from './endpoint.js';
+import { Id, PageSize } from './schemas.js';
+import { sharedRead } from './shared-read.js';
+
+const UPCOMING_FRESH_MS = 5000;
+
+const ListQuery = z
+  .strictObject({
+    tag: z.string(),
+    kind: z.string(),
+    state: z.enum([...REMINDER_STATES, 'any']).describe('Default waiting.'),
+    dueFrom: z.string().describe('ISO 8601 with an offset. Both ends are included.'),
+    dueTo: z.string(),
+    after: z.string().describe("The previous page's next."),
+    limit: PageSize,
+  })
+  .partial();
+
+export function readEndpoints(runtime: () => Promise<Runtime>): Endpoint[] {
+  const read = { method: 'GET', status: 200 } as const;
+
+  async function find(id: string) {
+    checkText(id, 'id', MAX_ID_BYTES);
+    const rt = await runtime();
+    const story = await lookUp(rt, id);
+    if (story) return { story: { ...withJsonPayload(story), lines: storyLines(story) } };
+    return { story: null, warning: catalogWarning(await catalogLag(rt)) };
+  }
+
+  return [
+    endpoint({
+      ...read,
+      name: 'get',
+      path: '/v1/reminders/{id}',
+      summary: 'What is scheduled under the id, and what became of it in each group.',
+      query: NO_QUERY,
+      answer: Story,
+      async handle({ id }) {
+        const { story, warning = 'A command takes a moment to show here.' } = await find(id);
+        if (story) return story;
+        throw new RipenError('not-found', `nothing is known under id ${quote(id)}. ${warning}`, { field: 'id' });
+      },
+    }),
+    endpoint({
+      ...read,
+      name: 'find',
+      path: '/v1/story',
+      summary: 'The same for an id that may be unknown, or that a path cannot hold, such as "..".',
+      query: z.strictObject({ id: Id }),
+      answer: Found,
+      handle: ({ query }) => find(query.id),
+    }),
+    endpoint({
+      ...read,
+      name: 'list',
+      path: '/v1/reminders',
+      summary: 'List reminders by due time, and then series by id.',
+      query: ListQuery,
+      answer: ReminderPage,
+      async handle({ query }) {
+        const { items, next } = await listReminders(await runtime(), query);
+        // As text, which keeps each payload exactly as it is stored.
+        return `{"items":[${items.map(toJsonLine).join(',')}],"next":${JSON.stringify(next)}}`;
+      },
+    }),
+    endpoint({
+      ...read,
+      name: 'upcoming',
+      path: '/v1/upcoming',
+      summary: 'How many fall due in the next hour, day and 30 days.',
+      query: NO_QUERY,
+      answer: Upcoming,
+      handle: sharedRead(UPCOMING_FRESH_MS, async () => upcoming(await runtime())),
+    }),
+    endpoint({
+      ...read,
+      name: 'groups',
+      path: '/v1/groups',
+      summary: 'The consumer groups.',
+      query: NO_QUERY,
+      answer: Groups,
+      handle: async () => ({ items: await listGroups(await runtime()) }),
+    }),
+  ];
+}
