@@ -87,7 +87,8 @@ create table {ns}.pending (
   kind text collate "C" not null,
   lane text not null,
   failures jsonb not null,
-  body bytea not null
+  body bytea not null,
+  replayed boolean not null default false
 ) with (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 create index on {ns}.pending (group_no, kind, lane, run_at_ms);
 create index on {ns}.pending (id);

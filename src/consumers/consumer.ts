@@ -8,6 +8,7 @@ import { Dispatcher } from './dispatcher.js';
 import { Group, type GroupSettings } from './group.js';
 import { consumeLane } from './lane.js';
 import { type From, registerGroup } from './registration.js';
+import { runReplays } from './replay.js';
 import { runUpkeep } from './upkeep.js';
 
 export { type ConsumeOptions, type Consumer, checkConsumeOptions } from './options.js';
@@ -39,6 +40,7 @@ function runGroup(rt: Running, group: Group): Promise<void> {
       return dispatcher.run();
     },
     ...LANES.map((lane) => (signal: AbortSignal) => consumeLane(contextFor(signal), lane, gate)),
+    (signal) => runReplays(contextFor(signal), gate),
     (signal) => runUpkeep(contextFor(signal)),
   ]);
 }

@@ -73,7 +73,9 @@ export class Intake {
   /** Returns Postgres's time. */
   async #waitForTurn(): Promise<number> {
     const { clock, db, group, signal } = this.context;
-    const { groupNo, maxPending } = group.settings;
+    const { groupNo } = group.settings;
+    // A replay's rows are older than any live one, and so are attempted first. It must leave live ones most of the room.
+    const maxPending = Math.ceil(group.settings.maxPending / (this.replay ? 10 : 1));
     for (let pollMs = FULL_POLL_MS.first; !signal.aborted; pollMs = Math.min(pollMs * 2, FULL_POLL_MS.longest)) {
       const { nowMs, paused } = await persist(this.context, 'read the group', () => group.refresh());
       if (!paused && this.#room <= 0) {
@@ -105,6 +107,7 @@ export class Intake {
         continue;
       }
       const work = newWork(delivery, route, this.replay?.rerun ?? 0);
+      work.replayed = this.replay !== undefined;
       works.push(work);
       if (isExpired(delivery, nowMs)) {
         // A rerun leaves the first outcome of what is now too late as it is.

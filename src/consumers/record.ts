@@ -116,8 +116,7 @@ function report(context: ConsumerContext, { accepted, dead, onCommit }: Written)
     const { delivery, outcome, runAt } = work;
     counts[outcome]++;
     if (outcome === 'pending') context.notePending({ kind: delivery.kind, lane: delivery.lane, runAt });
-    if (outcome === 'delivered' && work.attempts === 1 && work.rerun === 0)
-      meter.lateness(name, nowMs - delivery.dueAt);
+    if (outcome === 'delivered' && work.attempts === 1 && !work.replayed) meter.lateness(name, nowMs - delivery.dueAt);
     if (work.justFailed) failed.push(work);
   }
   for (const outcome of ['delivered', 'skipped', 'expired', 'cancelled'] as const) {

@@ -62,6 +62,7 @@ async function toWorks(context: ConsumerContext, route: Route, rows: readonly Pe
     else {
       const work = newWork(delivery, route, row.rerun);
       work.attempts = row.attempts;
+      work.replayed = row.replayed;
       work.crashes = row.crashes;
       work.failed = row.failed;
       work.failures = loadFailures(row.failures);

@@ -17,6 +17,8 @@ export interface Work extends Attempts {
   /** Unset if another of the group's processes has the handler. */
   route: Route | undefined;
   rerun: number;
+  /** Brought by a replay, so its lateness says nothing of how Ripen keeps time. */
+  replayed: boolean;
   /** What is to be recorded. While `effect` is set, it assumes that the effect succeeds. */
   outcome: Outcome;
   /** User code that must run in the transaction that records the outcome. */
@@ -44,6 +46,7 @@ export function newWork(delivery: Delivery, route: Route | undefined, rerun: num
     delivery,
     route,
     rerun,
+    replayed: false,
     attempts: 0,
     crashes: 0,
     failed: 0,

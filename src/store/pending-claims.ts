@@ -17,6 +17,7 @@ export interface PendingRow extends Lease {
   crashes: number;
   failed: number;
   rerun: number;
+  replayed: boolean;
   failures: StoredFailure[];
   body: Buffer;
 }
@@ -63,7 +64,8 @@ const claim = (filter: string, limit: string) => `
     where group_no = $1 and ${filter} and run_at_ms <= (select {ns}.now_ms())
       and case when lease is null then run_at_ms <= (select through_ms + ${CANCEL_NOTICE_MS} from {ns}.watermark) else $4 end
     order by run_at_ms limit ${limit} for update skip locked))
-  returning pending_no as "pendingNo", lease, id, kind, attempts - 1 as attempts, crashes, failed, rerun, failures, body`;
+  returning pending_no as "pendingNo", lease, id, kind, attempts - 1 as attempts, crashes, failed, rerun, failures, body,
+    replayed`;
 
 const CLAIM_DUE = claim(`kind = $5 and lane = $6 and ${CRASHES} < ${SUSPECT_CRASHES}`, '$7');
 const CLAIM_SUSPECT = claim(`kind = any($5) and crashes > 0 and ${CRASHES} >= ${SUSPECT_CRASHES}`, '1');

@@ -1,6 +1,6 @@
 /** Deliveries between their ledger row and their outcome. Every change to a claimed row is fenced by its lease. */
 import type { Delivery, Failure, Outcome } from '../core/model.js';
-import { bigints, byteas, integers, texts } from './arrays.js';
+import { bigints, booleans, byteas, integers, texts } from './arrays.js';
 import { storeFailures, storeGeneration } from './columns.js';
 import type { Sql } from './sql.js';
 
@@ -19,17 +19,18 @@ export interface Lease {
 export async function addPending(
   tx: Sql,
   groupNo: number,
-  rows: readonly (Attempts & { delivery: Delivery; body: Buffer; runAt: number; rerun: number })[],
+  rows: readonly (Attempts & { delivery: Delivery; body: Buffer; runAt: number; rerun: number; replayed: boolean })[],
 ): Promise<void> {
   if (rows.length === 0) return;
   await tx.run(
     `insert into {ns}.pending (group_no, id, generation, occurrence, kind, lane, due_ms, run_at_ms,
-       attempts, crashes, failed, rerun, body, failures)
+       attempts, crashes, failed, rerun, body, failures, replayed)
      select $1, id, generation, occurrence, kind, lane, due_ms, run_at_ms,
-       attempts, crashes, failed, rerun, body, failures::jsonb
+       attempts, crashes, failed, rerun, body, failures::jsonb, replayed
      from unnest($2::text[], $3::bytea[], $4::bigint[], $5::text[], $6::text[], $7::bigint[], $8::bigint[],
-       $9::integer[], $10::integer[], $11::integer[], $12::integer[], $13::bytea[], $14::text[])
-       p(id, generation, occurrence, kind, lane, due_ms, run_at_ms, attempts, crashes, failed, rerun, body, failures)`,
+       $9::integer[], $10::integer[], $11::integer[], $12::integer[], $13::bytea[], $14::text[], $15::boolean[])
+       p(id, generation, occurrence, kind, lane, due_ms, run_at_ms, attempts, crashes, failed, rerun, body, failures,
+         replayed)`,
     [
       groupNo,
       texts(rows, (r) => r.delivery.id),
@@ -45,6 +46,7 @@ export async function addPending(
       integers(rows, (r) => r.rerun),
       byteas(rows, (r) => r.body),
       texts(rows, (r) => storeFailures(r.failures)),
+      booleans(rows, (r) => r.replayed),
     ],
   );
 }

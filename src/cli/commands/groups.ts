@@ -1,0 +1,68 @@
+import type { Command } from 'commander';
+import type { GroupSummary, Removal } from '../../ops/groups.js';
+import { action } from '../action.js';
+import { examples } from '../flags.js';
+import { note, printJson } from '../output.js';
+import { executeOption, previewOrExecute } from '../preview.js';
+import { counted, printTable } from '../table.js';
+
+const load = () => import('../../ops/groups.js');
+
+export function register(program: Command): void {
+  const groups = program
+    .command('groups')
+    .description('list consumer groups, or remove one')
+    .addHelpText('after', examples('ripen groups', 'ripen groups remove old-mailer --execute'));
+  groups.command('list', { isDefault: true }).description('list the groups and their kinds').action(list);
+  groups
+    .command('remove')
+    .description('remove a stopped group with its ledger, or one kind of a group')
+    .argument('<group>')
+    .option('--kind <kind>', 'only stop the group taking this kind')
+    .addOption(executeOption())
+    .action(remove);
+}
+
+const list = action(async ({ connections, json }) => {
+  const groups = await (await load()).listGroups(await connections.runtime());
+  if (json) for (const group of groups) await printJson(group);
+  else if (groups.length === 0) note('There are no groups. One is made when it first consumes.');
+  else {
+    await printTable(
+      ['GROUP', 'STATE', 'LAST SEEN', 'KINDS'],
+      groups.map((group) => [group.name, stateOf(group), new Date(group.seenMs), kindsOf(group)]),
+    );
+  }
+});
+
+function stateOf({ live, paused, blocksCleanup }: GroupSummary): string {
+  return [live ? 'live' : 'stopped', paused && 'paused', blocksCleanup && 'blocks clean-up'].filter(Boolean).join(', ');
+}
+
+function kindsOf({ kinds }: GroupSummary): string {
+  return kinds.map(({ kind, paused }) => (paused ? `${kind} (paused)` : kind)).join(', ');
+}
+
+const remove = action<{ kind?: string; execute?: boolean }>(async (invocation) => {
+  const { removeGroup } = await load();
+  const rt = await invocation.connections.runtime();
+  const step = (execute: boolean) => async () => {
+    const data = await removeGroup(rt, { group: invocation.args[0] ?? '', kind: invocation.options.kind }, execute);
+    return { data, lines: describe(data) };
+  };
+  await previewOrExecute(invocation, { preview: step(false), execute: step(true) });
+});
+
+function describe({ group, kind, pending, deadLetters, executed }: Removal): string[] {
+  const verb = executed ? 'Removed' : 'Would remove';
+  const waiting = counted(pending, 'pending reminder');
+  if (kind === null) {
+    return [
+      `${verb} group "${group}" with its offsets, its ledger, ${waiting} and ${counted(deadLetters, 'dead letter')}.`,
+    ];
+  }
+  return [
+    `${verb} kind ${JSON.stringify(kind)} from group "${group}", ending ${waiting} as skipped.`,
+    'A process that still has a handler for it goes on taking it, and registers it again when it starts.',
+  ];
+}

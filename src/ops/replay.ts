@@ -1,0 +1,114 @@
+/** Plans, starts, lists and cancels replays. The group's own processes do the reading. */
+import { invalidInput, RipenError } from '../core/errors.js';
+import type { Instant } from '../core/inputs.js';
+import { parseInstant } from '../core/instant.js';
+import { LANES } from '../core/model.js';
+import type { Runtime } from '../runtime.js';
+import {
+  addReplay,
+  deleteReplay,
+  type OffsetRange,
+  type ReplayRequest,
+  type ReplayStatus,
+  readPrunedBefore,
+  readReplays,
+} from '../store/replays.js';
+import { databaseNow } from '../store/sql.js';
+import { type GroupTarget, hasMembers, requireGroup } from './groups.js';
+
+export type { ReplayStatus };
+
+export interface ReplayOptions extends GroupTarget {
+  /** By the time of release, which is the due time unless Ripen was behind. Both ends are included. */
+  from: 'oldest' | Instant;
+  to?: Instant | undefined;
+  /** Run effects again for what the group has had. Otherwise only gaps in its ledger are filled. */
+  rerun?: boolean | undefined;
+}
+
+export interface ReplayPlan extends ReplayRequest {
+  group: string;
+  /** How many records of `ready` the range holds, of any kind. */
+  records: number;
+  ranges: OffsetRange[];
+  /** Whether the group would begin on it now. */
+  canRun: boolean;
+  /** Sentences on why the replay may do less than was asked, or not yet. */
+  warnings: string[];
+}
+
+const iso = (ms: number) => new Date(ms).toISOString();
+
+/** Changes nothing. Refuses a range whose ledger was pruned, since it could not tell a gap from a delivery. */
+export async function planReplay(rt: Runtime, options: ReplayOptions): Promise<ReplayPlan> {
+  const { group, kind = null, rerun = false } = options;
+  const askedFromMs = options.from === 'oldest' ? undefined : parseInstant(options.from, 'from');
+  const askedToMs = options.to === undefined ? Infinity : parseInstant(options.to, 'to');
+  if (kind === '*') throw invalidInput('kind', 'kind must name one kind. Leave it out for all of them.');
+  const { groupNo, paused } = await requireGroup(rt, options);
+  const prunedBeforeMs = await readPrunedBefore(rt.db);
+  const fromMs = Math.max(askedFromMs ?? prunedBeforeMs, 0);
+  const toMs = Math.min(askedToMs, await databaseNow(rt.db));
+  if (fromMs < prunedBeforeMs) {
+    throw invalidInput(
+      'from',
+      `from is before ${iso(prunedBeforeMs)}, and the ledger before that was pruned, so effects could be repeated. ` +
+        'Give a later time, or oldest.',
+    );
+  }
+  if (toMs < fromMs) throw invalidInput('from', `from is after the end of the range, ${iso(toMs)}.`);
+
+  const { ranges, keptFromMs } = await findRanges(rt, fromMs, toMs);
+  const warnings: string[] = [];
+  if (keptFromMs !== undefined && askedFromMs !== undefined) {
+    warnings.push(`Ready may no longer reach back to ${iso(fromMs)}: it is whole only from ${iso(keptFromMs)}.`);
+  }
+  const isLive = await hasMembers(rt, group);
+  if (!isLive) warnings.push(`Group "${group}" has no live process. A replay waits until one starts.`);
+  if (paused) warnings.push(`Group "${group}" is paused. A replay waits until it is resumed.`);
+  const records = ranges.reduce((sum, { start, end }) => sum + end - start, 0);
+  return { group, groupNo, kind, rerun, fromMs, toMs, records, ranges, canRun: isLive && !paused, warnings };
+}
+
+/** `keptFromMs` is set if the range begins among deleted records: it is the time from which none is missing. */
+async function findRanges({ kafka, names }: Runtime, fromMs: number, toMs: number) {
+  const topics = await kafka.admin.describeTopics(LANES.map((lane) => names.ready(lane)));
+  const partitions = topics.flatMap(({ topic, partitions }) =>
+    partitions.map(({ partition }) => ({ topic, partition })),
+  );
+  const at = (time: 'start' | number) => kafka.admin.offsets(partitions, time);
+  const [oldest, firsts, ends] = await Promise.all([at('start'), at(fromMs), at(toMs + 1)]);
+  const ranges: OffsetRange[] = [];
+  let keptFromMs: number | undefined;
+  for (const [index, first] of firsts.entries()) {
+    const { topic, partition, offset: start } = first;
+    const end = ends[index]?.offset ?? start;
+    if (end > start) ranges.push({ topic, partition, start, end });
+    if (start === 0 || start > (oldest[index]?.offset ?? 0)) continue;
+    const [head] = (await kafka.read(first, 1024)).records;
+    keptFromMs = Math.max(keptFromMs ?? 0, head?.timestamp ?? toMs);
+  }
+  return { ranges, keptFromMs };
+}
+
+/** Returns the replay's number. It goes on in the group's processes, whatever becomes of this one. */
+export function startReplay({ db }: Runtime, plan: ReplayPlan): Promise<number> {
+  return addReplay(db, plan, plan.ranges);
+}
+
+export function listReplays({ db }: Runtime): Promise<ReplayStatus[]> {
+  return readReplays(db);
+}
+
+export async function getReplay({ db }: Runtime, replayNo: number): Promise<ReplayStatus> {
+  const [replay] = await readReplays(db, replayNo);
+  if (replay) return replay;
+  throw new RipenError('not-found', `there is no replay ${replayNo}, or it was cancelled. See \`ripen replay list\`.`);
+}
+
+/** Stops the reading. What has been read keeps its outcome, or its place in `pending`. Returns how far it got. */
+export async function cancelReplay(rt: Runtime, replayNo: number): Promise<ReplayStatus> {
+  const replay = await getReplay(rt, replayNo);
+  await deleteReplay(rt.db, replayNo);
+  return replay;
+}
