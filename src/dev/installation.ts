@@ -36,9 +36,9 @@ export async function startInstallation(options: InstallationOptions): Promise<L
   const halfKept = named.kafka !== named.database && !dataDir && !env.RIPEN_NAMESPACE;
   const temporary = halfKept || (borrowed && options.throwaway === true);
   const namespace = temporary ? `ripen_${randomBytes(4).toString('hex')}` : env.RIPEN_NAMESPACE || 'ripen';
-  // The local registry forgets its schemas, so records that are kept must not depend on it. Nor does a temporary
-  // namespace leave subjects in somebody's registry.
-  const registry = named.registry ? !temporary && !options.throwaway : options.registry && !borrowed && !dataDir;
+  // Records on the user's own servers must not depend on a registry that ends with this process. Nor does a
+  // temporary namespace leave subjects in the user's registry.
+  const registry = named.registry ? !temporary && !options.throwaway : options.registry && !borrowed;
 
   const stack = await startStack({ registry, dataDir, progress, signal, env });
   const { brokers, databaseUrl, registryUrl } = stack;
