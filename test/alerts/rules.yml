@@ -38,7 +38,10 @@ tests:
       - { series: 'ripen_watermark_behind_seconds{installation="r",role="relay"}', values: 0+60x9 }
       - { series: 'ripen_watermark_behind_seconds{installation="r",role="router"}', values: 0.3x9 }
       - { series: 'ripen_stage_overdue_seconds{installation="r",role="release",stage="release"}', values: 0+59x9 }
-      - { series: 'ripen_group_pending_overdue_seconds{installation="r",group="orders",lane="ordinary"}', values: 0+59x9 }
+      - {
+          series: 'ripen_group_pending_overdue_seconds{installation="r",group="orders",lane="ordinary"}',
+          values: 0+59x9,
+        }
       - { series: 'ripen_stage_overdue_seconds{installation="r",role="tier",stage="tier 5m"}', values: 0+60x9 }
     alert_rule_test:
       - alertname: RipenWatermarkStalled
@@ -64,7 +67,10 @@ tests:
     input_series:
       - { series: 'ripen_watermark_behind_seconds{installation="r",role="router"}', values: 0.3x9 }
       - { series: 'ripen_stage_overdue_seconds{installation="r",role="release",stage="release"}', values: 0+60x9 }
-      - { series: 'ripen_group_pending_overdue_seconds{installation="r",group="orders",lane="ordinary"}', values: 0+60x9 }
+      - {
+          series: 'ripen_group_pending_overdue_seconds{installation="r",group="orders",lane="ordinary"}',
+          values: 0+60x9,
+        }
     alert_rule_test:
       - alertname: RipenWatermarkStalled
         eval_time: 5m
@@ -108,7 +114,10 @@ tests:
   - name: a paused group is not late, but a forgotten pause is noticed
     interval: 1m
     input_series:
-      - { series: 'ripen_group_unread_overdue_seconds{installation="r",group="orders",lane="ordinary"}', values: 0+60x400 }
+      - {
+          series: 'ripen_group_unread_overdue_seconds{installation="r",group="orders",lane="ordinary"}',
+          values: 0+60x400,
+        }
       - { series: 'ripen_group_paused{installation="r",group="orders"}', values: 0x400 }
       - { series: 'ripen_group_unread_overdue_seconds{installation="r",group="mail",lane="bulk"}', values: 0+60x400 }
       - { series: 'ripen_group_pending_overdue_seconds{installation="r",group="mail",lane="bulk"}', values: 0+60x400 }
