@@ -1,5 +1,6 @@
 /** The client's type, which the real client and the test kit share. */
 import type { ConsumeOptions, Consumer } from '../consumers/consumer.js';
+import type { GivenHandlers } from '../consumers/handlers.js';
 import type { CancelInput, ReminderFields } from '../core/inputs.js';
 import type { Story } from '../core/story-types.js';
 import type { CommandOptions } from '../producers/producer.js';
@@ -40,8 +41,8 @@ export interface Ripen<Kinds = AnyKinds> {
    */
   get(id: string): Promise<Story | undefined>;
   /** Where no kinds are declared, each handler's payload takes its type from the handler's `schema`. */
-  consume<Inferred = AnyKinds>(
-    options: ConsumeOptions<string extends keyof Kinds ? Inferred : Kinds>,
+  consume<Given>(
+    options: Omit<ConsumeOptions, 'handlers'> & { handlers: GivenHandlers<Kinds, Given> },
   ): Promise<Consumer>;
   /** The counts and lateness of all this client's consumers, in Prometheus's text format. Empty until it has had one. */
   metrics(): Promise<string>;

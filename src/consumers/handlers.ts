@@ -74,10 +74,24 @@ export interface RunHandler<Payload = unknown, Result = unknown> extends CommonO
   concurrency?: number;
 }
 
-export type Handler<Payload = unknown> = TransactionHandler<Payload> | BatchHandler<Payload> | RunHandler<Payload>;
+/** The `undefined` fields tell TypeScript which of the three a literal is, and so what its `guard` is given. */
+export type Handler<Payload = unknown> =
+  | (TransactionHandler<Payload> & { transactionBatch?: undefined; run?: undefined })
+  | (BatchHandler<Payload> & { transaction?: undefined; run?: undefined })
+  | (RunHandler<Payload> & { transaction?: undefined; transactionBatch?: undefined });
 
 /** A handler per kind. `'*'` takes every other kind. */
-export type Handlers<Kinds> = { [Kind in keyof Kinds]?: Handler<Kinds[Kind]> } & { '*'?: Handler };
+export type Handlers<Kinds> = string extends keyof Kinds
+  ? Record<string, Handler<Kinds[keyof Kinds]>>
+  : { [Kind in keyof Kinds]?: Handler<Kinds[Kind]> } & { '*'?: Handler };
+
+/**
+ * `Handlers`, with just the kinds that were given. None is optional, because TypeScript tells the three sorts of
+ * handler apart only where `undefined` is not a fourth.
+ */
+export type GivenHandlers<Kinds, Given> = string extends keyof Kinds
+  ? { [Kind in keyof Given]: Handler<unknown extends Kinds[keyof Kinds] ? Given[Kind] : Kinds[keyof Kinds]> }
+  : { [Kind in keyof Given]: Kind extends keyof Kinds ? Handler<Kinds[Kind]> : Kind extends '*' ? Handler : never };
 
 /** Returns its argument, with the payload's type taken from `schema` and `commit`'s result from `run`. */
 export function handler<Payload, Result>(definition: RunHandler<Payload, Result>): RunHandler<Payload, Result>;

@@ -140,8 +140,11 @@ test('refuses to go back, to advance twice at once, and to spin', async () => {
 });
 
 test('loads neither a Kafka nor a Postgres driver', async () => {
-  const program = `await import('ripen/testing');
-    console.log(Object.keys((await import('node:module')).createRequire(process.cwd() + '/').cache).join())`;
+  const program = `const { cache } = (await import('node:module')).createRequire(process.cwd() + '/');
+    for (const name of ['ripen/testing', 'pg']) {
+      await import(name);
+      console.log(Object.keys(cache).some((path) => /node_modules.(pg|kafkajs)\\b/.test(path)));
+    }`;
   const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', program]);
-  expect(stdout).not.toMatch(/node_modules.(pg|kafkajs)\b/);
+  expect(stdout).toMatch(/false.*true/s);
 });
