@@ -28,7 +28,7 @@ function readBytes(request: IncomingMessage, take: (bytes: number) => void): Pro
   return new Promise((resolve, reject) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    const silence = setTimeout(() => fail(tooSlow(`no part of the body came for ${SILENCE_MS / 1000} s`)), SILENCE_MS);
+    const silence = setTimeout(onSilence, SILENCE_MS);
     const whole = setTimeout(() => fail(tooSlow(`the body took over ${WHOLE_BODY_MS / 1000} s`)), WHOLE_BODY_MS);
 
     function onData(chunk: Buffer) {
@@ -41,6 +41,11 @@ function readBytes(request: IncomingMessage, take: (bytes: number) => void): Pro
       } catch (error) {
         fail(error);
       }
+    }
+    // If this process was the one that stalled, the bytes are waiting in the socket, and come before an immediate.
+    function onSilence() {
+      const sizeBefore = size;
+      setImmediate(() => size === sizeBefore && fail(tooSlow(`no part of the body came for ${SILENCE_MS / 1000} s`)));
     }
     function onEnd() {
       stopReading();
