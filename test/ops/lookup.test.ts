@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'vitest';
 import { listReminders, previewCancelKind, upcoming } from '../../src/ops/list.js';
+import { readIdRows } from '../../src/store/lookup.js';
 import { install } from '../support/installation.js';
 
 async function listAll(rt, query = {}) {
@@ -132,10 +133,7 @@ test.concurrent('list folds and counts what stands, and import reads it back', a
   await expect.poll(() => content(copy)).toEqual(await content(it));
 });
 
-test.concurrent('paging crosses a burst of one due time, and counts are estimated', async ({
-  expect,
-  onTestFinished,
-}) => {
+test.concurrent('large tables are paged, estimated and probed by id', async ({ expect, onTestFinished }) => {
   const it = await install({ finished: onTestFinished });
   await it.sql(
     `insert into {ns}.catalog (due_ms, id, command_id, position, verb, kind, tags)
@@ -155,4 +153,20 @@ test.concurrent('paging crosses a burst of one due time, and counts are estimate
   const { hour } = await upcoming(rt);
   expect(hour.estimated).toBe(true);
   expect(Math.abs(hour.total - 15_000)).toBeLessThan(1500);
+
+  await it.sql(
+    `insert into {ns}.groups (name) values ('g');
+     insert into {ns}.parked select due_ms, id, command_id, position, kind, tags, 'ordinary', '' from {ns}.catalog;
+     insert into {ns}.ledger select n, n, now(), 1, 1, 0, 'r00001', '', '', 'k', 'delivered' from generate_series(1, 30000) n;
+     analyze {ns}.catalog, {ns}.parked, {ns}.ledger, {ns}.marks`,
+  );
+  await rt.db.transaction(async (tx) => {
+    const text =
+      'select sum(seq_tup_read + idx_tup_fetch)::int as n from pg_stat_xact_user_tables where schemaname = $1';
+    const rowsRead = async () => (await tx.rows(text, [it.namespace]))[0].n;
+    const before = await rowsRead();
+    const { ledger } = await readIdRows(tx, ['r00001'], { commands: 20, deliveries: 2 });
+    expect(ledger.map(({ occurrence }) => occurrence)).toEqual([30_000, 29_999]);
+    expect((await rowsRead()) - before).toBeLessThan(50);
+  });
 });
