@@ -1,11 +1,18 @@
 import { crc32c } from '@node-rs/crc32';
 import { At, MAGIC } from './batch-layout.js';
 import { Codec, compressLz4 } from './compression.js';
+import type { Fence } from './fence.js';
 import type { OutRecord } from './types.js';
 
 const WORTH_COMPRESSING_BYTES = 512;
 /** A record's length and its offset delta, at their longest. */
 export const RECORD_FRAMING_BYTES = 10;
+
+interface BatchOptions {
+  timestampMs: number;
+  compress: boolean;
+  fence?: Fence | undefined;
+}
 
 /** The encoded size of a record, less its framing. */
 export function recordBytes({ key, value, headers }: OutRecord): number {
@@ -15,11 +22,7 @@ export function recordBytes({ key, value, headers }: OutRecord): number {
 }
 
 /** One batch of at least one record, written straight into one buffer. `sizes` are the records' `recordBytes`. */
-export function encodeBatch(
-  records: readonly OutRecord[],
-  sizes: readonly number[],
-  options: { timestampMs: number; compress: boolean },
-): Buffer {
+export function encodeBatch(records: readonly OutRecord[], sizes: readonly number[], options: BatchOptions): Buffer {
   const out = Buffer.allocUnsafe(sizes.reduce((sum, size) => sum + size + RECORD_FRAMING_BYTES, At.records));
   let at: number = At.records;
   let index = 0;
@@ -36,13 +39,13 @@ export function encodeBatch(
     const packed = compressLz4(out.subarray(At.records, at));
     if (At.records + packed.length < at) {
       const end = At.records + packed.copy(out, At.records);
-      return seal(out.subarray(0, end), records.length, Codec.lz4, options.timestampMs);
+      return seal(out.subarray(0, end), records.length, Codec.lz4, options);
     }
   }
-  return seal(out.subarray(0, at), records.length, Codec.none, options.timestampMs);
+  return seal(out.subarray(0, at), records.length, Codec.none, options);
 }
 
-function seal(batch: Buffer, count: number, codec: number, timestampMs: number): Buffer {
+function seal(batch: Buffer, count: number, codec: number, { timestampMs, fence }: BatchOptions): Buffer {
   const timestamp = BigInt(Math.floor(timestampMs));
   batch.fill(0, At.baseOffset, At.length);
   batch.writeInt32BE(batch.length - At.leaderEpoch, At.length);
@@ -52,7 +55,9 @@ function seal(batch: Buffer, count: number, codec: number, timestampMs: number):
   batch.writeInt32BE(count - 1, At.lastOffsetDelta);
   batch.writeBigInt64BE(timestamp, At.firstTimestamp);
   batch.writeBigInt64BE(timestamp, At.maxTimestamp);
-  batch.fill(0xff, At.producerId, At.count); // no producer id, epoch or sequence
+  batch.writeBigInt64BE(fence?.producerId ?? -1n, At.producerId);
+  batch.writeInt16BE(fence?.epoch ?? -1, At.producerEpoch);
+  batch.writeInt32BE(fence?.sequence ?? -1, At.baseSequence);
   batch.writeInt32BE(count, At.count);
   batch.writeUInt32BE(crc32c(batch.subarray(At.attributes)), At.crc);
   return batch;

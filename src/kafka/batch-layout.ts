@@ -12,6 +12,8 @@ export const At = {
   firstTimestamp: 27,
   maxTimestamp: 35,
   producerId: 43,
+  producerEpoch: 51,
+  baseSequence: 53,
   count: 57,
   records: 61,
 } as const;

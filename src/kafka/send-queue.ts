@@ -1,6 +1,7 @@
 import { RipenError } from '../core/errors.js';
 import { encodeBatch, RECORD_FRAMING_BYTES, recordBytes } from './batch-encoder.js';
 import { MAX_BATCH_BYTES } from './compression.js';
+import type { Fence } from './fence.js';
 import type { OutRecord, TopicPartition } from './types.js';
 
 /** Under the broker's default limit of 1 MiB. A larger record travels alone. */
@@ -33,6 +34,8 @@ export class SendQueue implements TopicPartition {
   busy = false;
   failures = 0;
   lastError: unknown;
+  /** Nothing is sent without one. */
+  fence: Fence | undefined;
   #limitBytes = BATCH_BYTES;
 
   constructor({ topic, partition }: TopicPartition) {
@@ -62,7 +65,8 @@ export class SendQueue implements TopicPartition {
     if (plainBytes > MAX_BATCH_BYTES) {
       throw new RipenError('invalid-input', `A record of ${plainBytes} bytes is too large for topic "${this.topic}".`);
     }
-    const batch = encodeBatch(records, sizes, { timestampMs, compress: parts.some(({ send }) => send.compress) });
+    const compress = parts.some(({ send }) => send.compress);
+    const batch = encodeBatch(records, sizes, { timestampMs, compress, fence: this.fence });
     return { topic: this.topic, partition: this.partition, queue: this, batch, plainBytes, parts };
   }
 
@@ -70,6 +74,7 @@ export class SendQueue implements TopicPartition {
     this.failures = 0;
     this.lastError = undefined;
     for (const { send, count } of parts) {
+      this.fence?.advance(count);
       send.written += count;
       if (send.written === send.records.length) send.settle();
     }

@@ -3,6 +3,7 @@ import { FIRST_CONTACT_MS } from './brokers.js';
 import type { Cluster } from './cluster.js';
 import { produce } from './data-requests.js';
 import { backoffMs, Code, closed, isTransient, refusal, unavailable } from './failures.js';
+import { Fences } from './fence.js';
 import type { Link } from './link.js';
 import { keyOf } from './requests.js';
 import { type Send, SendQueue, type Shipment } from './send-queue.js';
@@ -23,6 +24,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
  */
 export class BatchingWriter implements Writer {
   readonly #cluster: Cluster;
+  readonly #fences: Fences;
   readonly #queues = new Map<string, SendQueue>();
   readonly #ready = new Set<SendQueue>();
   readonly #pools = new Map<string, { idle: Link[]; inUse: number }>();
@@ -32,6 +34,7 @@ export class BatchingWriter implements Writer {
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
+    this.#fences = new Fences(cluster.brokers);
   }
 
   send(to: TopicPartition, records: readonly OutRecord[], options: SendOptions): Promise<void> {
@@ -110,7 +113,7 @@ export class BatchingWriter implements Writer {
       const leader = this.#cluster.leaderOf(queue);
       if (queue.sends.size === 0) {
         this.#ready.delete(queue);
-      } else if (leader === undefined) {
+      } else if (leader === undefined || !queue.fence) {
         this.#ready.delete(queue);
         void this.#recover(queue, 0);
       } else if (this.#poolFor(leader).inUse < LINKS_PER_BROKER) {
@@ -171,6 +174,10 @@ export class BatchingWriter implements Writer {
 
   #failed(shipment: Shipment, error: unknown): void {
     const { queue } = shipment;
+    if (!queue.fence?.raise()) {
+      queue.fence = undefined;
+      this.#fences.forget();
+    }
     if (isTransient(error)) {
       queue.lastError = error;
       this.#cluster.forgetLeader(queue);
@@ -182,13 +189,14 @@ export class BatchingWriter implements Writer {
     this.#release(queue);
   }
 
-  /** Holds the queue back until its partition has a leader, or all its sends have given up. */
+  /** Holds the queue back until it has a leader and a fence, or all its sends have given up. */
   async #recover(queue: SendQueue, firstPauseMs: number): Promise<void> {
     queue.busy = true;
     for (let pauseMs = firstPauseMs; queue.sends.size > 0; pauseMs = backoffMs(queue.failures++)) {
       if (pauseMs > 0) await this.#cluster.brokers.pause(pauseMs);
       try {
         await this.#cluster.findLeader(queue);
+        queue.fence ??= await this.#fences.next();
         break;
       } catch (error) {
         if (isTransient(error)) queue.lastError = error;

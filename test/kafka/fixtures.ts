@@ -93,8 +93,12 @@ function onFrames(socket, handle) {
 /**
  * Stands before the broker, and names itself in the broker's answers so that all traffic passes through it.
  * `onReply` may alter a reply, `cut` the connection instead of passing it on, or `swallow` it.
+ * `onRequest` may `cut` it before the broker has the request.
  */
-export async function proxy(onReply: (api: number, frame: Buffer) => 'cut' | 'swallow' | undefined) {
+export async function proxy(
+  onReply: (api: number, frame: Buffer) => 'cut' | 'swallow' | undefined,
+  onRequest?: (api: number, frame: Buffer) => 'cut' | undefined,
+) {
   const [host, brokerPort] = servers.brokers[0].split(':');
   const named = Buffer.concat([Buffer.from(host), Buffer.from([0, 0, +brokerPort >> 8, +brokerPort & 0xff])]);
   const { port, address } = await listen((near) => {
@@ -104,7 +108,8 @@ export async function proxy(onReply: (api: number, frame: Buffer) => 'cut' | 'sw
     far.on('close', () => near.destroy());
     onFrames(near, (frame) => {
       asked.push(frame.readInt16BE(4));
-      far.write(frame);
+      if (onRequest?.(frame.readInt16BE(4), frame) === 'cut') near.destroy();
+      else far.write(frame);
     });
     onFrames(far, (frame) => {
       const api = asked.shift();
