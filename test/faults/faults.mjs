@@ -87,7 +87,7 @@ function networkFaults(server, write) {
     [`stall-open-${server}`]: on(async (proxies, random) => {
       const links = linksOf([random.pick(proxies)]);
       for (const link of links) link.stall();
-      await sleep(random.between(6000, 8000));
+      await sleep(random.between(8000, 9500));
       for (const link of links) link.resume();
       return links.length > 0;
     }),
@@ -138,6 +138,9 @@ async function sendMalformed({ cluster, namespace, noteMalformed }, random) {
   });
   return (await Promise.all(sends)).includes('acked');
 }
+
+/** Delivery should go on through these, so the time that they last counts against an overlapping fault's recovery. */
+export const isHarmless = (kind) => /client|registry|skew|malformed/.test(kind);
 
 export const FAULTS = {
   ...memberFaults('serve'),

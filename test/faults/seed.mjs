@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { explain } from './checker/index.mjs';
 import { RECOVERY_BOUND_MS } from './checker/recovery.mjs';
-import { FAULTS } from './faults.mjs';
+import { FAULTS, isHarmless } from './faults.mjs';
 import { seeded } from './random.mjs';
 import { install } from './rig/installation.mjs';
 
@@ -34,7 +34,7 @@ async function injectFaults(run, { seed, kinds, overlap, durationMs, leastFaults
       await sleep(own.between(0, 1000));
       const startMs = Date.now();
       if ((await FAULTS[kind].inject(run, own)) === false) return;
-      run.noteFault({ kind, startMs, endMs: Date.now() });
+      run.noteFault({ kind, startMs, endMs: Date.now(), harmless: isHarmless(kind) });
       count++;
     });
     await Promise.all(round);

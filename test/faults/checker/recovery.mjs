@@ -8,10 +8,11 @@ const AFTERMATH_MS = 1000;
 /**
  * `deliveries` are `{ owedMs, atMs }`: when each was both acknowledged and due, and when it took effect. A fault's
  * recovery is the longest wait, after its end, of a reminder that came due during it or in the following second.
- * Time in which another fault was active is not counted. It is null if no such reminder was ever delivered.
+ * Time in which another fault was active is not counted, unless that one is `harmless`. It is null if no such reminder
+ * was ever delivered.
  */
 export function recoveries(faults, deliveries) {
-  const outages = merge(faults);
+  const outages = merge(faults.filter(({ harmless }) => !harmless));
   const calmBetween = (fromMs, toMs) =>
     outages.reduce(
       (calmMs, { startMs, endMs }) => calmMs - Math.max(Math.min(endMs, toMs) - Math.max(startMs, fromMs), 0),

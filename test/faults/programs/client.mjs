@@ -29,13 +29,14 @@ function stage(name, size) {
   const route = () => (random.chance(0.2) ? { tx: { holdMs: random.pick([0, 0, 0, 50, 800]) } } : {});
   const command = (fields) => sleep(COMMAND_GAP_MS).then(() => send({ ids, ...route(), ...fields }));
   /** A quarter are beyond the horizon. They shorten near the end, so that the run need not wait for them. */
-  const delayMs = (leastMs = 0) =>
-    random.between(leastMs, Math.max(Math.min((horizonMs * 4) / 3, endMs + 3000 - now()), 3000));
+  const longestMs = () => Math.max(Math.min((horizonMs * 4) / 3, endMs + 3000 - now()), 3000);
+  const delayMs = (leastMs = 0) => random.between(leastMs, longestMs());
   return {
     name,
     random,
     now,
     delayMs,
+    longestMs,
     sleep: (ms) => sleep(Math.max(ms, 0)),
     due: (ms = delayMs()) => (random.chance(0.5) ? { delayMs: ms } : { dueMs: now() + ms }),
     put: (op, version, fields) => command({ op, version, kind: 'batch', ...fields }),

@@ -15,10 +15,10 @@ const HORIZON_MS = 12_000;
 const PROBE_SIZE = 24;
 const ENVIRONMENT = {
   // Longer than any resend, since an id is only a duplicate within the history.
-  RIPEN_HISTORY: '15s',
-  RIPEN_CLEAN_EVERY: '3s',
+  RIPEN_HISTORY: '12s',
+  RIPEN_CLEAN_EVERY: '1500ms',
   RIPEN_SESSION_TIMEOUT: '3s',
-  RIPEN_SEND_TIMEOUT: '8s',
+  RIPEN_SEND_TIMEOUT: '10s',
   RIPEN_LOG_LEVEL: 'info',
 };
 
@@ -71,7 +71,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     const dueMs = Date.now();
     let acked = false;
     const arrived = async () => {
-      acked ||= await send({ op: 'schedule', ids, version: 1, kind: 'batch', dueMs });
+      if (!acked) acked = await send({ op: 'schedule', ids, version: 1, kind: 'batch', dueMs });
       return (await audit.probeEffects(ids)) >= ids.length * GROUPS.length;
     };
     return until('a probe', arrived, patienceMs).catch(() => false);
