@@ -4,7 +4,8 @@ import { randomBytes, randomUUID } from 'node:crypto';
 const FRAME_BYTES = JSON.stringify({ id: '', due: Date.now(), pad: '' }).length;
 const NOISE = randomBytes(12 << 20).toString('base64');
 
-export const WARM = 'warm:';
+// BullMQ takes an id with two colons or none, so this prefix adds none.
+export const WARM = 'warm-';
 /** Workers keep the lateness of each job whose id begins with this. */
 export const LIVE = 'live:';
 
@@ -21,7 +22,7 @@ export const SHAPES = {
   plain: (index, due) => padded(`digest:2026-52:${index}`, due),
   random: (_, due) => noisy(randomUUID(), due, 100),
   large: (index, due) => noisy(`digest:2026-52:${index}`, due, 10_240),
-  live: (index, due) => padded(`${LIVE}${index}`, due),
+  live: (index, due) => padded(`${LIVE}2026-52:${index}`, due),
 };
 
 export function* jobs(shape, count, due, first = 0) {

@@ -25,6 +25,8 @@ export function cpuMs(pid) {
   const children = allPids()
     .map(statOf)
     .filter((stat) => stat?.[1] === pid);
+  // A child that ended between the reads would be counted in neither.
+  if (String(statOf(pid)?.slice(13, 15)) !== String(own.slice(13, 15))) return cpuMs(pid);
   return sum([own, ...children].flatMap((stat) => stat.slice(11, 15))) * TICK_MS;
 }
 

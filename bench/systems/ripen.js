@@ -2,6 +2,7 @@
 import { writeFileSync } from 'node:fs';
 import { Session } from 'node:inspector/promises';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { Connections } from '../../dist/app/connections.js';
 import { ROLES } from '../../dist/core/roles.js';
@@ -45,7 +46,8 @@ class Ripen {
     this.admin = this.connections.kafka.admin;
     trial.defer(() => this.connections.close());
     trial.defer(async () => this.admin.deleteTopics(await this.#topics('')));
-    await setup(this.settings);
+    // A broker that is still removing the last run's topics can be too slow once. Setup is safe to repeat.
+    await setup(this.settings).catch(() => sleep(5000).then(() => setup(this.settings)));
     this.client = await connect(this.settings);
     trial.defer(() => this.client.close());
   }
