@@ -10,6 +10,7 @@ function push(to, text) {
 
 const inSeconds = (seconds) => new Date(Date.now() + seconds * 1000);
 const shifts = await openShifts({ ripen, pool, push, minuteMs: 800 });
+const invoices = await openInvoices({ ripen, push });
 say('a minute lasts 0.8 s');
 
 await shifts.saveShift(1, 'cook', inSeconds(12));
@@ -24,9 +25,8 @@ const inSeoul = (date) => date.toLocaleString('sv', { timeZone: cafe.timeZone })
 const soon = inSeconds(12);
 const [today, time] = inSeoul(soon);
 const [yesterday] = inSeoul(new Date(soon - 86_400_000));
-const invoices = await openInvoices({ ripen, push, time });
-await invoices.setBillingDate(cafe, Number(yesterday.slice(-2)));
-await invoices.setDeadline(cafe, 17, today);
+await invoices.setBillingDate({ ...cafe, time }, Number(yesterday.slice(-2)));
+await invoices.setDeadline({ ...cafe, time }, 17, today);
 say(`the cafe's notices go out at ${time} in Seoul, in place of 09:00`);
 
 const awaited = ['waiter is late', 'your invoice is ready', 'invoice 17 is due today'];

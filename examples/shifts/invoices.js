@@ -1,6 +1,6 @@
 // Notices at 09:00 on the customer's own clock: on the day after each billing date, and on an invoice's deadline.
 
-export async function openInvoices({ ripen, push, time = '09:00' }) {
+export async function openInvoices({ ripen, push }) {
   await ripen.consume({
     group: 'invoices',
     from: 'oldest',
@@ -12,7 +12,7 @@ export async function openInvoices({ ripen, push, time = '09:00' }) {
 
   return {
     /** The day after the 31st is the 1st, in February too: the offset applies after the day is clamped. */
-    setBillingDate: ({ customer, timeZone }, day) =>
+    setBillingDate: ({ customer, timeZone, time = '09:00' }, day) =>
       ripen.replace({
         id: `invoice-ready:${customer}`,
         kind: 'invoice-ready',
@@ -21,7 +21,7 @@ export async function openInvoices({ ripen, push, time = '09:00' }) {
       }),
 
     /** `date` is as in 2027-03-15. */
-    setDeadline: ({ customer, timeZone }, invoiceId, date) =>
+    setDeadline: ({ customer, timeZone, time = '09:00' }, invoiceId, date) =>
       ripen.replace({
         id: `invoice-due:${invoiceId}`,
         kind: 'invoice-due',
