@@ -6,6 +6,8 @@ import * as requests from './requests.js';
 import type { Admin, TopicState } from './types.js';
 
 const CONTROLLER_TIMEOUT_MS = 7000;
+// A busy broker can take a while to open or delete a hundred logs.
+const CHANGE_PATIENCE_MS = 60_000;
 
 type TopicAdmin = Pick<
   Admin,
@@ -122,7 +124,7 @@ export function topicAdmin(cluster: Cluster): TopicAdmin {
         }
         accepted = true;
         await expectLeaders(names, 1);
-      });
+      }, CHANGE_PATIENCE_MS);
       return names.filter((topic) => created.has(topic));
     },
 
@@ -143,7 +145,7 @@ export function topicAdmin(cluster: Cluster): TopicAdmin {
           for (const each of topicErrors) check(each, `add partitions to topic "${topic}"`, Code.invalidPartitions);
         }
         await expectLeaders([topic], total);
-      }),
+      }, CHANGE_PATIENCE_MS),
 
     async deleteTopics(topics) {
       let accepted = false;
@@ -156,7 +158,7 @@ export function topicAdmin(cluster: Cluster): TopicAdmin {
         }
         accepted = true;
         await expectEverywhere(topics, ({ topicErrorCode }) => topicErrorCode !== Code.none);
-      });
+      }, CHANGE_PATIENCE_MS);
     },
   };
 }

@@ -126,8 +126,8 @@ export class Brokers {
     this.#preferred = live[(live.indexOf(this.#preferred ?? '') + 1) % live.length];
   }
 
-  /** Repeats `attempt` while Kafka is unavailable, and gives up within 10 s. */
-  persist<T>(attempt: () => Promise<T>): Promise<T> {
+  /** Repeats `attempt` while Kafka is unavailable, and gives up within 10 s unless given longer. */
+  persist<T>(attempt: () => Promise<T>, patienceMs = PATIENCE_MS): Promise<T> {
     return new Promise((resolve, reject) => {
       let lastError: unknown;
       let late = false;
@@ -135,7 +135,7 @@ export class Brokers {
         late = true;
         reject(this.outage(lastError));
       };
-      const timer = setTimeout(giveUp, this.contacted ? PATIENCE_MS : FIRST_CONTACT_MS);
+      const timer = setTimeout(giveUp, this.contacted ? patienceMs : FIRST_CONTACT_MS);
       const run = async () => {
         for (let failures = 0; !late; failures++) {
           if (this.#closing.signal.aborted) throw closed();

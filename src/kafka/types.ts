@@ -146,7 +146,7 @@ export interface TopicState {
   partitions: { partition: number; leader: number; replicas: number; inSync: number }[];
 }
 
-/** Each call gives up within 10 s. */
+/** Each call gives up within 10 s, or a minute if it changes topics on a cluster that has answered. */
 export interface Admin {
   brokerCount(): Promise<number>;
   listTopics(): Promise<string[]>;

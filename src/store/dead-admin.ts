@@ -1,9 +1,13 @@
 /** What operators do with dead letters and waiting retries. */
+import { CANCEL_NOTICE_MS } from '../core/marks.js';
 import type { RawRecord } from '../core/model.js';
 import { type StoredHeaders, storeHeaders } from './arrays.js';
 import type { StoredFailure } from './columns.js';
 import type { DeadReason } from './dead-letters.js';
 import { oneRow, type Sql } from './sql.js';
+
+// An attempt at this time waits for the watermark to pass now, so every cancel sent so far can stop it.
+const AFTER_EARLIER_CANCELS = `{ns}.now_ms() + ${CANCEL_NOTICE_MS}`;
 
 /** Null matches anything. */
 export interface RetryMatch {
@@ -115,7 +119,7 @@ export async function redriveDeliveries(tx: Sql, deadNos: readonly number[]): Pr
      )
      insert into {ns}.pending (group_no, id, generation, occurrence, kind, lane, due_ms, run_at_ms,
        attempts, crashes, failed, rerun, body, failures)
-     select group_no, id, generation, occurrence, kind, lane, due_ms, due_ms,
+     select group_no, id, generation, occurrence, kind, lane, due_ms, ${AFTER_EARLIER_CANCELS},
        greatest(attempts, 1), 0, 0, rerun, value, failures from d`,
     [deadNos],
   );
@@ -133,7 +137,7 @@ export async function resubmit(tx: Sql, record: RawRecord, resendKey: Buffer, po
   );
 }
 
-const WAITING_RETRY = `${RETRY_MATCH} and lease is null and attempts > 0 and run_at_ms > (select {ns}.now_ms())`;
+const WAITING_RETRY = `${RETRY_MATCH} and lease is null and attempts > 0 and run_at_ms > (select ${AFTER_EARLIER_CANCELS})`;
 
 export function tallyRetries(sql: Sql, match: RetryMatch) {
   return sql.rows<{ group: string; kind: string; count: number; lastNo: number }>(
@@ -149,7 +153,7 @@ export function hastenRetries(sql: Sql, match: RetryMatch, range: { afterNo: num
   return oneRow<{ count: number; reachedNo: number | null }>(
     sql,
     `with hastened as (
-       update {ns}.pending set run_at_ms = {ns}.now_ms() where pending_no = any(array(
+       update {ns}.pending set run_at_ms = ${AFTER_EARLIER_CANCELS} where pending_no = any(array(
          select pending_no from {ns}.pending where ${WAITING_RETRY} and pending_no > $4 and pending_no <= $5
          order by pending_no limit $6 for update skip locked))
        returning pending_no
