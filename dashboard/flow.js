@@ -19,9 +19,10 @@ function box(area, title, { waiting, estimated }, unit, state, extra) {
   return h(
     'li',
     { class: `stage ${area} ${tone}` },
-    h('header', {}, h('h3', {}, title), state),
+    h('h3', {}, title),
     h('p', { class: 'figure' }, figure, ' ', unit),
     extra,
+    state,
   );
 }
 
@@ -70,11 +71,11 @@ export function flowView({ stages, roles, watermarks, scanner, outbox, groups, d
   return h(
     'ol',
     { class: 'flow' },
-    stage('router', 'Router', 'to route', note('Commands from producers')),
-    stage('tier', 'Tiers', 'waiting', ladder(of('tier').reverse(), maxMs)),
-    stage('release', 'Release', 'about due', note('The last few seconds')),
-    box('groups', 'Groups', total(lanes), 'unread', groupState, note(`${count(pending)} pending an attempt`)),
-    stage('catalog', 'Catalog', 'to log', note('For search, not delivery')),
+    stage('router', 'Router', 'to route', note('From producers')),
+    stage('tier', 'Tiers', 'waiting', ladder(of('tier'), maxMs)),
+    stage('release', 'Release', 'about due', note('The last seconds')),
+    box('groups', 'Groups', total(lanes), 'unread', groupState, note(`${count(pending)} pending`)),
+    stage('catalog', 'Catalog', 'to log', note('Only for search')),
     stage('scanner', 'Scanner', 'parked', note(lastScan)),
     stage('relay', 'Relay', 'in the outbox', note(`${plural(outbox.commands, 'command')} from transactions`)),
     box('dead', 'Dead letters', dead, 'kept', deadState, note('Given up on')),

@@ -6,6 +6,7 @@ import { badge, button, literal, searchLink, table, when } from './parts.js';
 
 const TONES = { delivered: 'ok', pending: 'warning', expired: 'warning', dead: 'critical' };
 const STOPPABLE = new Set(['waiting', 'due', 'pending']);
+const ISO_TIME = /(\d{4}-\d\d-\d\dT[\d:.]{12}Z)/;
 const PAYLOAD_LINE = 'Payload: ';
 const PAYLOAD_CHARACTERS = 20_000;
 
@@ -48,6 +49,11 @@ function payloadView({ payload, payloadBase64 }) {
   return h('pre', { tabindex: 0, role: 'group', 'aria-label': 'Payload' }, shown);
 }
 
+/** Sets times apart, so that the words between them can be read at a glance. */
+function withTimes(line) {
+  return line.split(ISO_TIME).map((part, index) => (index % 2 ? h('time', { class: 'mono muted' }, part) : part));
+}
+
 export function storyView(story) {
   const { id, kind, state, dueAt } = story;
   // The first line is the heading, and the payload has a box of its own.
@@ -67,7 +73,7 @@ export function storyView(story) {
     h(
       'ol',
       {},
-      lines.map((line) => h('li', {}, line)),
+      lines.map((line) => h('li', {}, withTimes(line))),
     ),
     payloadView(story),
   );
