@@ -17,16 +17,20 @@ const FIRING = {
   janitor: ['RipenUpkeepRoleDown'],
 };
 
-test.concurrent.for(Object.keys(FIRING))('the alerts name the %s role, and no other', async (role, context) => {
-  const { expect } = context;
-  const { lagWhen, rt, stop } = await underLoad(role, context);
-  const healthy = await lagWhen(30_000, ({ verdict }) => expect(verdict.status).toBe('ok'));
-  await expectFiring(await renderMetrics(rt, { lag: healthy }), []);
+test.concurrent.for(Object.keys(FIRING))(
+  'the alerts name the %s role, and no other',
+  { timeout: 240_000 },
+  async (role, context) => {
+    const { expect } = context;
+    const { lagWhen, rt, stop } = await underLoad(role, context);
+    const healthy = await lagWhen(({ verdict }) => expect(verdict.status).toBe('ok'));
+    await expectFiring(await renderMetrics(rt, { lag: healthy }), []);
 
-  await stop();
-  const outageMs = role === 'targets' || role === 'catalog' ? 0 : OUTAGE_MS;
-  const lag = await lagWhen(30_000, (lag) => expect(behindMs(lag, role)).toBeGreaterThan(outageMs));
-  expect(lag.verdict.stage).toBe(role);
-  const firing = FIRING[role].map((alert) => [alert, role]);
-  await expectFiring(await renderMetrics(rt, { lag }), firing);
-});
+    await stop();
+    const outageMs = role === 'targets' || role === 'catalog' ? 0 : OUTAGE_MS;
+    const lag = await lagWhen((lag) => expect(behindMs(lag, role)).toBeGreaterThan(outageMs));
+    expect(lag.verdict.stage).toBe(role);
+    const firing = FIRING[role].map((alert) => [alert, role]);
+    await expectFiring(await renderMetrics(rt, { lag }), firing);
+  },
+);

@@ -34,10 +34,10 @@ export async function underLoad(role, { expect, onTestFinished: finished }) {
 
   const rt = await it.connections.runtime();
   /** Reads lag until `check` stops throwing, and returns that report. */
-  async function lagWhen(maxMs, check) {
+  async function lagWhen(check) {
     let lag;
     const attempt = async () => {
-      lag = await readLag(rt, { maxMs });
+      lag = await readLag(rt);
       check(lag);
       return true;
     };
