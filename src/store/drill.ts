@@ -39,3 +39,8 @@ export function readEvents(sql: Sql): Promise<DrillEvent[]> {
 export async function dropNamespace(sql: Sql): Promise<void> {
   await sql.run('drop schema if exists {ns} cascade');
 }
+
+/** Needs no schema. */
+export async function ping(sql: Sql): Promise<void> {
+  await sql.run('select');
+}

@@ -3,8 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { messageOf } from '../../core/errors.js';
 import { LANES } from '../../core/model.js';
 import type { Runtime } from '../../runtime.js';
-import { addWitnesses, dropNamespace } from '../../store/drill.js';
-import { databaseNow } from '../../store/sql.js';
+import { addWitnesses, dropNamespace, ping } from '../../store/drill.js';
 import { openClient } from '../connect.js';
 import { Connections } from '../connections.js';
 import type { Settings } from '../settings.js';
@@ -35,7 +34,7 @@ export async function runDrill(settings: Settings, { signal, onProgress }: Drill
   try {
     const rt = await connections.uncheckedRuntime();
     // Both servers answer before anything is made, so that a wrong address leaves nothing behind.
-    await Promise.all([rt.kafka.admin.brokerCount(), databaseNow(rt.db)]);
+    await Promise.all([rt.kafka.admin.brokerCount(), ping(rt.db)]);
     try {
       await runSetup(connections, { partitions: 1, tiers: ['5s', '10s'], horizon: `${HORIZON_MS}ms` });
       await addWitnesses(rt.db);
