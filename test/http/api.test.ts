@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, test } from 'vitest';
 import { Connections } from '../../src/app/connections.js';
 import * as answers from '../../src/http/answers.js';
 import { startHttp } from '../../src/http/server.js';
@@ -14,7 +14,7 @@ let mended = false;
 
 const pathOf = (id) => `/v1/reminders/${encodeURIComponent(id)}`;
 const story = async (id) => (await call('GET', pathOf(id))).body;
-const reaches = (id, state) => expect.poll(async () => (await story(id)).state, { interval: 250 }).toBe(state);
+const reaches = (expect, id, state) => expect.poll(async () => (await story(id)).state, { interval: 250 }).toBe(state);
 
 beforeAll(async () => {
   site = await install({ finished: (cleanup) => cleanups.push(cleanup) });
@@ -32,39 +32,39 @@ afterAll(async () => {
   for (const cleanup of cleanups) await cleanup();
 });
 
-test.concurrent('a posted reminder is delivered, and has a story', async () => {
+test.concurrent('a posted reminder is delivered, and has a story', async ({ expect }) => {
   const payload = { orderId: 17, big: Number.MAX_SAFE_INTEGER, text: '注文 <b>' };
   const reminder = { id: 'order:17', kind: 'order-expiry', payload, delay: '1s', headers: { tenant: 'acme' } };
   expect(await call('POST', '/v1/reminders', reminder)).toMatchObject({ status: 202, body: { accepted: 1 } });
-  await reaches('order:17', 'delivered');
+  await reaches(expect, 'order:17', 'delivered');
   expect(received.get('order:17')).toEqual(payload);
   await expect.poll(() => story('order:17')).toMatchObject({ payload, headers: { tenant: 'acme' } });
   expect(answers.Story.parse(await story('order:17')).deliveries).toMatchObject([{ group: 'g', outcome: 'delivered' }]);
   expect(await call('GET', pathOf('unknown'))).toMatchObject({ status: 404, body: { code: 'not-found', field: 'id' } });
 });
 
-test.concurrent('any id works in a path', async () => {
+test.concurrent('any id works in a path', async ({ expect }) => {
   const ids = ['a/b//c/', '100%', '%2F', '%25', 'a b+c?d#e;f*', '예약:🍑', 'é'.repeat(256), '__proto__', '..'];
   await Promise.all(
     ids.map(async (id) => {
       expect((await call('PUT', pathOf(id), { delay: '2d' })).status).toBe(202);
-      await reaches(id, 'waiting');
+      await reaches(expect, id, 'waiting');
       expect((await story(id)).id).toBe(id);
       expect((await call('DELETE', pathOf(id))).status).toBe(202);
-      await reaches(id, 'cancelled');
+      await reaches(expect, id, 'cancelled');
     }),
   );
   expect((await call('GET', '/v1/reminders/a/b//c/')).body.id).toBe('a/b//c/');
   expect(answers.Found.parse((await call('GET', '/v1/story?id=..')).body).story.id).toBe('..');
 });
 
-test.concurrent('PUT replaces what is waiting', async () => {
+test.concurrent('PUT replaces what is waiting', async ({ expect }) => {
   await call('POST', '/v1/reminders', { id: 'moved', delay: '3d', payload: 'old' });
   await call('PUT', pathOf('moved'), { id: 'moved', delay: '0s', payload: 'new' });
   await expect.poll(() => received.get('moved')).toBe('new');
 });
 
-test.concurrent('a batch is all or none, is listed in pages, and is cancelled by its tag', async () => {
+test.concurrent('a batch is all or none, is listed in pages, and is cancelled by its tag', async ({ expect }) => {
   const item = (id, delay) => ({ id, delay, tags: ['user:9'] });
   expect((await call('POST', '/v1/reminders', [item('refused', '5m'), item('bad', 'soon')])).status).toBe(400);
   // The same id again, so that it shares a partition with whatever the refused batch might have sent.
@@ -77,13 +77,15 @@ test.concurrent('a batch is all or none, is listed in pages, and is cancelled by
   expect((await story('refused')).history).toHaveLength(1);
   const first = await list('&limit=2');
   expect([ids(first), ids(await list(`&after=${first.next}`))]).toEqual([['refused', 'second'], ['third']]);
-  expect(answers.Upcoming.parse((await call('GET', '/v1/upcoming')).body).hour.total).toBe(2);
+  // The first minute holds the other tests' reminders.
+  const [, ...later] = answers.Upcoming.parse((await call('GET', '/v1/upcoming')).body).hour.buckets;
+  expect(later.flatMap(({ count }) => count || [])).toEqual([1, 1]);
 
   expect((await call('DELETE', '/v1/reminders?tag=user:9')).status).toBe(202);
   await expect.poll(async () => ids(await list('&state=cancelled'))).toEqual(['refused', 'second', 'third']);
 });
 
-test.concurrent('dead letters are listed, and redriven or discarded only with execute', async () => {
+test.concurrent('dead letters are listed, and redriven or discarded only with execute', async ({ expect }) => {
   const broken = (id) => ({ id, kind: 'broken', delay: '0s', payload: Buffer.from([255, 0]) });
   await site.ripen.scheduleMany([broken('mail:1'), broken('mail:2')]);
   const dead = async () => answers.DeadPage.parse((await call('GET', '/v1/dead-letters?kind=broken')).body).items;
@@ -96,11 +98,11 @@ test.concurrent('dead letters are listed, and redriven or discarded only with ex
   mended = true;
   expect(await act('discard', { id: 'mail:2', execute: true })).toMatchObject({ executed: true, count: 1 });
   expect(await act('redrive', { execute: true })).toMatchObject({ executed: true, count: 1 });
-  await reaches('mail:1', 'delivered');
+  await reaches(expect, 'mail:1', 'delivered');
   expect([await dead(), received.has('mail:2')]).toEqual([[], false]);
 });
 
-test.concurrent('readiness, lag, groups and metrics come from the real servers', async () => {
+test.concurrent('readiness, lag, groups and metrics come from the real servers', async ({ expect }) => {
   await expect
     .poll(async () => (await call('GET', '/readyz')).body)
     .toEqual({ ready: true, kafka: 'ok', postgres: 'ok' });
@@ -109,11 +111,40 @@ test.concurrent('readiness, lag, groups and metrics come from the real servers',
   await expect.poll(async () => (await call('GET', '/metrics')).text).toMatch(/^ripen_\w*overdue\w*\{.*router/m);
 });
 
-test.concurrent('an installation that is not set up is not ready, and accepts nothing', async ({ onTestFinished }) => {
+test.concurrent('an installation that is not set up is not ready, and accepts nothing', async ({
+  expect,
+  onTestFinished,
+}) => {
   const connections = new Connections({ ...site.options, namespace: `${site.namespace}_none` });
   const http = await startHttp(connections, { port: 0 });
   onTestFinished(() => http.stop().then(() => connections.close()));
   expect((await caller(http.url)('GET', '/readyz')).status).toBe(503);
   const answer = await caller(http.url)('POST', '/v1/reminders', { id: 'a', delay: '1m' });
   expect(answer).toMatchObject({ status: 503, body: { detail: expect.stringContaining('ripen setup') } });
+});
+
+test.concurrent('commands are accepted without Postgres', async ({ expect, onTestFinished }) => {
+  const databaseUrl = new URL(`/${site.namespace}_none`, site.options.databaseUrl).href;
+  const connections = new Connections({ ...site.options, databaseUrl });
+  const http = await startHttp(connections, { port: 0 });
+  onTestFinished(() => http.stop().then(() => connections.close()));
+  const callIt = caller(http.url);
+  expect((await callIt('POST', '/v1/reminders', { id: 'regardless', delay: '0s' })).status).toBe(202);
+  expect((await callIt('GET', '/readyz')).body).toMatchObject({ ready: false, postgres: 'unavailable' });
+  await reaches(expect, 'regardless', 'delivered');
+});
+
+test.concurrent('the built `serve --port` finds the dashboard, and reads its token', async ({ expect }) => {
+  const child = site.cli(['serve', '--port', '0', '--roles', 'scanner'], { RIPEN_HTTP_TOKEN: 'open-sesame' });
+  const address = /http:\/\/127\.0\.0\.1:\d+/;
+  await expect.poll(() => child.stderr).toMatch(address);
+  const callIt = caller(child.stderr.match(address)[0]);
+  expect((await callIt('GET', '/')).status).toBe(401);
+  expect(await callIt('GET', '/', undefined, { authorization: 'Bearer open-sesame' })).toMatchObject({
+    text: expect.stringContaining('<title>Ripen</title>'),
+    headers: { 'content-security-policy': expect.stringContaining("default-src 'none'") },
+  });
+  child.process.kill('SIGTERM');
+  expect(await child.exited).toBe(0);
+  expect(child.stderr).not.toContain('open-sesame');
 });
