@@ -6,7 +6,6 @@ import { type Environment, resolveSettings } from '../app/settings.js';
 import { runSetup } from '../app/setup.js';
 import { messageOf } from '../core/errors.js';
 import { dropSchema } from '../store/migrate.js';
-import { databaseNow } from '../store/sql.js';
 import { type StackOptions, startStack } from './stack.js';
 
 export interface InstallationOptions extends StackOptions {
@@ -57,7 +56,8 @@ export async function startInstallation(options: InstallationOptions): Promise<L
 
   try {
     await connections.kafka.admin.brokerCount();
-    await databaseNow((await connections.uncheckedRuntime()).db);
+    // An empty transaction proves that Postgres answers, before it has any tables.
+    await (await connections.uncheckedRuntime()).db.transaction(async () => {});
     reached = true;
     // An installation on the user's own servers keeps the partitions that it has.
     await runSetup(connections, { partitions: named.kafka && !temporary ? undefined : PARTITIONS });
