@@ -64,7 +64,7 @@ export interface Writer {
    * and concurrent calls share requests. A send that rejects may still have been written.
    */
   send(to: TopicPartition, records: readonly OutRecord[], options: SendOptions): Promise<void>;
-  /** From metadata that is at most a few seconds old. */
+  /** From metadata that is at most a few seconds old, unless Kafka is away. */
   partitionCount(topic: string): Promise<number>;
 }
 

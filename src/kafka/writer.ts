@@ -8,7 +8,7 @@ import type { Link } from './link.js';
 import { keyOf } from './requests.js';
 import { type Send, SendQueue, type Shipment } from './send-queue.js';
 import type { OutRecord, SendOptions, TopicPartition, Writer } from './types.js';
-import { oncePerTurn } from './waiting.js';
+import { atMost, oncePerTurn } from './waiting.js';
 
 const REPLICATION_TIMEOUT_MS = 5000;
 const REPLY_TIMEOUT_MS = REPLICATION_TIMEOUT_MS + 2000;
@@ -16,6 +16,7 @@ const REQUEST_BYTES = 4 * 2 ** 20;
 /** A broker serves one request per connection at a time, so a slow partition would hold up a lone link. */
 const LINKS_PER_BROKER = 4;
 const COUNT_MAX_AGE_MS = 3000;
+const COUNT_WAIT_MS = 250;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /**
@@ -72,7 +73,17 @@ export class BatchingWriter implements Writer {
 
   async partitionCount(topic: string): Promise<number> {
     const cluster = this.#cluster;
-    return cluster.cachedCount(topic, COUNT_MAX_AGE_MS) ?? cluster.brokers.persist(() => cluster.lookUp(topic));
+    const recent = cluster.cachedCount(topic, COUNT_MAX_AGE_MS);
+    if (recent !== undefined) return recent;
+    let count = cluster.cachedCount(topic, Infinity);
+    if (count === undefined) return cluster.brokers.persist(() => cluster.lookUp(topic));
+    // Partitions are only ever added, so an old count still names real ones. An outage is for the send to wait out.
+    const asked = cluster.lookUp(topic).then((fresh) => (count = fresh));
+    await atMost(
+      COUNT_WAIT_MS,
+      asked.catch(() => {}),
+    );
+    return count;
   }
 
   /** Fails what is not yet acknowledged. */
