@@ -78,11 +78,8 @@ export class BatchingWriter implements Writer {
     let count = cluster.cachedCount(topic, Infinity);
     if (count === undefined) return cluster.brokers.persist(() => cluster.lookUp(topic));
     // Partitions are only ever added, so an old count still names real ones. An outage is for the send to wait out.
-    const asked = cluster.lookUp(topic).then((fresh) => (count = fresh));
-    await atMost(
-      COUNT_WAIT_MS,
-      asked.catch(() => {}),
-    );
+    const renewed = cluster.lookUp(topic).then((fresh) => (count = fresh));
+    await atMost(COUNT_WAIT_MS, renewed);
     return count;
   }
 
