@@ -41,8 +41,8 @@ const MUTANTS = {
     breaks: 'early',
     kinds: ['skew-clocks'],
     patches: [
-      { file: RELEASE, find: '.take(clock.now(),', put: '.take(clock.now() + 250,' },
-      { file: RELEASE, find: 'reminder.dueAt > view.nowMs', put: 'reminder.dueAt > view.nowMs + 250' },
+      { file: RELEASE, find: '.take(clock.now(),', put: '.take(clock.now() + 1000,' },
+      { file: RELEASE, find: 'reminder.dueAt > view.nowMs', put: 'reminder.dueAt > view.nowMs + 1000' },
     ],
   },
 };

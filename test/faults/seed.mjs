@@ -9,6 +9,7 @@ import { seeded } from './random.mjs';
 import { install } from './rig/installation.mjs';
 
 const WARM_UP_MS = 3000;
+const SEEDS_TO_COVER = 4;
 
 /** Takes from the deck the first faults that may overlap. */
 function drawRound(deck, size) {
@@ -23,13 +24,16 @@ function drawRound(deck, size) {
 async function injectFaults(run, { seed, kinds, overlap, durationMs, leastFaults }) {
   const startedMs = Date.now();
   const random = seeded(`${seed}/faults`);
-  // Each seed opens with its own part of the list, so that consecutive seeds cover every kind.
-  const opening = kinds.map((_, index) => kinds[(seed * leastFaults + index) % kinds.length]).slice(0, leastFaults);
+  // Each seed must draw its share, so that consecutive seeds cover every kind. Sorting spreads those that clash.
+  const sorted = kinds.toSorted((a, b) => String(FAULTS[a].uses).localeCompare(String(FAULTS[b].uses)));
+  const opening = sorted.filter((_, index) => index % SEEDS_TO_COVER === seed % SEEDS_TO_COVER);
   let deck = [...random.shuffle(opening), ...random.shuffle(kinds.filter((kind) => !opening.includes(kind)))];
   await sleep(WARM_UP_MS);
-  for (let drawn = 0, count = 0; count < leastFaults || Date.now() < startedMs + durationMs; ) {
+  const owed = new Set(opening);
+  for (let drawn = 0, count = 0; owed.size > 0 || count < leastFaults || Date.now() < startedMs + durationMs; ) {
     if (deck.length === 0) deck = random.shuffle(kinds);
     const round = drawRound(deck, overlap).map(async (kind) => {
+      owed.delete(kind);
       const own = seeded(`${seed}/faults/${drawn++}`);
       await sleep(own.between(0, 1000));
       const startMs = Date.now();
