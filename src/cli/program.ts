@@ -6,6 +6,7 @@ import { addSettingFlags } from './setting-flags.js';
 const COMMANDS: { register(program: Command): void }[] = [
   await import('./commands/dev.js'),
   await import('./commands/setup.js'),
+  await import('./commands/doctor.js'),
   await import('./commands/serve.js'),
   await import('./commands/schedule.js'),
   await import('./commands/cancel.js'),

@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import type { SetupOptions, SetupReport } from '../../app/setup.js';
 import { formatDuration } from '../../core/duration.js';
+import { invalidInput } from '../../core/errors.js';
 import { action } from '../action.js';
 import { commaList, examples, wholeNumber } from '../flags.js';
-import { print, printJson } from '../output.js';
+import { print, printJson, write } from '../output.js';
 import { counted } from '../table.js';
 
 export function register(program: Command): void {
@@ -17,9 +18,21 @@ export function register(program: Command): void {
     .option('--replication-factor <n>', 'default 3, or the number of brokers', wholeNumber('--replication-factor'))
     .option('--tiers <list>', 'the ladder, from 5s up, such as 5s,1m,15m,1h,1d', commaList)
     .option('--horizon <duration>', 'reminders further off wait in Postgres; default 7d')
-    .addHelpText('after', examples('ripen setup --partitions 12'))
+    .option('--print <what>', 'create nothing, and print a script for an administrator: topics, acls or sql')
+    .option('--role <name>', 'with --print sql: the Postgres role to grant to; default NAMESPACE_app')
+    .addHelpText('after', examples('ripen setup --partitions 12', 'ripen setup --print sql --role orders'))
     .action(
-      action<SetupOptions>(async ({ connections, options, json }) => {
+      action<SetupOptions & { print?: string; role?: string }>(async ({ connections, options, json, env }) => {
+        if (options.role !== undefined && options.print !== 'sql') {
+          throw invalidInput('--role', '--role goes only with --print sql.');
+        }
+        if (options.print !== undefined) {
+          const { setupScript } = await import('../../app/setup-script.js');
+          // The database of a running `ripen dev` must not shorten a script that is meant for another.
+          const onlyMissing = Boolean(env.DATABASE_URL);
+          const script = await setupScript(connections, options.print, { ...options, onlyMissing });
+          return json ? printJson({ script }) : write(`${script}\n`);
+        }
         const { runSetup } = await import('../../app/setup.js');
         const { namespace } = connections.settings;
         const report = await runSetup(connections, options);

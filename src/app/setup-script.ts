@@ -1,0 +1,46 @@
+/** What `setup` would create, as scripts for teams whose applications may create nothing. */
+import { badValue } from '../core/complaints.js';
+import { isRipenError } from '../core/errors.js';
+import { changeLadder } from '../core/ladder.js';
+import { aclScript, topicScript } from '../ops/kafka-scripts.js';
+import { topicSpecs } from '../ops/topics.js';
+import { grantScript } from '../store/grants.js';
+import { checkSchema, migrationScript, schemaVersions } from '../store/migrate.js';
+import type { Connections } from './connections.js';
+import { checkSetupOptions, DEFAULT_PARTITIONS, type SetupOptions } from './setup.js';
+
+export interface ScriptOptions extends SetupOptions {
+  /** The Postgres role that is granted the tables. Default `<namespace>_app`. */
+  role?: string | undefined;
+  /** Ask the database which migrations it has, and leave those out. Otherwise no server is contacted. */
+  onlyMissing: boolean;
+}
+
+export async function setupScript(connections: Connections, what: string, options: ScriptOptions): Promise<string> {
+  const { names, settings } = connections;
+  const ladder = changeLadder(undefined, checkSetupOptions(options));
+  const { partitions = DEFAULT_PARTITIONS, replicationFactor = 3, role = `${names.namespace}_app` } = options;
+  if (what === 'topics') {
+    return topicScript(topicSpecs(names, ladder, { partitions, replicationFactor }), settings.brokers);
+  }
+  if (what === 'acls') return aclScript(names, settings.targetTopics, settings.brokers);
+  if (what !== 'sql') throw badValue('--print', what, 'is not one of topics, acls and sql.');
+  if (!/^\P{Cc}+$/u.test(role) || Buffer.byteLength(role) > 63) {
+    throw badValue('--role', role, 'is not the name of a Postgres role, which has 1 to 63 bytes of text.');
+  }
+  const installed = options.onlyMissing ? await installedVersion(connections) : 0;
+  return `${await migrationScript(names.namespace, installed)}\n\n${grantScript(names.namespace, role)}`;
+}
+
+/** Zero where there are no tables. Rejects a schema that is newer than this Ripen. */
+async function installedVersion(connections: Connections): Promise<number> {
+  const { db } = await connections.uncheckedRuntime();
+  try {
+    const { installed, needed } = await schemaVersions(db);
+    if (installed > needed) await checkSchema(db);
+    return installed;
+  } catch (error) {
+    if (isRipenError(error, 'not-set-up')) return 0;
+    throw error;
+  }
+}
