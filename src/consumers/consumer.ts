@@ -1,4 +1,5 @@
 /** One process's part in a consumer group: a ledger consumer per lane, the dispatcher, and upkeep. */
+import { isRipenError } from '../core/errors.js';
 import { LaneGate } from '../core/lane-gate.js';
 import { LANES } from '../core/model.js';
 import { repeat, together } from '../core/persist.js';
@@ -15,6 +16,10 @@ export { type ConsumeOptions, type Consumer, checkConsumeOptions } from './optio
 
 /** Registers the group, and returns the function that runs it until a signal. */
 export async function joinGroup(rt: Runtime, settings: Omit<GroupSettings, 'groupNo'>, from: From | undefined) {
+  // A wrong registry password must fail now, not stall the first delivery. An outage is waited out when reading.
+  await rt.wire.encodeDeliveries([]).catch((error) => {
+    if (isRipenError(error, 'access-denied')) throw error;
+  });
   const groupNo = await registerGroup(rt, settings.name, settings.routes, from);
   const group = new Group(rt, { ...settings, groupNo });
   await group.refresh();

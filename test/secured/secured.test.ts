@@ -241,7 +241,7 @@ test.each([
   const reason = new RegExp(`${server}.*password`);
   expect(await refusal(using((ripen) => ripen.schedule({ id: 'no', delay: '1s' })))).toMatch(reason);
   const handlers = { '*': { transaction: async () => {} } };
-  expect(await refusal(using((ripen) => ripen.consume({ group: 'no', handlers })))).toMatch(reason);
+  expect(await refusal(using((ripen) => ripen.consume({ group: 'g', handlers })))).toMatch(reason);
 });
 
 test('doctor names each wrong password, and lag fails on one', async () => {
@@ -252,7 +252,7 @@ test('doctor names each wrong password, and lag fails on one', async () => {
   });
   const [doctor, lag] = await Promise.all([cli(['doctor'], env), cli(['lag'], env)]);
   expect(doctor.code).toBe(3);
-  for (const server of [/Kafka.*password/, /Postgres.*password/, /registry.*password/])
+  for (const server of [/Kafka.*login.\s+Fix.*password/, /Postgres.*password/, /registry.*401.*\s+Fix.*password/])
     expect(doctor.stdout).toMatch(server);
   expect(lag).toMatchObject({ code: 1, stderr: expect.stringContaining('password authentication failed') });
 });
