@@ -140,7 +140,7 @@ async function sendMalformed({ cluster, namespace, noteMalformed }, random) {
 }
 
 /** Delivery should go on through these, so the time that they last counts against an overlapping fault's recovery. */
-export const isHarmless = (kind) => /client|registry|skew|malformed/.test(kind);
+export const isHarmless = (kind) => /client|skew|malformed/.test(kind);
 
 export const FAULTS = {
   ...memberFaults('serve'),
