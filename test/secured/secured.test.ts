@@ -105,7 +105,7 @@ beforeAll(async () => {
   await dba.query(sql);
   await dba.end();
   bouncer = await keep(pgBouncer(postgres));
-  report = await setup({ ...settings(), tiers: ['5s'] });
+  report = await setup({ ...settings(), tiers: ['5s'], horizon: '10s' });
 }, 400_000);
 
 afterAll(async () => {
@@ -157,15 +157,22 @@ test('after the printed scripts, setup creates nothing, and could not have', asy
   expect(stdout).not.toContain('create function');
 });
 
-test('the printed ACLs are enough for each principal, the janitor, lag, doctor and HTTP', async () => {
-  const server = { history: '2s', cleanEvery: '1s' };
-  await deliver('acls', {
+test('the printed ACLs are enough for each principal, every role, lag, doctor and HTTP', async () => {
+  const server = { history: '2s', cleanEvery: '1s', targetTopics: 'mail,out.*' };
+  const ripen = await deliver('acls', {
     server,
     producer: login('plain', 'producer'),
     consumer: login('plain', 'consumer'),
     delay: '8s',
   });
   const connections = open();
+  const { admin } = open({ brokers: kafka.address('ADMIN'), ssl: false }).kafka;
+  const targets = ['mail', 'out.sms'].map((topic) => ({ topic, partition: 0 }));
+  await admin.createTopics(targets.map(({ topic }) => ({ topic, partitions: 1, replicationFactor: 1, config: {} })));
+  await ripen.schedule({ id: 'direct', target: 'mail', delay: '0s' });
+  // Beyond the horizon, so that it passes the scanner and the relay.
+  await ripen.schedule({ id: 'parked', target: 'out.sms', delay: '12s' });
+  await until(async () => expect(await admin.offsets(targets, 'end')).toMatchObject([{ offset: 1 }, { offset: 1 }]));
   const tier = { topic: connections.names.tier(5000), partition: 0 };
   await until(async () =>
     expect((await connections.kafka.admin.offsets([tier], 'start'))[0].offset).toBeGreaterThan(0),
