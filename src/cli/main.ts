@@ -2,12 +2,19 @@
 import { reportFailure } from './failure.js';
 import { flushed } from './output.js';
 import { createProgram } from './program.js';
+import { limitYoungHeap } from './young-heap.js';
+
+const STREAMING_COMMANDS = ['serve', 'import'];
 
 // A reader of stderr that has gone must not end a drain.
 process.stderr.on('error', () => {});
 
 try {
-  await createProgram().parseAsync();
+  await createProgram()
+    .hook('preAction', (_, command) => {
+      if (STREAMING_COMMANDS.includes(command.name())) limitYoungHeap();
+    })
+    .parseAsync();
 } catch (error) {
   process.exitCode = reportFailure(error);
 }

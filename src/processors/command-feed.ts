@@ -11,7 +11,7 @@ import { firstPositions } from '../store/resends.js';
 import type { Sql } from '../store/sql.js';
 import { Refused, Unreadable, type Wire } from '../wire/types.js';
 
-const CHUNK_COMMANDS = 4000;
+const CHUNK_COMMANDS = 2000;
 const CHUNK_BYTES = 4 << 20;
 
 export interface Commands {

@@ -22,9 +22,9 @@ import { forward } from './forward.js';
 import { sendToReady } from './ready.js';
 import { type Held, ReleaseQueue } from './release-queue.js';
 
-const FETCH_BUDGET_BYTES = 4 << 20;
-const HELD_BUDGET_BYTES = 24 << 20;
-const BATCH = { count: 4000, bytes: 2 << 20 };
+const FETCH_BUDGET_BYTES = 2 << 20;
+const HELD_BUDGET_BYTES = 20 << 20;
+const BATCH = { count: 2500, bytes: 2 << 20 };
 // Further from due than anything that a tier sends here.
 const STRAY_MS = 8000;
 const BLOCKED_POLL_MS = { first: 5, longest: 100 };

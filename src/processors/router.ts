@@ -10,7 +10,7 @@ import { forward } from './forward.js';
 import { applyDeclarations } from './series-declarations.js';
 import { Watermark } from './watermark.js';
 
-const BUDGET_BYTES = 8 << 20;
+const BUDGET_BYTES = 2 << 20;
 
 export function runRouter(context: ProcessorContext): Promise<void> {
   const options = { groupId: context.names.routerGroup, topics: [context.names.schedule], budgetBytes: BUDGET_BYTES };

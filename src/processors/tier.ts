@@ -12,7 +12,7 @@ import type { ProcessorContext } from './context.js';
 import { forward } from './forward.js';
 import { LADDER_MAX_AGE_MS } from './ladder-cache.js';
 
-const FETCH_BUDGET_BYTES = 8 << 20;
+const FETCH_BUDGET_BYTES = 2 << 20;
 const HELD_BUDGET_BYTES = 16 << 20;
 // Records behind a nearer head stay in memory. Fetching them again for every head would read the log many times over.
 const KEEP_WITHIN_MS = 30_000;

@@ -38,8 +38,17 @@ export function register(program: Command): void {
     .addOption(executeOption())
     .addHelpText('after', examples('ripen replay --group mail --from 2027-03-15T09:00:00Z --kind digest --execute'))
     .action(start);
-  replay.command('list').description('list replays and their progress').action(list);
-  replay.command('cancel').description('stop a replay').argument('<number>', 'from `ripen replay list`').action(cancel);
+  replay
+    .command('list')
+    .description('list replays and their progress')
+    .addHelpText('after', examples('ripen replay list'))
+    .action(list);
+  replay
+    .command('cancel')
+    .description('stop a replay')
+    .argument('<number>', 'from `ripen replay list`')
+    .addHelpText('after', examples('ripen replay cancel 3'))
+    .action(cancel);
 }
 
 const start = action<Options>(async (invocation) => {

@@ -1,0 +1,17 @@
+const FLAG = '--max-semi-space-size';
+const EARLIER_DEFAULT_MB = 16;
+
+/**
+ * From Node 23 on, V8 lets its young generation grow to 192 MB under load, which more than doubles the memory of a
+ * command that streams. Only a flag at start-up can limit that, so the process replaces itself, keeping its id.
+ * Call before anything is opened or read.
+ */
+export function limitYoungHeap(): void {
+  const { execve } = process as { execve?: (file: string, args: string[], env: NodeJS.ProcessEnv) => never };
+  const isChosen = [...process.execArgv, process.env.NODE_OPTIONS ?? ''].some((flags) => /semi.space/.test(flags));
+  // A channel to a parent, as process managers use, would not survive.
+  const canReplace = execve && process.platform !== 'win32' && !process.send;
+  if (!canReplace || isChosen || Number.parseInt(process.versions.node, 10) < 23) return;
+  const args = [process.execPath, `${FLAG}=${EARLIER_DEFAULT_MB}`, ...process.execArgv, ...process.argv.slice(1)];
+  execve(process.execPath, args, process.env);
+}
