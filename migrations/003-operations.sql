@@ -1,16 +1,17 @@
 -- What operators look at and ask for.
 
 -- A log of schedule, replace and cancel commands. Delivery never reads it.
+-- It is most of what a waiting reminder costs on disk, and a ninth column would add 8 bytes to each row's header.
 create table {ns}.catalog (
   due_ms bigint,
   id text collate "C" not null,
   command_id bytea not null,
   position bytea not null,
-  verb text not null,
+  -- Null for a cancel.
   kind text collate "C",
-  tags text[] collate "C" not null,
+  tags text[] collate "C",
   payload bytea,
-  -- The rarer fields, when any is set: headers, lane, expiry, target and series rule.
+  -- The rarer fields, when any is set: replaces, headers, lane, expiry, target and series rule.
   details jsonb,
   primary key (id, command_id)
 );

@@ -87,7 +87,7 @@ export async function parked(trial) {
     );
   await Promise.all([
     copy('parked', 'command_id, position, kind, tags, lane, body'),
-    copy('catalog', 'command_id, position, verb, kind, tags, payload, details'),
+    copy('catalog', 'command_id, position, kind, tags, payload, details'),
   ]);
   requireNone({ 'not parked': count - (await trial.count('{ns}.parked')) });
   const [emptyScanMs, movingScanMs] = await scanCost(trial, db, batch);

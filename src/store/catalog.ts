@@ -5,6 +5,7 @@ import type { Sql } from './sql.js';
 
 /** The catalog's `details` column. Each field is absent when it has its default. */
 export interface CatalogDetails {
+  replaces?: true;
   headers?: StoredHeaders;
   lane?: Lane;
   expiresAfterMs?: number;
@@ -16,6 +17,7 @@ export interface CatalogDetails {
 
 function detailsOf(command: Command): string | null {
   const details: CatalogDetails = {};
+  if (command.verb === 'replace') details.replaces = true;
   if (command.headers.length > 0) details.headers = storeHeaders(command.headers);
   if (command.lane !== 'ordinary') details.lane = command.lane;
   if (command.expiresAfterMs !== null) details.expiresAfterMs = command.expiresAfterMs;
@@ -30,17 +32,16 @@ export async function addToCatalog(sql: Sql, placed: readonly Placed[]): Promise
   const logged = placed.filter(({ command }) => command.verb !== 'cancelTag' && command.verb !== 'cancelKind');
   if (logged.length === 0) return;
   await sql.run(
-    `insert into {ns}.catalog (due_ms, id, command_id, position, verb, kind, tags, payload, details)
-     select due_ms, id, command_id, position, verb, kind, tags::text[], payload, details::jsonb
-     from unnest($1::bigint[], $2::text[], $3::bytea[], $4::bytea[], $5::text[], $6::text[], $7::text[], $8::bytea[],
-       $9::text[]) c(due_ms, id, command_id, position, verb, kind, tags, payload, details)
+    `insert into {ns}.catalog (due_ms, id, command_id, position, kind, tags, payload, details)
+     select due_ms, id, command_id, position, kind, nullif(tags, '{}')::text[], payload, details::jsonb
+     from unnest($1::bigint[], $2::text[], $3::bytea[], $4::bytea[], $5::text[], $6::text[], $7::bytea[], $8::text[])
+       c(due_ms, id, command_id, position, kind, tags, payload, details)
      on conflict do nothing`,
     [
       bigints(logged, (p) => (p.command.verb === 'cancel' || p.command.repeat !== null ? null : dueAtOf(p))),
       texts(logged, (p) => p.command.id),
       byteas(logged, (p) => p.command.commandId),
       byteas(logged, (p) => p.position),
-      texts(logged, (p) => p.command.verb),
       texts(logged, (p) => (p.command.verb === 'cancel' ? null : p.command.kind)),
       textLists(logged, (p) => p.command.tags),
       byteas(logged, (p) => p.command.payload),

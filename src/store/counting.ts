@@ -40,7 +40,7 @@ const COUNTS: Record<Table, string> = {
 
 function rowsOf(table: Table, sample = ''): string {
   const due = table === 'series' ? 'next_due_ms' : 'due_ms';
-  return `select id, command_id, position, kind, tags, ${due} as due_ms from {ns}.${table} ${sample}
+  return `select id, command_id, position, kind, coalesce(tags, '{}') as tags, ${due} as due_ms from {ns}.${table} ${sample}
     where ${due} > $1::bigint and ${due} <= $2::bigint
       and ($3::text is null or (kind = $3 and {ns}.position_ms(position) between $4::bigint and $5::bigint))`;
 }

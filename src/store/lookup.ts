@@ -51,12 +51,13 @@ const IDS = 'unnest($1::text[]) u(wanted)';
 
 // An id that was scheduled very often has its live reminder among the oldest: the one due first since its last mark.
 const CATALOG = `
-  select id, command_id as "commandId", position, verb, kind, due_ms as "dueAt", tags,
+  select id, command_id as "commandId", position, kind, due_ms as "dueAt", coalesce(tags, '{}') as tags,
+    case when kind is null then 'cancel' when details ? 'replaces' then 'replace' else 'schedule' end as verb,
     payload is not null as "hasPayload", details
   from ${IDS}, lateral (
     (select * from {ns}.catalog where id = u.wanted order by position desc limit $2)
     union all
-    (select * from {ns}.catalog where id = u.wanted and verb <> 'cancel'
+    (select * from {ns}.catalog where id = u.wanted and kind is not null
        and position >= coalesce((select position from {ns}.marks where id = u.wanted order by position desc limit 1), '')
      order by due_ms + 0, position limit 1)
   ) c`;

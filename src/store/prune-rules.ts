@@ -37,7 +37,7 @@ const LONG_CANCELLED = `${names('marks', `o.position > r.position and o.command_
 const CATALOG = `${isOld('r')} and case
   when ${names('parked', 'o.command_id = r.command_id')} then false
   when r.due_ms is not null then r.due_ms < ${CUTOFF} or ${LONG_CANCELLED}
-  when r.verb = 'cancel' then not ${names('catalog', `o.position < r.position and o.verb <> 'cancel'`)}
+  when r.kind is null then not ${names('catalog', `o.position < r.position and o.kind is not null`)}
   when ${names('series', 'o.command_id = r.command_id and o.next_due_ms is not null')} then false
   else ${LONG_CANCELLED} or ${names('series', 'o.position < r.position')} or not ${names('ledger')} end`;
 

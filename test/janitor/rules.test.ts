@@ -22,7 +22,7 @@ const DEFAULTS = {
   parked: { ...stored, due_ms: FAR, lane: 'ordinary', body: none },
   outbox: { due_ms: FAR, lane: 'ordinary', body: none },
   series: { ...stored, next_due_ms: FAR, rule: '', body: none },
-  catalog: { ...stored, due_ms: FAR, verb: 'schedule' },
+  catalog: { ...stored, due_ms: FAR },
   marks: { ...command(OLD + 1), replaces: false, used_ms: OLD },
   tag_marks: { ...command(OLD + 1), partition: 0, swept: true, swept_ms: OLD + 1 },
   kind_marks: { ...command(OLD + 1), scheduled_from_ms: 0, scheduled_to_ms: OLD, swept: true, swept_ms: OLD + 1 },
@@ -67,7 +67,7 @@ test('a pass deletes what is old, and keeps what Postgres still names', async ()
   await add('kind_marks', { kind: 'gone' }, { kind: 'k', ...command(3000), scheduled_to_ms: 1, swept_ms: 3000 });
 
   await add('catalog', 'waiting', 'parked', 'cancelled', 'just-cancelled', { id: 'due', due_ms: OLD });
-  await add('catalog', { id: 'cancelled', ...command(OLD + 1), verb: 'cancel', due_ms: null });
+  await add('catalog', { id: 'cancelled', ...command(OLD + 1), kind: null, due_ms: null });
   await add('catalog', { id: 'by-tag', tags: ['old'] }, { id: 'by-kind', kind: 'gone' });
   await add('catalog', { id: 'after-tag', ...command(2000), tags: ['old'] });
   await add('catalog', { id: 'series', due_ms: null }, { id: 'series', due_ms: null, ...command(2000) });

@@ -136,9 +136,9 @@ test.concurrent('list folds and counts what stands, and import reads it back', a
 test.concurrent('large tables are paged, estimated and probed by id', async ({ expect, onTestFinished }) => {
   const it = await install({ finished: onTestFinished });
   await it.sql(
-    `insert into {ns}.catalog (due_ms, id, command_id, position, verb, kind, tags)
+    `insert into {ns}.catalog (due_ms, id, command_id, position, kind)
      select {ns}.now_ms() + 1800000 + greatest(n, 24000), 'r' || lpad(n::text, 5, '0'), decode(md5(n::text), 'hex'),
-       decode(lpad('1', 32, '0'), 'hex'), 'schedule', case when n % 1000 = 0 then 'rare' else 'common' end, '{}'
+       decode(lpad('1', 32, '0'), 'hex'), case when n % 1000 = 0 then 'rare' else 'common' end
      from generate_series(1, 30000) n`,
   );
   await it.sql(
@@ -156,7 +156,7 @@ test.concurrent('large tables are paged, estimated and probed by id', async ({ e
 
   await it.sql(
     `insert into {ns}.groups (name) values ('g');
-     insert into {ns}.parked select due_ms, id, command_id, position, kind, tags, 'ordinary', '' from {ns}.catalog;
+     insert into {ns}.parked select due_ms, id, command_id, position, kind, '{}', 'ordinary', '' from {ns}.catalog;
      insert into {ns}.ledger select n, n, now(), 1, 1, 0, 'r00001', '', '', 'k', 'delivered' from generate_series(1, 30000) n;
      analyze {ns}.catalog, {ns}.parked, {ns}.ledger, {ns}.marks`,
   );

@@ -1,0 +1,155 @@
+// Records what this release stores, as a fixture that every later release must read. Never rewrite a released one.
+// Usage: node test/formats/capture.mjs FOLDER, with KAFKA_BROKERS, DATABASE_URL and SCHEMA_REGISTRY_URL set.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import pg from 'pg';
+import { connect, PermanentError, serve, setup } from 'ripen';
+import { Connections } from '../../dist/app/connections.js';
+import { migrationScript } from '../../dist/store/migrate.js';
+import { meaningOf } from './meaning.mjs';
+
+const folder = process.argv[2];
+const namespace = `fixture${Date.now()}`;
+const options = { namespace, targetTopics: `${namespace}.out` };
+const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL });
+const sql = async (text) => (await pool.query(text.replaceAll('{ns}', namespace))).rows;
+const until = async (condition) => {
+  while (!(await sql(`select ${condition} as met`))[0].met) await sleep(100);
+};
+const connections = new Connections(options);
+const { kafka, names } = connections;
+const bytes = (value) => value?.toString('base64') ?? null;
+
+await setup({ ...options, partitions: 1, tiers: ['5s', '10s'], horizon: '20s' });
+await kafka.admin.createTopics([{ topic: options.targetTopics, partitions: 1, replicationFactor: 1, config: {} }]);
+const ripen = await connect(options);
+const unframed = await connect({ ...options, schemaRegistryUrl: '' });
+const server = await serve({
+  ...options,
+  roles: ['router', 'tier', 'release', 'scanner', 'relay', 'catalog', 'targets'],
+});
+await ripen.consume({
+  group: 'billing',
+  handlers: {
+    plain: { transaction() {} },
+    retried: {
+      run: () => Promise.reject(Object.assign(new Error('declined'), { code: 'card' })),
+      retry: ['3650d'],
+      rate: '10/s',
+    },
+    doomed: { run: () => Promise.reject(new PermanentError('no such customer')) },
+  },
+});
+
+const full = {
+  kind: 'plain',
+  payload: { text: '한글 😀' },
+  tags: ['user:9'],
+  headers: { tenant: 'a' },
+  expiresAfter: '36000d',
+};
+const far = '2099-01-01T00:00:00Z';
+await ripen.scheduleMany([
+  { ...full, id: 'through-tiers', delay: '14s' },
+  { id: 'bulk', kind: 'plain', lane: 'bulk', payload: Buffer.from([0, 255]), delay: '0s' },
+  { ...full, id: 'parked', dueAt: far, commandId: '0123456789abcdef0123456789abcdef' },
+  { id: 'ended-series', kind: 'plain', repeat: { every: '1s', count: 2, missed: 'all' } },
+  {
+    id: 'monthly',
+    kind: 'plain',
+    repeat: { every: 'month', on: 31, time: '09:00', timeZone: 'Asia/Seoul', startAt: far },
+  },
+  { id: 'cron', kind: 'plain', repeat: { cron: '0 8 * * 0', timeZone: 'America/Chicago', startAt: far }, spread: '1m' },
+  { id: 'targeted', target: { topic: options.targetTopics, key: 'k' }, delay: '0s' },
+  ...['retried', 'doomed', 'unhandled'].map((kind) => ({ ...full, id: kind, kind, delay: '0s' })),
+  ...['by-id', 'by-tag', 'by-kind'].map((id) => ({ id, kind: id, tags: [id], delay: '12s' })),
+]);
+await unframed.replace({ ...full, id: 'replaced', delay: '0s' });
+await ripen.cancel('by-id');
+await ripen.cancel({ tag: 'by-tag' });
+await ripen.cancel({ kind: 'by-kind', scheduledFrom: Date.now() - 60_000, scheduledTo: Date.now() });
+await unframed.scheduleMany([{ id: 'cancelled-late', kind: 'plain', delay: '950ms' }]);
+await unframed.cancel('cancelled-late');
+const plain = (key, delay) => ({
+  key,
+  value: Buffer.from('{}'),
+  headers: [{ name: 'ripen-delay', value: Buffer.from(delay) }],
+});
+await kafka.writer.send({ topic: names.schedule, partition: 0 }, [plain('by-header', '1s'), plain('refused', '90')], {
+  timeoutMs: 10_000,
+});
+await until(`exists (select from {ns}.deliveries where id = 'through-tiers')`);
+const processes = await sql('select * from {ns}.processes');
+await server.stop();
+
+// Rows that pass too quickly to be seen while every role runs.
+const partial = await serve({ ...options, roles: ['router'] });
+await ripen.schedule({ id: 'undeclared-series', kind: 'plain', repeat: { every: '1h', startAt: far } });
+await until('exists (select from {ns}.series_commands)');
+await partial.stop();
+const tx = await pool.connect();
+await tx.query('begin');
+await ripen.schedule({ ...full, id: 'in-transaction', delay: '0s' }, { tx });
+await tx.query(`select ${namespace}.schedule('from-sql', 'plain', '{"n": 1}', delay => '0'); commit`);
+tx.release();
+await Promise.all([ripen.close(), unframed.close()]);
+await sql(`insert into {ns}.outbox (due_ms, id, lane, body) select due_ms, id, lane, body from {ns}.parked;
+  insert into {ns}.processes values ('${processes[0].process_id}', 'host', '{${processes[0].roles}}', 0, ${processes[0].seen_ms});
+  insert into {ns}.starts select group_no, '${names.ready('ordinary')}', 0, 0, 1 from {ns}.groups;
+  insert into {ns}.alarms (kind, subject, message) values ('retention', '${names.schedule}', 'has retention.ms=1');
+  with replay as (insert into {ns}.replays (group_no, rerun, from_ms, to_ms)
+    select group_no, false, 0, {ns}.now_ms() from {ns}.groups where name = 'billing' returning replay_no)
+  insert into {ns}.replay_cursors select replay_no, '${names.ready('ordinary')}', 0, 0, 0, 1 from replay`);
+
+const { wire } = await connections.runtime();
+const topics = {};
+for (const topic of (await kafka.admin.listTopics()).filter((name) => name.startsWith(`${namespace}.`)).sort()) {
+  const name = topic.slice(namespace.length + 1);
+  if (topic === options.targetTopics) continue;
+  topics[name] = [];
+  for (const record of (await kafka.read({ topic, partition: 0, offset: 0 }, 1 << 20)).records) {
+    const headers = record.headers.map((header) => [header.name, bytes(header.value)]);
+    const { timestamp } = record;
+    topics[name].push({
+      key: bytes(record.key),
+      value: bytes(record.value),
+      headers,
+      timestamp,
+      means: await meaningOf(wire, name, record),
+    });
+  }
+}
+const registry = {};
+for (const topic of [names.schedule, names.ready('ordinary')]) {
+  const { id, schema } = await (
+    await fetch(`${process.env.SCHEMA_REGISTRY_URL}/subjects/${topic}-value/versions/latest`)
+  ).json();
+  registry[id] = schema;
+}
+
+const janitor = await serve({ ...options, roles: ['janitor'] });
+await until('exists (select from {ns}.offsets)');
+await janitor.stop();
+
+const tables = {};
+for (const { name } of await sql(
+  `select relname as name from pg_class where relnamespace = '{ns}'::regnamespace and relkind = 'r' order by oid`,
+)) {
+  tables[name] = (await sql(`select coalesce(json_agg(t), '[]') as rows from {ns}.${name} t`))[0].rows;
+}
+const deliveries = (await sql(`select json_agg(d order by id, due_at) as rows from {ns}.deliveries d`))[0].rows;
+
+mkdirSync(folder, { recursive: true });
+writeFileSync(join(folder, 'schema.sql'), await migrationScript('fixture'));
+for (const [name, content] of Object.entries({ topics, registry, tables, deliveries })) {
+  writeFileSync(join(folder, `${name}.json`), `${JSON.stringify(content, null, 1).replaceAll(namespace, 'fixture')}\n`);
+}
+console.log(
+  'empty:',
+  [...Object.entries(tables), ...Object.entries(topics)].filter(([, rows]) => rows.length === 0).map(([name]) => name),
+);
+
+await kafka.admin.deleteTopics([options.targetTopics, ...Object.keys(topics).map((name) => `${namespace}.${name}`)]);
+await sql('drop schema {ns} cascade');
+await Promise.all([connections.close(), pool.end()]);

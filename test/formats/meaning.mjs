@@ -1,0 +1,17 @@
+const asJson = (value) =>
+  JSON.parse(
+    JSON.stringify(value, (_, each) => (each?.type === 'Buffer' ? Buffer.from(each.data).toString('hex') : each)),
+  );
+
+/** What a record of the named topic decodes to, as plain JSON. */
+export async function meaningOf(wire, topic, record) {
+  if (topic === 'schedule') {
+    return asJson(
+      await wire.decodeCommands(record, { appendedAt: record.timestamp, position: Buffer.alloc(16, 1).fill(0, 14) }),
+    );
+  }
+  if (topic.startsWith('ready')) return asJson(await wire.decodeDeliveries([record.value]));
+  const { lane, entries } = await wire.decodeBundle(record.value);
+  const reminders = await wire.decodeReminders(entries.map(({ body }) => body));
+  return asJson({ lane, dueAt: entries.map(({ dueAt }) => dueAt), reminders });
+}
