@@ -11,7 +11,7 @@ import { meaningOf } from './meaning.mjs';
 
 const folder = process.argv[2];
 const namespace = `fixture${Date.now()}`;
-const options = { namespace, targetTopics: `${namespace}.out` };
+const options = { namespace, targetTopics: 'fixture-target' };
 const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL });
 const sql = async (text) => (await pool.query(text.replaceAll('{ns}', namespace))).rows;
 const until = async (condition) => {
@@ -106,7 +106,6 @@ const { wire } = await connections.runtime();
 const topics = {};
 for (const topic of (await kafka.admin.listTopics()).filter((name) => name.startsWith(`${namespace}.`)).sort()) {
   const name = topic.slice(namespace.length + 1);
-  if (topic === options.targetTopics) continue;
   topics[name] = [];
   for (const record of (await kafka.read({ topic, partition: 0, offset: 0 }, 1 << 20)).records) {
     const headers = record.headers.map((header) => [header.name, bytes(header.value)]);

@@ -63,7 +63,7 @@ describe.each(readdirSync(FIXTURES))('what release %s stored', (release) => {
   test('its tables open, and their work is finished', async () => {
     const t = await install();
     await t.sql(
-      `drop schema {ns} cascade; ${text('schema.sql').replaceAll('"fixture"', '{ns}')}; truncate {ns}.migrations`,
+      `drop schema {ns} cascade; ${text('schema.sql').replaceAll('"fixture"', '{ns}')}; truncate {ns}.migrations, {ns}.pruning`,
     );
     for (const [table, rows] of Object.entries(json('tables'))) {
       expect(rows, table).not.toEqual([]);

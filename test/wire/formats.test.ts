@@ -117,8 +117,9 @@ describe('registry framing in a process with no registry', () => {
     await expect(decode(true)).rejects.toMatchObject(stall);
   });
 
-  test('stalls deliveries, and is unreadable in a tier', async () => {
-    await expect(wireWith().decodeDeliveries([value])).rejects.toMatchObject(stall);
+  test('is treated alike on ready, and is unreadable in a tier', async () => {
+    expect((await wireWith({ usesRegistry: false }).decodeDeliveries([value]))[0]).toBeInstanceOf(Unreadable);
+    await expect(wireWith({ usesRegistry: true }).decodeDeliveries([value])).rejects.toMatchObject(stall);
     expect(await wireWith().decodeBundle(value)).toBeInstanceOf(Unreadable);
   });
 });

@@ -13,11 +13,16 @@ export function register(program: Command): void {
     .command('groups')
     .description('list consumer groups, or remove one')
     .addHelpText('after', examples('ripen groups', 'ripen groups remove old-mailer --execute'));
-  groups.command('list', { isDefault: true }).description('list the groups and their kinds').action(list);
+  groups
+    .command('list', { isDefault: true })
+    .description('list the groups and their kinds')
+    .addHelpText('after', examples('ripen groups list'))
+    .action(list);
   groups
     .command('remove')
     .description('remove a stopped group with its ledger, or one kind of a group')
     .argument('<group>')
+    .addHelpText('after', examples('ripen groups remove old-mailer --execute'))
     .option('--kind <kind>', 'only stop the group taking this kind')
     .addOption(executeOption())
     .action(remove);
