@@ -11,8 +11,8 @@ import { startRipen, WITHOUT_CATALOG } from '../systems/ripen.js';
 const HOUR_MS = 3_600_000;
 
 async function idlePercent(trial, { serve }) {
-  // Lets start-up work and V8's first idle collection pass.
-  await sleep(trial.scaled(10_000, 500));
+  // Lets start-up work and V8's few collections after a burst pass.
+  await sleep(trial.scaled(25_000, 500));
   const used = cpuMeter({ serve: [serve.pid] });
   const elapsedMs = await timed(() => sleep(trial.scaled(15_000, 1000)));
   if (serve.ended) throw serve.failure();

@@ -5,10 +5,9 @@ import { runTargets } from '../consumers/targets.js';
 import { invalidInput } from '../core/errors.js';
 import { repeat, together } from '../core/persist.js';
 import { ROLES, type Role } from '../core/roles.js';
-import { Wakeup } from '../core/wakeup.js';
 import { requireTopics, topicProblems } from '../ops/topics.js';
 import { runCatalog } from '../processors/catalog.js';
-import type { ProcessorContext } from '../processors/context.js';
+import { type ProcessorContext, Wakeups } from '../processors/context.js';
 import { runJanitor } from '../processors/janitor.js';
 import { LadderCache } from '../processors/ladder-cache.js';
 import { runRelay } from '../processors/relay.js';
@@ -56,7 +55,7 @@ export async function startServer(connections: Connections, wanted: readonly str
     ...rt,
     settings,
     ladder: new LadderCache(db, clock, ladder),
-    wake: { scanner: new Wakeup(clock), relay: new Wakeup(clock) },
+    wake: new Wakeups(clock),
   };
   const runners: Record<Role, (context: ProcessorContext) => Promise<void>> = {
     router: runRouter,

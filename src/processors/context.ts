@@ -1,4 +1,5 @@
-import type { Wakeup } from '../core/wakeup.js';
+import type { Clock } from '../core/ports.js';
+import { Wakeup } from '../core/wakeup.js';
 import type { Running } from '../runtime.js';
 import type { LadderCache } from './ladder-cache.js';
 
@@ -6,7 +7,7 @@ import type { LadderCache } from './ladder-cache.js';
 export interface ProcessorContext extends Running {
   ladder: LadderCache;
   /** Shortcuts between roles in one process. Each role also polls, so nothing depends on them. */
-  wake: { scanner: Wakeup; relay: Wakeup };
+  wake: Wakeups;
   settings: {
     historyMs: number;
     targetTopics: readonly string[];
@@ -15,4 +16,24 @@ export interface ProcessorContext extends Running {
     /** Unset: by the history, and at most a minute. */
     cleanEveryMs: number | undefined;
   };
+}
+
+export class Wakeups {
+  readonly scanner: Wakeup;
+  readonly relay: Wakeup;
+  readonly routerTick: Wakeup;
+  readonly relayTick: Wakeup;
+
+  constructor(clock: Clock) {
+    this.scanner = new Wakeup(clock);
+    this.relay = new Wakeup(clock);
+    this.routerTick = new Wakeup(clock);
+    this.relayTick = new Wakeup(clock);
+  }
+
+  /** Something is due so soon that it would wait for the next tick. */
+  hurryWatermarks(): void {
+    this.routerTick.ring();
+    this.relayTick.ring();
+  }
 }

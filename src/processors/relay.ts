@@ -10,13 +10,12 @@ import { type Commands, placeRecord, placeResends } from './command-feed.js';
 import { planCommands, storePlan } from './command-plan.js';
 import type { ProcessorContext } from './context.js';
 import { forwardOnce } from './forward.js';
+import { IDLE_TICK_MS, spaceOut } from './watermark.js';
 
 const COMMAND_ROWS = 1000;
 const REMINDER_ROWS = 4000;
 const BUSY_TICK_MS = 50;
-// Also the most that a reminder due at once waits for the outbox's watermark.
-const TICK_MS = 250;
-const BUSY_FOR_MS = 2000;
+const BUSY_FOR_MS = 5000;
 const UNTIL_RUNG_MS = 60_000;
 
 /** Two loops, so that the watermark goes on while a send waits for Kafka. */
@@ -26,13 +25,18 @@ export function runRelay(context: ProcessorContext): Promise<void> {
   return together(context.signal, [
     (signal) =>
       repeat({ ...context, signal }, 'read the outbox', async () => {
+        const startedAt = clock.now();
         const found = await checkOutbox(db);
         const plan = found.commands ? await db.transaction((tx) => admit(context, tx)) : undefined;
         if (found.reminders || plan) wake.relay.ring();
         if (plan) {
           reportDead(context, 'relay', plan.dead);
           busyAt = clock.now();
-        } else await clock.sleep(clock.now() - busyAt < BUSY_FOR_MS ? BUSY_TICK_MS : TICK_MS, signal);
+          wake.routerTick.ring();
+          return;
+        }
+        await wake.relayTick.sleep(startedAt - busyAt < BUSY_FOR_MS ? BUSY_TICK_MS : IDLE_TICK_MS, signal);
+        await spaceOut(clock, startedAt, signal);
       }),
     (signal) =>
       repeat({ ...context, signal }, 'relay the outbox', async () => {

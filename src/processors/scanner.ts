@@ -16,8 +16,8 @@ import { withPatterns } from './stored-series.js';
 const BATCH = 2000;
 const LONGEST_SCAN_GAP_MS = 60_000;
 const SERIES_LEAD_MS = 60_000;
-const SERIES_POLL_MS = 1000;
-const SWEEP_POLL_MS = 3000;
+const SERIES_POLL_MS = 2000;
+const SWEEP_POLL_MS = 4000;
 const OCCURRENCES_PER_SERIES = 100;
 const OCCURRENCE_BUDGET = { count: 10_000, bytes: 8 << 20 };
 

@@ -4,7 +4,8 @@
  */
 import { CANCEL_NOTICE_MS } from '../core/marks.js';
 import { repeat } from '../core/persist.js';
-import { Wakeup } from '../core/wakeup.js';
+import type { Clock } from '../core/ports.js';
+import type { Wakeup } from '../core/wakeup.js';
 import type { Claim, Reader } from '../kafka/types.js';
 import { databaseNow } from '../store/sql.js';
 import { addWatermarks, advanceWatermarks } from '../store/watermarks.js';
@@ -13,9 +14,15 @@ import type { ProcessorContext } from './context.js';
 
 const BUSY_TICK_MS = 250;
 // Still within the cancel notice, so a reminder that has waited is not delayed.
-const IDLE_TICK_MS = 700;
+export const IDLE_TICK_MS = 800;
 const IDLE_AFTER_MS = 10_000;
 const SHORTEST_TICK_MS = 20;
+
+/** Keeps ticks that are hurried from running back to back. */
+export async function spaceOut(clock: Clock, lastTickAt: number, signal: AbortSignal): Promise<void> {
+  const leftMs = Math.min(lastTickAt + SHORTEST_TICK_MS - clock.now(), SHORTEST_TICK_MS);
+  if (leftMs > 0) await clock.sleep(leftMs, signal);
+}
 
 /** Reaching `endOffset` proves the marks complete through `throughMs`. */
 interface Goal {
@@ -26,7 +33,6 @@ interface Goal {
 export class Watermark {
   readonly #progress = new WeakMap<Claim, Progress>();
   readonly #goals = new WeakMap<Claim, Goal>();
-  readonly #hurry: Wakeup;
   #knownPartitions = 0;
   #busyAt = 0;
 
@@ -34,25 +40,23 @@ export class Watermark {
     private readonly context: ProcessorContext,
     private readonly reader: Reader,
     private readonly declarationsWait: Wakeup,
-  ) {
-    this.#hurry = new Wakeup(context.clock);
-  }
+  ) {}
 
   applied(progress: ReadonlyMap<Claim, Progress>, soonestDueAt: number): void {
     for (const [claim, reached] of progress) this.#progress.set(claim, reached);
     this.#busyAt = this.context.clock.now();
-    if (soonestDueAt < this.#busyAt + CANCEL_NOTICE_MS) this.#hurry.ring();
+    if (soonestDueAt < this.#busyAt + CANCEL_NOTICE_MS) this.context.wake.hurryWatermarks();
   }
 
   run(signal: AbortSignal): Promise<void> {
-    const { clock, log } = this.context;
+    const { clock, log, wake } = this.context;
     this.#busyAt = clock.now();
     return repeat({ clock, log, signal }, 'advance the watermark', async () => {
       const startedAt = clock.now();
       await this.#tick();
-      await clock.sleep(SHORTEST_TICK_MS, signal);
       const tickMs = startedAt - this.#busyAt > IDLE_AFTER_MS ? IDLE_TICK_MS : BUSY_TICK_MS;
-      await this.#hurry.sleep(Math.min(startedAt + tickMs - clock.now(), tickMs), signal);
+      await wake.routerTick.sleep(Math.min(startedAt + tickMs - clock.now(), tickMs), signal);
+      await spaceOut(clock, startedAt, signal);
     });
   }
 
