@@ -5,6 +5,8 @@ import type { Route, Routes } from './routes.js';
 
 // Kinds are producers' text, so a flood of distinct ones is counted under one name.
 const TALLIED_KINDS = 200;
+// In a stream of small batches, reading the state before each would be a fifth of all the round trips.
+const FRESH_MS = 50;
 
 export interface GroupSettings {
   name: string;
@@ -21,6 +23,7 @@ export interface GroupSettings {
 export class Group {
   paused = false;
   exists = true;
+  #askedAt = -Infinity;
   #registered = new Set<string>();
   #pausedKinds = new Set<string>();
   #tallies = new Map<string, Tally>();
@@ -31,7 +34,9 @@ export class Group {
   ) {}
 
   async refresh(): Promise<GroupState> {
+    const askedAt = this.rt.clock.now();
     const state = await readGroupState(this.rt.db, this.settings.groupNo);
+    this.#askedAt = askedAt;
     if (this.exists && !state.exists) {
       this.rt.log.error({}, `group "${this.settings.name}" was removed, and takes nothing more until it is restarted.`);
     }
@@ -40,6 +45,10 @@ export class Group {
     this.#registered = new Set(state.kinds);
     this.#pausedKinds = new Set(state.pausedKinds);
     return state;
+  }
+
+  isFresh(): boolean {
+    return Math.abs(this.rt.clock.now() - this.#askedAt) < FRESH_MS;
   }
 
   routeFor(kind: string): Route | undefined {

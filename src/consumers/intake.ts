@@ -26,7 +26,7 @@ export interface ReplayScope {
   rerun: number;
 }
 
-const SLICE = { first: 100, most: 5000, bytes: 8 << 20 };
+const SLICE = { first: 100, most: 2500, bytes: 8 << 20 };
 // Short enough that handlers' row locks are soon let go, long enough to spread the cost of a commit.
 const SLICE_TARGET_MS = 400;
 const PAUSED_POLL_MS = 500;
@@ -52,14 +52,14 @@ export class Intake {
    */
   async takeSlice(arrived: readonly Arrived[], start: number): Promise<number> {
     const { clock, signal } = this.context;
-    const nowMs = await this.#waitForTurn();
+    await this.#waitForTurn();
     if (signal.aborted) return start;
     const startedAt = clock.now();
     let end = start;
     for (let bytes = 0; end < arrived.length && end - start < this.#sliceSize && bytes < SLICE.bytes; end++) {
       bytes += arrived[end]?.record.value?.length ?? 0;
     }
-    const { works, reached } = await this.#plan(arrived.slice(start, end), nowMs);
+    const { works, reached } = await this.#plan(arrived.slice(start, end), startedAt);
     await record(this.context, works, this.#writer.write);
     for (const work of works) if (work.outcome === 'pending') this.#room--;
 
@@ -70,25 +70,24 @@ export class Intake {
     return start + reached;
   }
 
-  /** Returns Postgres's time. */
-  async #waitForTurn(): Promise<number> {
+  async #waitForTurn(): Promise<void> {
     const { clock, db, group, signal } = this.context;
     const { groupNo } = group.settings;
     // A replay's rows are older than any live one, and so are attempted first. It must leave live ones most of the room.
     const maxPending = Math.ceil(group.settings.maxPending / (this.replay ? 10 : 1));
     for (let pollMs = FULL_POLL_MS.first; !signal.aborted; pollMs = Math.min(pollMs * 2, FULL_POLL_MS.longest)) {
-      const { nowMs, paused } = await persist(this.context, 'read the group', () => group.refresh());
+      if (!group.isFresh()) await persist(this.context, 'read the group', () => group.refresh());
+      const { paused } = group;
       if (!paused && this.#room <= 0) {
         const count = await persist(this.context, 'count pending', () =>
           countPending(db, groupNo, this.lane, maxPending),
         );
-        // A quarter of what is free, so that several processes filling it at once stay under the cap together.
-        this.#room = Math.ceil((maxPending - count) / 4);
+        // An eighth of what is free, so that several processes filling it at once stay under the cap together.
+        this.#room = Math.ceil((maxPending - count) / 8);
       }
-      if (!paused && this.#room > 0) return nowMs;
+      if (!paused && this.#room > 0) return;
       await clock.sleep(paused ? PAUSED_POLL_MS : pollMs, signal);
     }
-    return 0;
   }
 
   /** Decides what each record's first ledger row says. Stops early when the room for pending rows is used up. */

@@ -1,6 +1,6 @@
 /** What declaring a series does, and which occurrences it yields. */
 import { idConflict } from './identity.js';
-import type { IdMark, Marks } from './marks.js';
+import { type IdMark, type Marks, NO_GENERATION, type Subject } from './marks.js';
 import type { Header, Reminder } from './model.js';
 import { isAfter, positionMs } from './position.js';
 import { type Cursor, firstOccurrence, latestOccurrence, nextOccurrence } from './recurrence.js';
@@ -25,8 +25,15 @@ export type Declared =
   /** Cancelled since. A replace still leaves its mark. */
   | { is: 'cancelled'; mark: IdMark | undefined };
 
+/** What already stands under a declaration's id. */
+export interface Holders {
+  current: Series | undefined;
+  /** The generations in which the id has fired as a single reminder. */
+  firedIn: readonly Buffer[];
+}
+
 /** Applies a declaration to the id's series. Declarations must come in position order, after all earlier marks. */
-export function declareSeries(declaration: Declaration, current: Series | undefined, marks: Marks): Declared {
+export function declareSeries(declaration: Declaration, { current, firedIn }: Holders, marks: Marks): Declared {
   const { pattern, rule } = declaration;
   if (current && !isAfter(pattern.position, current.pattern.position)) return { is: 'unchanged' };
   if (current && !marks.standing(current.pattern).cancelledBy) {
@@ -39,9 +46,20 @@ export function declareSeries(declaration: Declaration, current: Series | undefi
   const { id, commandId, position } = pattern;
   const mark = pattern.replaces ? { id, commandId, position, replaces: true, dueAt: null } : undefined;
   if (mark) marks.addId(mark);
-  if (marks.standing(pattern).cancelledBy) return { is: 'cancelled', mark };
+  const { cancelledBy, generation } = marks.standing(pattern);
+  if (cancelledBy) return { is: 'cancelled', mark };
+  if (firedIn.some((fired) => fired.equals(generation?.commandId ?? NO_GENERATION))) {
+    return { is: 'conflict', reason: idConflict(id, 'a single reminder') };
+  }
   const next = firstOccurrence(parseRule(rule), positionMs(position));
   return { is: 'started', series: { pattern, rule, next }, mark };
+}
+
+/** Why a due reminder may not fire, if it is a single one and `pattern` is a series that holds its id. */
+export function seriesConflict(reminder: Reminder, pattern: Subject | undefined, marks: Marks): string | undefined {
+  if (!pattern || reminder.occurrence !== 0 || marks.standing(pattern).cancelledBy) return undefined;
+  const isReplaced = reminder.replaces && isAfter(reminder.position, pattern.position);
+  return isReplaced ? undefined : idConflict(reminder.id, 'a series');
 }
 
 /** Up to `limit` occurrences due by `throughMs`, less those already missed at `nowMs`, and the cursor after them. */

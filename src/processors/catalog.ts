@@ -1,6 +1,7 @@
 /** Logs commands to Postgres, for `show` and `list`. Delivery never depends on it, so it yields in a burst. */
 import { LANES } from '../core/model.js';
 import { persist, untilStopped } from '../core/persist.js';
+import type { Reader } from '../kafka/types.js';
 import { withReader } from '../reading.js';
 import { addToCatalog } from '../store/catalog.js';
 import { CommandFeed } from './command-feed.js';
@@ -9,6 +10,7 @@ import type { ProcessorContext } from './context.js';
 const BUDGET_BYTES = 1 << 20;
 // A chunk this large means that the catalog is behind.
 const BEHIND_COMMANDS = 2000;
+const GATHER_MS = 100;
 const BURST_RECORDS_PER_S = { schedule: 20, ready: 2000 };
 const SAMPLE_EVERY_MS = 500;
 // In a burst it rests this many times as long as it worked, so it still moves, whatever the load.
@@ -22,6 +24,7 @@ export function runCatalog(context: ProcessorContext): Promise<void> {
   const options = { groupId: names.catalogGroup, topics: [names.schedule], budgetBytes: BUDGET_BYTES };
   return withReader(context, options, (reader) =>
     untilStopped(signal, async () => {
+      let isBehind = false;
       for await (const chunk of feed.chunks(await reader.poll(signal))) {
         const startedAt = clock.now();
         await persist(context, 'write the catalog', () => addToCatalog(db, chunk.placed));
@@ -29,13 +32,23 @@ export function runCatalog(context: ProcessorContext): Promise<void> {
         meter.count('catalogued', 'catalog', chunk.placed.length);
         if (signal.aborted) return;
         if (chunk.placed.length < BEHIND_COMMANDS) continue;
+        isBehind = true;
         const restUntil = clock.now() + Math.min((clock.now() - startedAt) * REST_PER_WORK, LONGEST_REST_MS);
         while (!signal.aborted && clock.now() < restUntil && (await traffic.isBurst())) {
           await clock.sleep(SAMPLE_EVERY_MS, signal);
         }
       }
+      if (!isBehind) await gather(context, reader);
     }),
   );
+}
+
+/** Lets a trickle of commands collect, so that each does not cost a fetch and a commit of its own. */
+async function gather({ clock, signal }: ProcessorContext, reader: Reader): Promise<void> {
+  const claims = reader.claims();
+  for (const claim of claims) claim.pause();
+  await clock.sleep(GATHER_MS, signal);
+  for (const claim of claims) claim.resume();
 }
 
 /** Watches how fast `schedule` and `ready` grow, which shows a burst whichever processes are carrying it. */

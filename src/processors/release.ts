@@ -4,22 +4,20 @@
  */
 import { createHash } from 'node:crypto';
 import { LaneGate } from '../core/lane-gate.js';
-import { CANCEL_NOTICE_MS, type IdMark, NO_GENERATION } from '../core/marks.js';
-import { type Delivery, type Entry, LANES, type Lane, type Reminder } from '../core/model.js';
+import { type Entry, LANES, type Lane, type Reminder } from '../core/model.js';
 import { persist, together, untilStopped } from '../core/persist.js';
-import { positionMs } from '../core/position.js';
-import { deliveryOf, isMissed, watermarkNeeded } from '../core/reminder.js';
 import { Wakeup } from '../core/wakeup.js';
 import type { Reader } from '../kafka/types.js';
 import { decoded, withReader } from '../reading.js';
 import type { DeadLetter } from '../store/dead-letters.js';
-import { addCancelledAtRelease, MarksReader, type MarksView, touchMarks } from '../store/marks.js';
+import { addCancelledAtRelease, MarksReader, touchMarks } from '../store/marks.js';
 import { readWatermark } from '../store/watermarks.js';
 import { Unreadable } from '../wire/types.js';
 import { buryLetters, openBundles } from './bundles.js';
 import type { ProcessorContext } from './context.js';
 import { forward } from './forward.js';
 import { sendToReady } from './ready.js';
+import { decide, seriesConflicts } from './release-decision.js';
 import { type Held, ReleaseQueue } from './release-queue.js';
 
 const FETCH_BUDGET_BYTES = 2 << 20;
@@ -28,6 +26,9 @@ const BATCH = { count: 2500, bytes: 2 << 20 };
 // Further from due than anything that a tier sends here.
 const STRAY_MS = 8000;
 const BLOCKED_POLL_MS = { first: 5, longest: 100 };
+// A turn costs release, the broker and every group a few round trips, whatever its size. More turns than this take
+// so much processor time that reminders arrive later, not sooner.
+const SHORTEST_TURN_MS = 6;
 const UNTIL_RUNG_MS = 60_000;
 
 export function runRelease(context: ProcessorContext): Promise<void> {
@@ -44,15 +45,6 @@ export function runRelease(context: ProcessorContext): Promise<void> {
     });
   };
   return together(context.signal, LANES.map(runLane));
-}
-
-interface Decision {
-  fired: Delivery[];
-  finished: Held[];
-  cancelled: number;
-  missed: number;
-  cancelledLate: Reminder[];
-  oldGenerations: IdMark[];
 }
 
 class Release {
@@ -92,13 +84,16 @@ class Release {
 
   async fireDue(context: ProcessorContext): Promise<void> {
     const { clock, db, meter, signal } = context;
-    const due = this.#queue.take(clock.now(), BATCH);
+    const startedAt = clock.now();
+    const due = this.#queue.take(startedAt, BATCH);
     if (due.length === 0) return this.#wait(context);
     await this.gate.turn(this.lane, due.length === BATCH.count, signal);
 
     const { held, reminders } = await this.#decode(context, due);
     const view = await persist(context, 'read the marks', () => this.#marks.read(reminders));
-    const decision = this.#decide(context, held, reminders, view);
+    const conflicts = await persist(context, 'look for series', () => seriesConflicts(db, reminders, view));
+    const decision = decide(this.#queue, { held, reminders, conflicts }, view, context.ladder.current().horizonMs);
+    await buryLetters(context, 'release', decision.dead);
     await persist(context, 'record what release decided', async () => {
       await addCancelledAtRelease(db, decision.cancelledLate);
       await touchMarks(db, decision.oldGenerations);
@@ -113,44 +108,9 @@ class Release {
     if (decision.finished.length > 0) {
       this.#blockedPollMs = BLOCKED_POLL_MS.first;
       this.#room.ring();
-    } else await clock.sleep(1, signal);
-  }
-
-  #decide(context: ProcessorContext, held: Held[], reminders: Reminder[], view: MarksView): Decision {
-    const decision: Decision = {
-      fired: [],
-      finished: [],
-      cancelled: 0,
-      missed: 0,
-      cancelledLate: [],
-      oldGenerations: [],
-    };
-    const oldBefore = view.nowMs - context.ladder.current().horizonMs / 2;
-    for (const [index, reminder] of reminders.entries()) {
-      const item = held[index] as Held;
-      item.dueAt = reminder.dueAt;
-      if (reminder.dueAt > view.nowMs) {
-        this.#queue.postpone(item);
-        continue;
-      }
-      const needsMs = watermarkNeeded(reminder);
-      if (needsMs > view.watermarkMs) {
-        this.#queue.block(item, needsMs);
-        continue;
-      }
-
-      decision.finished.push(item);
-      const { cancelledBy, generation } = view.marks.standing(reminder);
-      if (cancelledBy) {
-        decision.cancelled++;
-        if (positionMs(cancelledBy.position) > reminder.dueAt - CANCEL_NOTICE_MS) decision.cancelledLate.push(reminder);
-      } else if (isMissed(reminder, view.nowMs)) decision.missed++;
-      else {
-        if (generation && positionMs(generation.position) < oldBefore) decision.oldGenerations.push(generation);
-        decision.fired.push(deliveryOf(reminder, generation?.commandId ?? NO_GENERATION));
-      }
     }
-    return decision;
+    const leftMs = Math.min(startedAt + SHORTEST_TURN_MS - clock.now(), SHORTEST_TURN_MS);
+    if (leftMs > 0) await clock.sleep(leftMs, signal);
   }
 
   async #decode(context: ProcessorContext, due: Held[]): Promise<{ held: Held[]; reminders: Reminder[] }> {

@@ -8,7 +8,7 @@ import { planCommands, storePlan } from './command-plan.js';
 import type { ProcessorContext } from './context.js';
 import { forward } from './forward.js';
 import { applyDeclarations } from './series-declarations.js';
-import { Watermark } from './watermark.js';
+import { spaceOut, Watermark } from './watermark.js';
 
 const BUDGET_BYTES = 2 << 20;
 
@@ -22,11 +22,15 @@ export function runRouter(context: ProcessorContext): Promise<void> {
         const routing = { ...context, signal };
         const feed = new CommandFeed(routing);
         return untilStopped(signal, async () => {
-          for await (const chunk of feed.chunks(await reader.poll(signal))) {
+          const batches = await reader.poll(signal);
+          const startedAt = context.clock.now();
+          for await (const chunk of feed.chunks(batches)) {
             const soonestDueAt = await route(routing, chunk);
             feed.commit(chunk);
             watermark.applied(chunk.progress, soonestDueAt);
           }
+          // A trickle then travels in bundles too, which spares every later stage.
+          await spaceOut(context.clock, startedAt, signal);
         });
       },
       (signal) => watermark.run(signal),

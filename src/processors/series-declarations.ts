@@ -2,17 +2,19 @@
  * Turns declarations into series. Whether one changes anything depends on every cancel before it, in any partition,
  * so it waits in Postgres until the watermarks have passed it.
  */
+import { groupBy } from '../core/lists.js';
 import type { IdMark } from '../core/marks.js';
 import { repeat } from '../core/persist.js';
 import { declareSeries, type Series } from '../core/series.js';
 import type { Wakeup } from '../core/wakeup.js';
 import { reportDead } from '../reading.js';
 import { addDeadLetters, type DeadLetter } from '../store/dead-letters.js';
+import { readFiredSingles } from '../store/ledger.js';
 import { addIdMarks, readMarks } from '../store/marks.js';
 import { lockSeries, saveSeries, takeSeriesCommands } from '../store/series.js';
 import type { Sql } from '../store/sql.js';
 import type { ProcessorContext } from './context.js';
-import { withPatterns } from './stored-series.js';
+import { conflictLetter, withPatterns } from './stored-series.js';
 
 const BATCH = 2000;
 const UNTIL_RUNG_MS = 60_000;
@@ -30,7 +32,9 @@ async function applyBatch({ wire }: ProcessorContext, tx: Sql): Promise<{ taken:
   const rows = await takeSeriesCommands(tx, BATCH);
   if (rows.length === 0) return { taken: 0, dead: [] };
   const declared = await withPatterns(wire, 'router', rows);
-  const stored = await withPatterns(wire, 'router', await lockSeries(tx, [...new Set(rows.map((row) => row.id))]));
+  const ids = [...new Set(rows.map((row) => row.id))];
+  const stored = await withPatterns(wire, 'router', await lockSeries(tx, ids));
+  const fired = groupBy(await readFiredSingles(tx, ids), ({ id }) => id);
   const { marks } = await readMarks(
     tx,
     [...declared.readable, ...stored.readable].map(({ pattern }) => pattern),
@@ -42,24 +46,14 @@ async function applyBatch({ wire }: ProcessorContext, tx: Sql): Promise<{ taken:
   const dead: DeadLetter[] = [...declared.dead, ...stored.dead];
   for (const declaration of declared.readable) {
     const { id, body, pattern } = declaration;
-    const result = declareSeries(declaration, current.get(id), marks);
+    const firedIn = fired.get(id)?.map(({ generation }) => generation) ?? [];
+    const result = declareSeries(declaration, { current: current.get(id), firedIn }, marks);
     if ('mark' in result && result.mark) newMarks.push(result.mark);
     if (result.is === 'started') {
       current.set(id, result.series);
       started.set(id, { series: result.series, body });
-    } else if (result.is === 'conflict') {
-      const source = `command/${pattern.commandId.toString('hex')}`;
-      const record = { key: null, value: body, headers: [] };
-      dead.push({
-        source,
-        stage: 'router',
-        reason: 'id-conflict',
-        error: result.reason,
-        id,
-        kind: pattern.kind,
-        record,
-      });
-    }
+    } else if (result.is === 'conflict')
+      dead.push(conflictLetter('router', { reminder: pattern, body }, result.reason));
   }
   await saveSeries(tx, [...started.values()]);
   await addIdMarks(tx, newMarks);

@@ -1,5 +1,6 @@
 import type { Reminder } from '../core/model.js';
 import type { DeadLetter } from '../store/dead-letters.js';
+import type { Stored } from '../store/parked.js';
 import { Unreadable, type Wire } from '../wire/types.js';
 
 /** Decodes the patterns of stored series or declarations. A damaged row becomes a dead letter, and stops no other. */
@@ -18,4 +19,10 @@ export async function withPatterns<Row extends { id: string; body: Buffer }>(
     } else readable.push({ ...row, pattern });
   });
   return { readable, dead };
+}
+
+export function conflictLetter(stage: string, { reminder, body }: Stored, error: string): DeadLetter {
+  const { id, kind, commandId } = reminder;
+  const record = { key: null, value: body, headers: [] };
+  return { source: `command/${commandId.toString('hex')}`, stage, reason: 'id-conflict', error, id, kind, record };
 }

@@ -18,7 +18,7 @@ export const IDLE_TICK_MS = 800;
 const IDLE_AFTER_MS = 10_000;
 const SHORTEST_TICK_MS = 20;
 
-/** Keeps ticks that are hurried from running back to back. */
+/** Keeps short turns of a loop from running back to back. */
 export async function spaceOut(clock: Clock, lastTickAt: number, signal: AbortSignal): Promise<void> {
   const leftMs = Math.min(lastTickAt + SHORTEST_TICK_MS - clock.now(), SHORTEST_TICK_MS);
   if (leftMs > 0) await clock.sleep(leftMs, signal);

@@ -2,7 +2,6 @@ import { bigints, texts } from './arrays.js';
 import { oneRow, type Sql } from './sql.js';
 
 export interface GroupState {
-  nowMs: number;
   /** False once an operator has removed the group. */
   exists: boolean;
   paused: boolean;
@@ -33,7 +32,7 @@ export async function registerKinds(sql: Sql, groupNo: number, kinds: readonly s
 export function readGroupState(sql: Sql, groupNo: number): Promise<GroupState> {
   return oneRow(
     sql,
-    `select {ns}.now_ms() as "nowMs", g.paused is not null as exists, coalesce(g.paused, true) as paused,
+    `select g.paused is not null as exists, coalesce(g.paused, true) as paused,
        array(select kind from {ns}.group_kinds where group_no = $1 and handled) as kinds,
        array(select kind from {ns}.group_kinds where group_no = $1 and paused) as "pausedKinds"
      from (select (select paused from {ns}.groups where group_no = $1)) g`,

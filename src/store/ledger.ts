@@ -72,6 +72,19 @@ export async function readPriors(sql: Sql, groupNo: number, deliveries: readonly
   return rows;
 }
 
+/** The generations in which any group has had these ids as single reminders. */
+export async function readFiredSingles(
+  sql: Sql,
+  ids: readonly string[],
+): Promise<{ id: string; generation: Buffer }[]> {
+  const rows = await sql.rows<{ id: string; generation: Buffer }>(
+    `select u.id, l.generation from unnest($1::text[]) u(id), {ns}.groups g,
+       lateral (select generation from {ns}.ledger where id = u.id and group_no = g.group_no and occurrence = 0 offset 0) l`,
+    [texts(ids, String)],
+  );
+  return rows.map(({ id, generation }) => ({ id, generation: loadGeneration(generation) }));
+}
+
 /** Corrects outcomes that this transaction wrote. */
 export async function setOutcomes(tx: Sql, groupNo: number, rows: readonly LedgerRow[]): Promise<void> {
   if (rows.length === 0) return;

@@ -9,22 +9,29 @@ export interface MarksView {
   nowMs: number;
   watermarkMs: number;
   marks: Marks;
+  hasSeries: boolean;
 }
 
 type Asked = Pick<Subject, 'id' | 'tags'> & Partial<Subject>;
 
-type MarkRow = { name: string; commandId: Buffer; position: Buffer; a: number; b: number } & (
-  | { source: 'id'; replaces: boolean }
-  | { source: 'clock' | 'tag' | 'kind' }
-);
+type MarkRow = {
+  name: string;
+  commandId: Buffer;
+  position: Buffer;
+  a: number;
+  b: number;
+  flag: boolean;
+  source: 'clock' | 'id' | 'tag' | 'kind';
+};
 
 // An id that is replaced at every keystroke gathers any number of marks, and its latest decide.
 const MARKS_PER_ID = 16;
+const HAS_SERIES = '(select min(id) from {ns}.series) is not null';
 
 // `offset 0` keeps each lookup an index probe, whatever the planner believes about a table that changes fast.
 const READ_MARKS = `
   select 'clock' as source, null::text as name, null::bytea as "commandId", null::bytea as position,
-    {ns}.now_ms() as a, through_ms as b, false as replaces from {ns}.watermark
+    {ns}.now_ms() as a, through_ms as b, ${HAS_SERIES} as flag from {ns}.watermark
   union all select 'id', m.id, command_id, position, due_ms, null, replaces
     from unnest($1::text[]) s(id),
       lateral (select * from {ns}.marks where id = s.id order by position desc limit ${MARKS_PER_ID}) m
@@ -40,14 +47,14 @@ export async function readMarks(sql: Sql, subjects: readonly Asked[]): Promise<M
     ids.add(subject.id);
     for (const tag of subject.tags) tags.add(tag);
   }
-  const view = { nowMs: 0, watermarkMs: 0, marks: new Marks() };
+  const view = { nowMs: 0, watermarkMs: 0, marks: new Marks(), hasSeries: false };
   for (const row of await sql.rows<MarkRow>(READ_MARKS, [texts([...ids], String), texts([...tags], String)])) {
     const { name, commandId, position, a, b } = row;
-    if (row.source === 'id') view.marks.addId({ id: name, commandId, position, replaces: row.replaces, dueAt: a });
+    if (row.source === 'id') view.marks.addId({ id: name, commandId, position, replaces: row.flag, dueAt: a });
     else if (row.source === 'tag') view.marks.addTag({ tag: name, commandId, position });
     else if (row.source === 'kind') {
       view.marks.addKind({ kind: name, commandId, position, scheduledFrom: a, scheduledTo: b });
-    } else Object.assign(view, { nowMs: a, watermarkMs: b });
+    } else Object.assign(view, { nowMs: a, watermarkMs: b, hasSeries: row.flag });
   }
   const crowded = subjects.filter(({ id }) => view.marks.countFor(id) >= MARKS_PER_ID);
   for (const mark of await ownMarks(sql, crowded)) view.marks.addId(mark);
@@ -78,9 +85,9 @@ export class MarksReader {
 
   async read(subjects: readonly Subject[]): Promise<MarksView> {
     if (this.#expectMarksFor-- > 0) return readMarks(this.sql, subjects);
-    const { marked, ...view } = await oneRow<{ nowMs: number; watermarkMs: number; marked: boolean }>(
+    const { marked, ...view } = await oneRow<Omit<MarksView, 'marks'> & { marked: boolean }>(
       this.sql,
-      `select {ns}.now_ms() as "nowMs", through_ms as "watermarkMs",
+      `select {ns}.now_ms() as "nowMs", through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
          coalesce((select min(id) from {ns}.marks), (select min(tag) from {ns}.tag_marks),
            (select kind from {ns}.kind_marks limit 1)) is not null as marked
        from {ns}.watermark`,

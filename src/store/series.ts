@@ -1,3 +1,4 @@
+import type { Subject } from '../core/marks.js';
 import type { Cursor } from '../core/recurrence.js';
 import type { Series } from '../core/series.js';
 import { bigints, booleans, byteas, textLists, texts } from './arrays.js';
@@ -57,6 +58,14 @@ export function lockSeries(tx: Sql, ids: readonly string[]): Promise<SeriesRow[]
   return tx.rows(
     `select ${COLUMNS} from unnest($1::text[]) u(wanted),
        lateral (select * from {ns}.series where id = u.wanted for update) s`,
+    [texts(ids, String)],
+  );
+}
+
+export function seriesUnder(sql: Sql, ids: readonly string[]): Promise<Subject[]> {
+  return sql.rows(
+    `select id, kind, tags, command_id as "commandId", position
+     from unnest($1::text[]) u(wanted), lateral (select * from {ns}.series where id = u.wanted offset 0) s`,
     [texts(ids, String)],
   );
 }

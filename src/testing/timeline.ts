@@ -4,7 +4,7 @@ import { type IdMark, Marks, NO_GENERATION } from '../core/marks.js';
 import type { Command, Delivery, Reminder } from '../core/model.js';
 import { makePosition } from '../core/position.js';
 import { deliveryOf, idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../core/reminder.js';
-import { advanceSeries, declareSeries, type Series } from '../core/series.js';
+import { advanceSeries, declareSeries, type Series, seriesConflict } from '../core/series.js';
 
 interface Held {
   reminder: Reminder;
@@ -61,6 +61,11 @@ export class Timeline {
         this.cancelledAtRelease.push(reminder.commandId);
         continue;
       }
+      const error = seriesConflict(reminder, this.series.get(reminder.id)?.pattern, this.marks);
+      if (error) {
+        this.conflicts.push({ reminder, error, atMs: this.nowMs });
+        continue;
+      }
       this.ready.push({ delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION), atMs: this.nowMs });
       if (!of) continue;
       of.series.next = of.next;
@@ -87,7 +92,10 @@ export class Timeline {
   }
 
   #declare(pattern: Reminder, rule: string): void {
-    const result = declareSeries({ pattern, rule }, this.series.get(pattern.id), this.marks);
+    const firedIn = this.ready.flatMap(({ delivery: d }) =>
+      d.id === pattern.id && d.occurrence === 0 ? [d.generation] : [],
+    );
+    const result = declareSeries({ pattern, rule }, { current: this.series.get(pattern.id), firedIn }, this.marks);
     if (result.is === 'conflict') this.conflicts.push({ reminder: pattern, error: result.reason, atMs: this.nowMs });
     if ('mark' in result && result.mark) this.idMarks.push(result.mark);
     if (result.is !== 'started') return;

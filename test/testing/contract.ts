@@ -78,6 +78,22 @@ export const contract = {
     expect(await dead()).toEqual(['a id-conflict']);
   },
 
+  async 'takes a single reminder and a series under one id for a conflict'(t) {
+    const { ripen, one, id, consume, until, settle, dead, expect } = t;
+    await consume(idle);
+    const series = (name) => one(name, { delay: undefined, repeat: { every: '1h' } });
+    await ripen.scheduleMany([series('a'), one('b')]);
+    expect(await settle()).toEqual(['b delivered 1']);
+    await ripen.schedule(series('b'));
+    await until(async () => (await dead()).length === 1);
+    await ripen.schedule(one('a'));
+    await until(async () => (await dead()).length === 2);
+    expect((await dead()).sort()).toEqual(['a id-conflict', 'b id-conflict']);
+    await ripen.cancel(id('a'));
+    await ripen.schedule(one('a'));
+    expect(await settle()).toEqual(['a delivered 1', 'b delivered 1']);
+  },
+
   async 'retries under one key, and commits the result'({ ripen, one, consume, settle, expect }) {
     const keys = [];
     const committed = [];

@@ -3,7 +3,7 @@ import { readServerFacts } from '../../store/doctor.js';
 import { checkSchema, schemaVersions } from '../../store/migrate.js';
 import { ok, problem, type Result, warning } from './finding.js';
 
-const OLDEST_MAJOR = 13;
+const OLDEST_MAJOR = 14;
 
 export async function checkPostgres(db: Database): Promise<Result[]> {
   const { major, standby } = await readServerFacts(db);
