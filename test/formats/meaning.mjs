@@ -4,7 +4,8 @@ const asJson = (value) =>
   );
 
 /** What a record of the named topic decodes to, as plain JSON. */
-export async function meaningOf(wire, topic, record) {
+export async function meaningOf(wire, topic, { key, value, headers, timestamp }) {
+  const record = { key, value, headers, timestamp };
   if (topic === 'schedule') {
     return asJson(
       await wire.decodeCommands(record, { appendedAt: record.timestamp, position: Buffer.alloc(16, 1).fill(0, 14) }),
