@@ -52,9 +52,11 @@ export class Trial {
   async createDatabase(groups) {
     const { admin } = this.context;
     await admin.query(`create database ${this.name}`);
-    this.defer(() => admin.query(`drop database ${this.name} with (force)`));
+    // A plain drop waits a little for connections that are still closing. Forcing those would crash a peer's pool.
+    const drop = `drop database ${this.name}`;
+    this.defer(() => admin.query(drop).catch(() => admin.query(`${drop} with (force)`)));
     this.db = new pg.Pool({ connectionString: this.databaseUrl, max: 4, idleTimeoutMillis: 0 });
-    // Dropping the database ends connections that are still closing. A query's own failure still rejects.
+    // A forced drop ends idle connections. A query's own failure still rejects.
     this.db.on('error', () => {});
     this.defer(() => this.db.end());
     for (const group of groups) await this.sql(`create table effects_${group} (id text primary key)`);
