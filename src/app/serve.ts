@@ -1,7 +1,9 @@
 /** Runs the processors. Start it in more processes to share the partitions. */
+
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { runTargets } from '../consumers/targets.js';
+import { onBeat } from '../core/beat.js';
 import { invalidInput } from '../core/errors.js';
 import { repeat, together } from '../core/persist.js';
 import { ROLES, type Role } from '../core/roles.js';
@@ -76,7 +78,7 @@ export async function startServer(connections: Connections, wanted: readonly str
     ...roles.map((role) => loop(`run the ${role}`, runners[role])),
     loop('announce this process', async ({ signal }) => {
       await announceProcess(db, { ...presence, clockSkewMs: clock.skewMs });
-      await clock.sleep(ANNOUNCE_EVERY_MS, signal);
+      await clock.sleep(onBeat(clock, ANNOUNCE_EVERY_MS), signal);
     }),
     loop('check the topics', checkTopics),
   ]).finally(() => withdrawProcess(db, presence.processId).catch(() => {}));

@@ -6,6 +6,7 @@
  * free lane, and moves down as lanes come free, until one long poll covers them all again. No socket is dropped.
  * An answer is used only if it starts where its claim then stands, so a stale or doubled fetch is harmless.
  */
+import { onBeat } from '../core/beat.js';
 import { isRipenError, messageOf } from '../core/errors.js';
 import type { PartitionClaim } from './claim.js';
 import type { Cluster } from './cluster.js';
@@ -17,7 +18,7 @@ import { keyOf } from './requests.js';
 import type { ReaderOptions } from './types.js';
 import { oncePerTurn } from './waiting.js';
 
-const LANE_WAITS_MS = [5000, 1000, 200, 40, 5];
+const LANE_WAITS_MS = [4800, 1000, 200, 40, 5];
 const REPLY_GRACE_MS = 3000;
 /** Just over the largest batch that a broker takes by default. */
 const PARTITION_BYTES = 2 ** 20 + 1024;
@@ -110,8 +111,9 @@ export class Fetcher {
 
   async #fetch(leader: string, laneIndex: number, readings: Reading[], maxBytes: number): Promise<void> {
     const lane = this.#lanesTo(leader)[laneIndex];
-    const waitMs = LANE_WAITS_MS[laneIndex];
-    if (!lane || waitMs === undefined) return;
+    const longestMs = LANE_WAITS_MS[laneIndex];
+    if (!lane || longestMs === undefined) return;
+    const waitMs = laneIndex === 0 ? onBeat(this.#cluster.brokers.settings.clock, longestMs) : longestMs;
     const asked = readings.map((reading) => {
       const { topic, partition, position: offset } = reading.claim;
       const cover = { leader, lane: laneIndex, offset };

@@ -1,3 +1,4 @@
+import { onBeat } from '../core/beat.js';
 import { messageOf } from '../core/errors.js';
 import type { Cluster } from './cluster.js';
 import { backoffMs, Code, refusal } from './failures.js';
@@ -88,7 +89,10 @@ export class Generation {
     const intervalMs = Math.min(3000, sessionTimeoutMs / 4);
     const timeoutMs = Math.min(5000, Math.ceil(sessionTimeoutMs / 2));
     for (let failures = 0; ; ) {
-      await clock.sleep(failures === 0 ? intervalMs : Math.min(intervalMs, backoffMs(failures)), this.over);
+      await clock.sleep(
+        failures === 0 ? onBeat(clock, intervalMs) : Math.min(intervalMs, backoffMs(failures)),
+        this.over,
+      );
       if (this.over.aborted) return;
       const call = requests.heartbeat(this.#joined.member);
       const answer = await this.#membership.send('membership', call, timeoutMs).catch(() => undefined);
@@ -112,8 +116,9 @@ export class Generation {
   /** Keeps the partitions' leaders fresh. The group's leader also starts a rebalance when a topic changes size. */
   async #watchTopics(topics: readonly string[]): Promise<void> {
     const { sharedOut } = this.#joined;
+    const { clock } = this.#cluster.brokers.settings;
     while (true) {
-      await this.#cluster.brokers.settings.clock.sleep(METADATA_INTERVAL_MS, this.ending);
+      await clock.sleep(onBeat(clock, METADATA_INTERVAL_MS), this.ending);
       if (this.ending.aborted) return;
       const described = await this.#cluster.describe([...topics, ...sharedOut.keys()]).catch(() => []);
       for (const { topic, partitionMetadata } of described) {

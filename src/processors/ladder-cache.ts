@@ -3,7 +3,7 @@ import type { Clock } from '../core/ports.js';
 import { readInstallation } from '../store/installation.js';
 import type { Sql } from '../store/sql.js';
 
-export const LADDER_MAX_AGE_MS = 3000;
+export const LADDER_MAX_AGE_MS = 3200;
 
 /** The stored ladder. A stale one does no harm, since a retired tier is still read, so nobody waits for a reload. */
 export class LadderCache {

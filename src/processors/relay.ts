@@ -1,4 +1,5 @@
 /** The relay gives commands from callers' transactions their positions, and sends the outbox to the tiers. */
+import { onBeat } from '../core/beat.js';
 import { LANES } from '../core/model.js';
 import { repeat, together } from '../core/persist.js';
 import { OUTBOX_PARTITION } from '../core/position.js';
@@ -35,7 +36,8 @@ export function runRelay(context: ProcessorContext): Promise<void> {
           wake.routerTick.ring();
           return;
         }
-        await wake.relayTick.sleep(startedAt - busyAt < BUSY_FOR_MS ? BUSY_TICK_MS : IDLE_TICK_MS, signal);
+        const isBusy = startedAt - busyAt < BUSY_FOR_MS;
+        await wake.relayTick.sleep(isBusy ? BUSY_TICK_MS : onBeat(clock, IDLE_TICK_MS), signal);
         await spaceOut(clock, startedAt, signal);
       }),
     (signal) =>

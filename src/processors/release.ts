@@ -28,7 +28,7 @@ const STRAY_MS = 8000;
 const BLOCKED_POLL_MS = { first: 5, longest: 100 };
 // A turn costs release, the broker and every group a few round trips, whatever its size. More turns than this take
 // so much processor time that reminders arrive later, not sooner.
-const SHORTEST_TURN_MS = 6;
+const SHORTEST_TURN_MS = 3;
 const UNTIL_RUNG_MS = 60_000;
 
 export function runRelease(context: ProcessorContext): Promise<void> {

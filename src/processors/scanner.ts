@@ -1,4 +1,5 @@
 /** The scanner moves parked reminders that enter the horizon, and series' next occurrences, to the outbox. */
+import { onBeat } from '../core/beat.js';
 import { repeat, together } from '../core/persist.js';
 import type { Cursor } from '../core/recurrence.js';
 import { advanceSeries } from '../core/series.js';
@@ -16,7 +17,7 @@ import { withPatterns } from './stored-series.js';
 const BATCH = 2000;
 const LONGEST_SCAN_GAP_MS = 60_000;
 const SERIES_LEAD_MS = 60_000;
-const SERIES_POLL_MS = 2000;
+const SERIES_POLL_MS = 2400;
 const SWEEP_POLL_MS = 4000;
 const OCCURRENCES_PER_SERIES = 100;
 const OCCURRENCE_BUDGET = { count: 10_000, bytes: 8 << 20 };
@@ -45,7 +46,7 @@ async function scanParked({ clock, db, ladder, meter, settings, signal, wake }: 
   await recordScan(db, { tookMs: clock.now() - startedAt, everyMs: everyMs() });
   // In short sleeps, since a shorter horizon may be set meanwhile.
   while (!signal.aborted && clock.now() < startedAt + everyMs()) {
-    await clock.sleep(Math.min(startedAt + everyMs() - clock.now(), SWEEP_POLL_MS), signal);
+    await clock.sleep(Math.min(startedAt + everyMs() - clock.now(), onBeat(clock, SWEEP_POLL_MS)), signal);
   }
 }
 
@@ -58,7 +59,7 @@ async function scanSeries(context: ProcessorContext): Promise<void> {
     meter.count('scanned', 'series', step.written);
     wake.relay.ring();
   }
-  if (!step?.more) await wake.scanner.sleep(SERIES_POLL_MS, signal);
+  if (!step?.more) await wake.scanner.sleep(onBeat(clock, SERIES_POLL_MS), signal);
 }
 
 /** Occurrences and cursors change in one transaction, so none is skipped or written twice. */
@@ -94,5 +95,5 @@ async function advance({ wire }: ProcessorContext, tx: Sql, throughMs: number) {
 
 async function sweep({ clock, db, signal }: ProcessorContext): Promise<void> {
   const swept = (await hasUnswept(db)) && (await sweepCancelled(db, BATCH * 5));
-  if (!swept) await clock.sleep(SWEEP_POLL_MS, signal);
+  if (!swept) await clock.sleep(onBeat(clock, SWEEP_POLL_MS), signal);
 }

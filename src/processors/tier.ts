@@ -2,6 +2,7 @@
  * The tier processor. Every record in a tier is held for the same time from its append, so a partition's head is
  * always due first: pause the partition, sleep until then, forward, commit, and go on.
  */
+import { onBeat } from '../core/beat.js';
 import { holdMs, readTiers, tierName } from '../core/ladder.js';
 import { together, untilStopped } from '../core/persist.js';
 import { Wakeup } from '../core/wakeup.js';
@@ -32,7 +33,7 @@ export function runTiers(context: ProcessorContext): Promise<void> {
     return together(context.signal, [
       async (signal) => {
         while (!signal.aborted && String(readTiers(await ladder.reload())) === String(tiers)) {
-          await clock.sleep(LADDER_MAX_AGE_MS, signal);
+          await clock.sleep(onBeat(clock, LADDER_MAX_AGE_MS), signal);
         }
         changed.abort();
       },

@@ -2,6 +2,7 @@
  * Tells release how far the marks are complete. A tick reads Postgres's time T, and only then the partitions'
  * high watermarks: once the router has applied up to those, it has applied every command acknowledged before T.
  */
+import { BEAT_MS, onBeat } from '../core/beat.js';
 import { CANCEL_NOTICE_MS } from '../core/marks.js';
 import { repeat } from '../core/persist.js';
 import type { Clock } from '../core/ports.js';
@@ -14,7 +15,7 @@ import type { ProcessorContext } from './context.js';
 
 const BUSY_TICK_MS = 250;
 // Still within the cancel notice, so a reminder that has waited is not delayed.
-export const IDLE_TICK_MS = 800;
+export const IDLE_TICK_MS = BEAT_MS;
 const IDLE_AFTER_MS = 10_000;
 const SHORTEST_TICK_MS = 20;
 
@@ -54,8 +55,9 @@ export class Watermark {
     return repeat({ clock, log, signal }, 'advance the watermark', async () => {
       const startedAt = clock.now();
       await this.#tick();
-      const tickMs = startedAt - this.#busyAt > IDLE_AFTER_MS ? IDLE_TICK_MS : BUSY_TICK_MS;
-      await wake.routerTick.sleep(Math.min(startedAt + tickMs - clock.now(), tickMs), signal);
+      const isIdle = startedAt - this.#busyAt > IDLE_AFTER_MS;
+      const busyWaitMs = Math.min(startedAt + BUSY_TICK_MS - clock.now(), BUSY_TICK_MS);
+      await wake.routerTick.sleep(isIdle ? onBeat(clock, IDLE_TICK_MS) : busyWaitMs, signal);
       await spaceOut(clock, startedAt, signal);
     });
   }
