@@ -22,6 +22,7 @@ const COMMANDS: { register(program: Command): void }[] = [
   await import('./commands/replay.js'),
   await import('./commands/groups.js'),
   await import('./commands/pause.js'),
+  await import('./commands/retire-catalog.js'),
   await import('./commands/drill.js'),
 ];
 

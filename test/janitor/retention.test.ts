@@ -2,7 +2,7 @@ import { test } from 'vitest';
 import { listGroups, removeGroup } from '../../src/ops/groups.js';
 import { planReplay } from '../../src/ops/replay.js';
 import { install, until } from '../support/installation.js';
-import { countOf, dueNow, ids, kept, nowOf, partitionsOf, prunedPast, warnings } from './support.js';
+import { countOf, dueNow, ids, kept, nowOf, partitionsOf, prunedPast, run, warnings } from './support.js';
 
 const compressed = (finished, horizon = '5s') =>
   install({ finished, partitions: 1, horizon, settings: { history: '1s', cleanEvery: '400ms' } });
@@ -118,6 +118,34 @@ test.concurrent('an abandoned group is named, and goes on from the mirror when K
   await until(async () => expect(await kept(ns, ready)).toBe(0));
   const { warnings: told } = await planReplay(rt, { group: 'g', from: '2020-01-01T00:00:00Z' });
   expect(told).toContainEqual(expect.stringContaining('no longer reach back'));
+});
+
+test.concurrent('a catalog that was dropped blocks clean-up until it is retired, and can come back', async ({
+  expect,
+  onTestFinished,
+}) => {
+  const ns = await compressed(onTestFinished, '1h');
+  const later = (id) => ns.ripen.schedule({ id, delay: '30m' });
+  await ns.serve({ roles: [...allBut('catalog'), 'janitor'] });
+  const catalog = await ns.serve({ roles: ['catalog'] });
+  await later('logged');
+  await until(async () => expect(await ns.kafka.admin.committed(ns.names.catalogGroup)).toMatchObject([{ offset: 1 }]));
+  const refused = await run(ns, 'retire-catalog', '--execute');
+  expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('the catalog is running') });
+
+  await catalog.stop();
+  await later('missed');
+  await until(() => expect(warnings(ns)).toContainEqual(expect.stringMatching(/catalog blocks.*retire-catalog/)));
+  expect((await run(ns, 'retire-catalog')).stdout).toContain('Would forget');
+  expect(await kept(ns, ns.names.schedule)).toBe(1);
+  expect((await run(ns, 'retire-catalog', '--execute')).code).toBe(0);
+  await until(async () => expect(await kept(ns, ns.names.schedule)).toBe(0));
+
+  await ns.serve({ roles: ['catalog'] });
+  await later('again');
+  const logged = () => ns.sql('select id from {ns}.catalog order by id');
+  await until(async () => expect(await logged()).toEqual([{ id: 'again' }, { id: 'logged' }]));
+  expect(await ns.sql('select * from {ns}.alarms')).toEqual([]);
 });
 
 test.concurrent('serve names a shortened retention, and the offsets of records that were deleted unread', async ({

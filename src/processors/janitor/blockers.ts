@@ -27,7 +27,10 @@ export class Blockers {
 
 function describe(holder: Holder): [message: string, fields: object] {
   const blocks = 'blocks clean-up: it has yet to read records that are older than the history.';
-  if ('role' in holder) return [`the ${holder.role} ${blocks} Run \`ripen serve\` with that role.`, holder];
+  if ('role' in holder) {
+    const otherWay = holder.role === 'catalog' ? ', or give it up with `ripen retire-catalog`' : '';
+    return [`the ${holder.role} ${blocks} Run \`ripen serve\` with that role${otherWay}.`, holder];
+  }
   if ('replayNo' in holder) {
     const way = `Start its group, or run \`ripen replay cancel ${holder.replayNo}\`.`;
     return [`replay ${holder.replayNo} ${blocks} ${way}`, holder];
