@@ -1,5 +1,11 @@
 const TIMEOUT_MS = 40_000;
 
+/** A number too large for JavaScript keeps its digits, in browsers that can, so that a payload is shown as it is. */
+function parse(text) {
+  const isRounded = (value) => typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  return JSON.parse(text, (_, value, context) => (context && isRounded(value) ? JSON.rawJSON(context.source) : value));
+}
+
 /** Calls the server that served this page. Rejects with a message fit to show. */
 export async function call(method, path, { query = {}, body } = {}) {
   // Relative, so that a proxy may add a prefix, and without any user name or password, which fetch refuses.
@@ -12,7 +18,10 @@ export async function call(method, path, { query = {}, body } = {}) {
   }).catch(() => {
     throw new Error('The server does not answer. Check that `ripen serve` is running.');
   });
-  const answer = await response.json().catch(() => undefined);
+  const answer = await response
+    .text()
+    .then(parse)
+    .catch(() => undefined);
   if (response.ok && answer) return answer;
   throw new Error(answer?.detail ?? `The server answered with status ${response.status}.`);
 }

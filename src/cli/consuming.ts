@@ -2,11 +2,11 @@
 import { Interrupted } from '../consumers/calls.js';
 import { checkConsumeOptions, joinGroup } from '../consumers/consumer.js';
 import type { BatchHandler, DueReminder, Handler } from '../consumers/handlers.js';
-import { reminderJson } from '../consumers/reminder-json.js';
 import { webhook, webhookUrl } from '../consumers/webhook.js';
 import { signingKeys } from '../consumers/webhook-signing.js';
 import { parseDuration } from '../core/duration.js';
 import { invalidInput } from '../core/errors.js';
+import { reminderJson } from '../core/payload-json.js';
 import { parseRate } from '../core/rate.js';
 import type { Invocation } from './action.js';
 import { printLines } from './output.js';

@@ -4,9 +4,9 @@ import { parseDuration } from '../core/duration.js';
 import { invalidInput } from '../core/errors.js';
 import type { Duration } from '../core/inputs.js';
 import { decodePayload } from '../core/payload.js';
+import { reminderJson } from '../core/payload-json.js';
 import { PermanentError, RetryError } from '../core/retry.js';
 import type { DueReminder, RunContext, RunHandler } from './handlers.js';
-import { reminderJson } from './reminder-json.js';
 import type { Reply } from './webhook-request.js';
 import { signedHeaders, signingKeys } from './webhook-signing.js';
 

@@ -1,6 +1,8 @@
 /** A story in plain words. Users' text is escaped, so the lines are safe in a terminal. */
+
 import { printable } from './complaints.js';
 import { formatDuration } from './duration.js';
+import { type Payload, payloadJson } from './payload-json.js';
 import { describeRule, parseRule } from './rule.js';
 import type { CatalogLag, Story, StoryDelivery } from './story-types.js';
 
@@ -37,14 +39,15 @@ export function catalogWarning(lag: CatalogLag | null): string | undefined {
   return `The catalog is ${counted(lag.behindRecords, 'record')} behind, so ${which} may be missing here.`;
 }
 
-/** A decoded payload on one line, cut short. */
-export function payloadText(payload: unknown, maxCharacters: number): string {
-  if (!(payload instanceof Uint8Array)) return printable(JSON.stringify(payload) ?? '', maxCharacters);
+/** A payload on one line, cut short. */
+export function payloadText({ payload, payloadBytes }: Payload, maxCharacters: number): string {
+  if (!(payload instanceof Uint8Array)) return printable(payloadJson({ payload, payloadBytes }), maxCharacters);
   const hex = Buffer.from(payload.subarray(0, maxCharacters)).toString('hex');
   return printable(`${counted(payload.length, 'byte')}, in hex ${hex}`, maxCharacters);
 }
 
-function scheduleLines({ scheduledAt, dueAt, repeat, target, tags, payload, expiresAfterMs, lane }: Story): string[] {
+function scheduleLines(story: Story): string[] {
+  const { scheduledAt, dueAt, repeat, target, tags, payload, expiresAfterMs, lane } = story;
   const lines: string[] = [];
   if (scheduledAt) lines.push(`Scheduled at ${time(scheduledAt)}.`);
   if (repeat) lines.push(`Repeats ${describeRule(parseRule(JSON.stringify(repeat)))}.`);
@@ -53,7 +56,7 @@ function scheduleLines({ scheduledAt, dueAt, repeat, target, tags, payload, expi
   if (target !== null) lines.push(`Goes to the topic ${text(target)}.`);
   if (lane === 'bulk') lines.push('Takes the bulk lane.');
   if (tags.length > 0) lines.push(`Tags: ${tags.map(text).join(', ')}`);
-  if (payload !== undefined) lines.push(`Payload: ${payloadText(payload, 1000)}`);
+  if (payload !== undefined) lines.push(`Payload: ${payloadText(story, 1000)}`);
   return lines;
 }
 

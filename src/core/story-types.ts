@@ -34,6 +34,7 @@ export interface Story {
   scheduledAt: Date | null;
   /** As a handler would get it. */
   payload: unknown;
+  payloadBytes: Buffer | null;
   tags: readonly string[];
   headers: Record<string, string>;
   lane: Lane | null;

@@ -29,6 +29,7 @@ export function tellStory(facts: StoryFacts, nowMs: number): Story | undefined {
     dueAt: dateOf(situation.dueAt),
     scheduledAt: dateOf(situation.scheduledAt),
     payload: reminder && decodePayload(reminder.payload, reminder.headers),
+    payloadBytes: reminder?.payload ?? null,
     tags: reminder?.tags ?? [],
     headers: { ...userHeaders(reminder?.headers ?? []) },
     lane: reminder?.lane ?? null,

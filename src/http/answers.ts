@@ -68,9 +68,3 @@ export const DeadReport = z.looseObject({
   executed: z.boolean(),
   count: z.int().describe('How many it acted on, or in a preview would.'),
 });
-
-/** Puts bytes in `payloadBase64`, since JSON has no form for them. */
-export function withJsonPayload<Item extends { payload: unknown }>(item: Item) {
-  const { payload, ...rest } = item;
-  return payload instanceof Uint8Array ? { ...rest, payloadBase64: Buffer.from(payload).toString('base64') } : item;
-}

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import type { RawRecord } from '../core/model.js';
+import { lookedUpJson } from '../core/payload-json.js';
 import { DEAD_REASONS, discardDead, listDead, redriveDead } from '../ops/dead.js';
 import type { Runtime } from '../runtime.js';
-import { DeadPage, DeadReport, withJsonPayload } from './answers.js';
+import { DeadPage, DeadReport } from './answers.js';
 import { type Endpoint, endpoint, NO_QUERY, validate } from './endpoint.js';
 import { PageSize } from './schemas.js';
 
@@ -59,10 +60,8 @@ export function deadLetterEndpoints(runtime: () => Promise<Runtime>): Endpoint[]
       answer: DeadPage,
       async handle({ query }) {
         const { items, next } = await listDead(await runtime(), query);
-        return {
-          items: items.map((item) => ({ ...withJsonPayload(item), raw: item.raw && rawAsJson(item.raw) })),
-          next,
-        };
+        const letters = items.map((item) => ({ ...item, raw: item.raw && rawAsJson(item.raw) }));
+        return `{"items":[${letters.map((letter) => lookedUpJson(letter)).join(',')}],"next":${next}}`;
       },
     }),
     action('redrive', 'Give dead letters back to the groups that failed them.', redriveDead),

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { quote } from '../core/complaints.js';
 import { RipenError } from '../core/errors.js';
 import { checkText, MAX_ID_BYTES } from '../core/limits.js';
+import { lookedUpJson } from '../core/payload-json.js';
 import { catalogWarning, storyLines } from '../core/story-lines.js';
 import { REMINDER_STATES } from '../core/story-types.js';
 import { catalogLag } from '../ops/catalog-lag.js';
@@ -11,7 +12,7 @@ import { listReminders, upcoming } from '../ops/list.js';
 import { lookUp } from '../ops/lookup.js';
 import { toJsonLine } from '../producers/export.js';
 import type { Runtime } from '../runtime.js';
-import { Found, Groups, ReminderPage, Story, Upcoming, withJsonPayload } from './answers.js';
+import { Found, Groups, ReminderPage, Story, Upcoming } from './answers.js';
 import { type Endpoint, endpoint, NO_QUERY } from './endpoint.js';
 import { Id, PageSize } from './schemas.js';
 import { sharedRead } from './shared-read.js';
@@ -33,11 +34,13 @@ const ListQuery = z
 export function readEndpoints(runtime: () => Promise<Runtime>): Endpoint[] {
   const read = { method: 'GET', status: 200 } as const;
 
+  /** The story comes as JSON text, which keeps its payload exactly as it is stored. */
   async function find(id: string) {
     checkText(id, 'id', MAX_ID_BYTES);
     const rt = await runtime();
     const story = await lookUp(rt, id);
-    if (story) return { story: { ...withJsonPayload(story), lines: storyLines(story) } };
+    const told = story && { ...story, lines: storyLines(story) };
+    if (told) return { story: lookedUpJson(told) };
     return { story: null, warning: catalogWarning(await catalogLag(rt)) };
   }
 
@@ -62,7 +65,10 @@ export function readEndpoints(runtime: () => Promise<Runtime>): Endpoint[] {
       summary: 'The same for an id that may be unknown, or that a path cannot hold, such as "..".',
       query: z.strictObject({ id: Id }),
       answer: Found,
-      handle: ({ query }) => find(query.id),
+      async handle({ query }) {
+        const found = await find(query.id);
+        return found.story ? `{"story":${found.story}}` : found;
+      },
     }),
     endpoint({
       ...read,

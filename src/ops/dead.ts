@@ -30,6 +30,7 @@ export interface DeadItem {
   failures: Failure[];
   /** As a handler would get it. Undefined if there is none, or if there is only `raw`. */
   payload: unknown;
+  payloadBytes: Buffer | null;
   /** The record as it came, where no reminder can be read from it. */
   raw: RawRecord | null;
   /** Why it cannot be redriven, or null if it can. */
@@ -79,6 +80,7 @@ export async function listDead(
       ...{ dueAt: dueMs === null ? null : new Date(dueMs), reason, error, attempts },
       failures: loadFailures(row.failures),
       payload: content && decodePayload(content.payload, content.headers),
+      payloadBytes: content?.payload ?? null,
       raw: content ? null : recordOf(row),
       whyNotRedrivable: whyNot(row),
     });

@@ -125,6 +125,14 @@ test('a tag is listed in pages, and cancelled as a whole', async () => {
   await expect.poll(() => page.locator('#results .badge').allInnerTexts()).toEqual(['cancelled', 'cancelled']);
 });
 
+test('an integer beyond 2^53 is shown with its own digits', async () => {
+  const args = ['schedule', '--id', 'long', '--delay', '20m', '--payload', '{"orderId":9007199254740993}'];
+  expect(await site.cli(args).exited).toBe(0);
+  const { shows, search } = await open(url);
+  await search('long');
+  await shows('.story', '"orderId": 9007199254740993');
+});
+
 test('markup stays text, on a dark phone too, and a dead letter is redriven', async () => {
   await site.ripen.schedule({ id: MARKUP, kind: MARKUP, tags: [MARKUP], payload: MARKUP, delay: '0s' });
   await site.ripen.schedule({ id: 'w'.repeat(512), kind: 'k'.repeat(256), delay: '10m' });

@@ -22,7 +22,7 @@ beforeAll(async () => {
   cleanups.unshift(http.stop);
   call = caller(http.url);
   const transaction = ({ id, kind, payload }) => {
-    if (kind === 'broken' && !mended) throw new PermanentError('the mail server said no');
+    if (kind === 'refused' || (kind === 'broken' && !mended)) throw new PermanentError('the mail server said no');
     received.set(id, payload);
   };
   await Promise.all([site.serve(), site.ripen.consume({ group: 'g', handlers: { '*': { transaction } } })]);
@@ -30,6 +30,30 @@ beforeAll(async () => {
 
 afterAll(async () => {
   for (const cleanup of cleanups) await cleanup();
+});
+
+test.concurrent('every look-up gives an integer beyond 2^53 as it was scheduled', async ({ expect }) => {
+  const payload = '{"orderId":9007199254740993}';
+  const printed = async (...args) => {
+    const child = site.cli(args);
+    expect(await child.exited).toBe(0);
+    return child.stdout;
+  };
+  await printed('schedule', '--id', 'long', '--kind', 'refused', '--delay', '0s', '--payload', payload);
+  await expect.poll(() => story('long')).toMatchObject({ deliveries: [{ outcome: 'dead' }], payload: {} });
+  const paths = [pathOf('long'), '/v1/story?id=long', '/v1/dead-letters?id=long'];
+  const commands = [
+    ['show', 'long'],
+    ['dead', 'list', '--id', 'long'],
+  ].flatMap((args) => [args, [...args, '--json']]);
+  const texts = [
+    ...paths.map(async (path) => (await call('GET', path)).text),
+    ...commands.map((args) => printed(...args)),
+  ];
+  for (const text of await Promise.all(texts)) {
+    expect(text).toContain(payload);
+    expect(text).not.toMatch(/9007199254740992|payloadBytes/);
+  }
 });
 
 test.concurrent('a posted reminder is delivered, and has a story', async ({ expect }) => {

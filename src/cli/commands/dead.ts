@@ -1,4 +1,6 @@
+import { isUtf8 } from 'node:buffer';
 import type { Command } from 'commander';
+import { lookedUpJson, type Payload } from '../../core/payload-json.js';
 import type { DeadFilter, DeadItem, DeadReport } from '../../ops/dead.js';
 import { MAX_PAGE_ITEMS, PAGE_ITEMS } from '../../ops/paging.js';
 import { action, type Invocation } from '../action.js';
@@ -60,13 +62,12 @@ async function list(invocation: Invocation<Flags>): Promise<void> {
   const { listDead } = await import('../../ops/dead.js');
   const { payloadText } = await import('../../core/story-lines.js');
   const rt = await connections.runtime();
-  const shown = (value: unknown) => payloadText(value, SHOWN_CHARACTERS);
   const limit = options.limit ?? (options.all ? STREAMED_AT_ONCE : PAGE_ITEMS);
   let after = options.after;
   let count = 0;
   do {
     const { items, next } = await listDead(rt, { ...filter, limit, after });
-    await printLines(items.flatMap((item) => (json ? toJson(item) : letterLines(item, shown))));
+    await printLines(items.flatMap((item) => (json ? lookedUpJson(item, toJson) : letterLines(item, payloadText))));
     count += items.length;
     after = next ?? undefined;
   } while (options.all && after !== undefined);
@@ -74,13 +75,11 @@ async function list(invocation: Invocation<Flags>): Promise<void> {
   if (after !== undefined) note(`For the next page, add --after ${after}`);
 }
 
-function letterLines(letter: DeadItem, shown: (value: unknown) => string): string[] {
+function letterLines(letter: DeadItem, payloadText: (of: Payload, most: number) => string): string[] {
   const { deadNo, deadAt, reason, group, stage, raw, payload, attempts, failures, whyNotRedrivable } = letter;
-  const bytes = (value: Buffer | null) => {
-    if (value === null) return 'null';
-    const text = value.toString();
-    return shown(Buffer.from(text).equals(value) ? text : value);
-  };
+  const shown = (of: Payload) => payloadText(of, SHOWN_CHARACTERS);
+  const bytes = (value: Buffer | null) =>
+    shown({ payload: value && isUtf8(value) ? value.toString() : value, payloadBytes: value });
   const fields = [
     ['id', letter.id],
     ['kind', letter.kind],
@@ -91,11 +90,11 @@ function letterLines(letter: DeadItem, shown: (value: unknown) => string): strin
       `attempt ${attempt}`,
       `${at.toISOString()} ${name}: ${message}`,
     ]),
-    ['payload', payload === undefined ? null : shown(payload)],
+    ['payload', payload === undefined ? null : shown(letter)],
     ['source', raw && letter.source],
     ['key', raw && bytes(raw.key)],
     ['value', raw && bytes(raw.value)],
-    ...(raw?.headers ?? []).map(({ name, value }) => ['header', `${shown(name)}: ${bytes(value)}`]),
+    ...(raw?.headers ?? []).map(({ name, value }) => ['header', `${bytes(Buffer.from(name))}: ${bytes(value)}`]),
     ['no redrive', whyNotRedrivable],
   ];
   const rows = fields.filter(([, value]) => value != null);

@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import { quote } from '../../core/complaints.js';
 import { RipenError } from '../../core/errors.js';
+import { lookedUpJson } from '../../core/payload-json.js';
 import { action, type Invocation } from '../action.js';
 import { examples } from '../flags.js';
-import { printJson, printLines } from '../output.js';
+import { printLines } from '../output.js';
 
 export function register(program: Command): void {
   program
@@ -21,7 +22,7 @@ async function show({ connections, args: [id = ''], json }: Invocation<object>):
   const { catalogWarning, storyLines } = await import('../../core/story-lines.js');
   const rt = await connections.runtime();
   const [lag, story] = await Promise.all([catalogLag(rt), lookUp(rt, id)]);
-  if (story) return json ? printJson(story) : printLines(storyLines(story));
+  if (story) return printLines(json ? [lookedUpJson(story)] : storyLines(story));
   const why = catalogWarning(lag) ?? 'It was never scheduled in this namespace, or is older than its history.';
   throw new RipenError('not-found', `nothing is known of the id ${quote(id)}. ${why}`);
 }

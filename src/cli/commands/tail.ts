@@ -24,7 +24,7 @@ export function register(program: Command): void {
 
 async function tail({ connections, options, stopSignal }: Invocation<Flags>): Promise<void> {
   const { parseFrom, readyPartitions } = await import('../../consumers/registration.js');
-  const { reminderJson } = await import('../../consumers/reminder-json.js');
+  const { reminderJson } = await import('../../core/payload-json.js');
   const { follow } = await import('../../ops/follow.js');
   const { persist } = await import('../../core/persist.js');
   const from = parseFrom(options.from) ?? 'end';

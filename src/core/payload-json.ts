@@ -1,0 +1,32 @@
+/** Payloads in JSON that others read. A JSON payload keeps its text, so integers beyond 2^53 survive. */
+
+export interface Payload {
+  /** What `decodePayload` gave. */
+  payload: unknown;
+  payloadBytes: Buffer | null;
+}
+
+/** One line: `fields`, and then the payload. No payload is null, and bytes become `payloadBase64`. */
+export function reminderJson(fields: { id: string; [name: string]: unknown }, payload: Payload): string {
+  return withMember(JSON.stringify(fields), payload);
+}
+
+/** The same for the result of a look-up, which has no `payload` member if it has no payload. */
+export function lookedUpJson(item: Payload, stringify: (fields: object) => string = JSON.stringify): string {
+  const { payload, payloadBytes, ...fields } = item;
+  return payloadBytes === null ? stringify(fields) : withMember(stringify(fields), { payload, payloadBytes });
+}
+
+/** For a payload that is not bytes. Text that is not JSON becomes a string. */
+export function payloadJson({ payload, payloadBytes }: Payload): string {
+  if (payloadBytes === null) return 'null';
+  const text = payloadBytes.toString();
+  // Valid JSON has these characters only between its tokens.
+  return payload === text ? JSON.stringify(text) : text.replace(/[\t\n\r]/g, '');
+}
+
+function withMember(object: string, of: Payload): string {
+  const isBytes = of.payload instanceof Uint8Array;
+  const member = isBytes ? `"payloadBase64":"${of.payloadBytes?.toString('base64')}"` : `"payload":${payloadJson(of)}`;
+  return `${object.slice(0, -1)},${member}}`;
+}
