@@ -32,30 +32,6 @@ afterAll(async () => {
   for (const cleanup of cleanups) await cleanup();
 });
 
-test.concurrent('every look-up gives an integer beyond 2^53 as it was scheduled', async ({ expect }) => {
-  const payload = '{"orderId":9007199254740993}';
-  const printed = async (...args) => {
-    const child = site.cli(args);
-    expect(await child.exited).toBe(0);
-    return child.stdout;
-  };
-  await printed('schedule', '--id', 'long', '--kind', 'refused', '--delay', '0s', '--payload', payload);
-  await expect.poll(() => story('long')).toMatchObject({ deliveries: [{ outcome: 'dead' }], payload: {} });
-  const paths = [pathOf('long'), '/v1/story?id=long', '/v1/dead-letters?id=long'];
-  const commands = [
-    ['show', 'long'],
-    ['dead', 'list', '--id', 'long'],
-  ].flatMap((args) => [args, [...args, '--json']]);
-  const texts = [
-    ...paths.map(async (path) => (await call('GET', path)).text),
-    ...commands.map((args) => printed(...args)),
-  ];
-  for (const text of await Promise.all(texts)) {
-    expect(text).toContain(payload);
-    expect(text).not.toMatch(/9007199254740992|payloadBytes/);
-  }
-});
-
 test.concurrent('a posted reminder is delivered, and has a story', async ({ expect }) => {
   const payload = { orderId: 17, big: Number.MAX_SAFE_INTEGER, text: '注文 <b>' };
   const reminder = { id: 'order:17', kind: 'order-expiry', payload, delay: '1s', headers: { tenant: 'acme' } };
@@ -171,4 +147,29 @@ test.concurrent('the built `serve --port` finds the dashboard, and reads its tok
   child.process.kill('SIGTERM');
   expect(await child.exited).toBe(0);
   expect(child.stderr).not.toContain('open-sesame');
+});
+
+// It leaves a dead letter, so it runs after the tests that count them.
+test('every look-up gives an integer beyond 2^53 as it was scheduled', async ({ expect }) => {
+  const payload = '{"orderId":9007199254740993}';
+  const printed = async (...args) => {
+    const child = site.cli(args);
+    expect(await child.exited).toBe(0);
+    return child.stdout;
+  };
+  await printed('schedule', '--id', 'long', '--kind', 'refused', '--delay', '0s', '--payload', payload);
+  await expect.poll(() => story('long')).toMatchObject({ deliveries: [{ outcome: 'dead' }], payload: {} });
+  const paths = [pathOf('long'), '/v1/story?id=long', '/v1/dead-letters?id=long'];
+  const commands = [
+    ['show', 'long'],
+    ['dead', 'list', '--id', 'long'],
+  ].flatMap((args) => [args, [...args, '--json']]);
+  const texts = [
+    ...paths.map(async (path) => (await call('GET', path)).text),
+    ...commands.map((args) => printed(...args)),
+  ];
+  for (const text of await Promise.all(texts)) {
+    expect(text).toContain(payload);
+    expect(text).not.toMatch(/9007199254740992|payloadBytes/);
+  }
 });
