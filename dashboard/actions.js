@@ -11,10 +11,11 @@ function confirmed({ verb, subject, consequence }) {
   byId('confirm-subject').textContent = subject;
   byId('confirm-text').textContent = consequence;
   byId('confirm-yes').textContent = verb;
-  dialog.returnValue = '';
   dialog.showModal();
   return new Promise((resolve) => {
-    dialog.addEventListener('close', () => resolve(dialog.returnValue === 'yes'), { once: true });
+    // Not `close`, which comes a frame late: by then the next question may be open, and would get this one's answer.
+    dialog.onsubmit = ({ submitter }) => resolve(submitter.value === 'yes');
+    dialog.oncancel = () => resolve(false);
   });
 }
 

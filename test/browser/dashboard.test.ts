@@ -109,6 +109,25 @@ test('search and cancel work by keyboard, and updates keep focus and input', asy
   expect(cancels).toHaveLength(1);
 });
 
+test('a question that is asked again at once does not get the last answer', async () => {
+  await site.ripen.schedule({ id: 'twice', delay: '20m' });
+  const { page, shows, search } = await open(url);
+  await search('twice');
+  await shows('.story .badge', 'waiting');
+  await page
+    .locator('.story')
+    .getByLabel('Cancel twice')
+    .evaluate((cancel) => {
+      const dialog = document.getElementById('confirm');
+      cancel.click();
+      dialog.querySelector('button').click();
+      cancel.click();
+      return new Promise((resolve) => dialog.addEventListener('close', () => resolve()));
+    });
+  await page.locator('#confirm-yes').click();
+  await shows('.story .badge', 'cancelled');
+});
+
 test('a tag is listed in pages, and cancelled as a whole', async () => {
   const ids = Array.from({ length: 22 }, (_, index) => `visit:${index + 10}`);
   await site.ripen.scheduleMany(ids.map((id) => ({ id, delay: '40m', tags: ['user:9'] })));
