@@ -10,6 +10,7 @@ import { countPending, SUSPECT_CRASHES } from '../store/pending-claims.js';
 import { Unreadable } from '../wire/types.js';
 import type { ConsumerContext } from './context.js';
 import { LedgerWriter } from './ledger-writer.js';
+import { PendingRoom } from './pending-room.js';
 import { record } from './record.js';
 import { conclude, handleInTransaction, newWork, prepare, validate, type Work } from './work.js';
 
@@ -32,16 +33,24 @@ const SLICE_TARGET_MS = 400;
 const PAUSED_POLL_MS = 500;
 const FULL_POLL_MS = { first: 20, longest: 500 };
 
+export function pendingRoom(context: ConsumerContext, lane: Lane, replay?: ReplayScope): PendingRoom {
+  const { groupNo, maxPending } = context.group.settings;
+  // A replay's rows are older than any live one, and so are attempted first. It must leave live ones most of the room.
+  const cap = Math.ceil(maxPending / (replay ? 10 : 1));
+  return new PendingRoom(cap, () =>
+    persist(context, 'count pending', () => countPending(context.db, groupNo, lane, cap)),
+  );
+}
+
 export class Intake {
   readonly #writer: LedgerWriter;
   #sliceSize = SLICE.first;
-  /** How many more pending rows this process may add before it counts them again. */
-  #room = 0;
 
   constructor(
     private readonly context: ConsumerContext,
     private readonly lane: Lane,
     private readonly replay?: ReplayScope,
+    private readonly room = pendingRoom(context, lane, replay),
   ) {
     this.#writer = new LedgerWriter(context, replay !== undefined);
   }
@@ -59,45 +68,43 @@ export class Intake {
     for (let bytes = 0; end < arrived.length && end - start < this.#sliceSize && bytes < SLICE.bytes; end++) {
       bytes += arrived[end]?.record.value?.length ?? 0;
     }
-    const { works, reached } = await this.#plan(arrived.slice(start, end), startedAt);
+    const { works, reached, taken } = await this.#plan(arrived.slice(start, end), startedAt);
     await record(this.context, works, this.#writer.write);
-    for (const work of works) if (work.outcome === 'pending') this.#room--;
+    this.room.settle(
+      taken,
+      works.reduce((count, work) => count + Number(work.outcome === 'pending'), 0),
+    );
 
     const tookMs = clock.now() - startedAt;
     const fits = Math.ceil((reached * SLICE_TARGET_MS) / Math.max(tookMs, 1));
-    if (tookMs > SLICE_TARGET_MS) this.#sliceSize = fits;
+    if (tookMs > SLICE_TARGET_MS) this.#sliceSize = Math.max(fits, 1);
     else this.#sliceSize = Math.min(Math.max(this.#sliceSize, Math.min(fits, reached * 4)), SLICE.most);
     return start + reached;
   }
 
   async #waitForTurn(): Promise<void> {
-    const { clock, db, group, signal } = this.context;
-    const { groupNo } = group.settings;
-    // A replay's rows are older than any live one, and so are attempted first. It must leave live ones most of the room.
-    const maxPending = Math.ceil(group.settings.maxPending / (this.replay ? 10 : 1));
+    const { clock, group, signal } = this.context;
     for (let pollMs = FULL_POLL_MS.first; !signal.aborted; pollMs = Math.min(pollMs * 2, FULL_POLL_MS.longest)) {
       if (!group.isFresh()) await persist(this.context, 'read the group', () => group.refresh());
       const { paused } = group;
-      if (!paused && this.#room <= 0) {
-        const count = await persist(this.context, 'count pending', () =>
-          countPending(db, groupNo, this.lane, maxPending),
-        );
-        // An eighth of what is free, so that several processes filling it at once stay under the cap together.
-        this.#room = Math.ceil((maxPending - count) / 8);
-      }
-      if (!paused && this.#room > 0) return;
+      if (!paused && !this.room.isLeft) await this.room.recount();
+      if (!paused && this.room.isLeft) return;
       await clock.sleep(paused ? PAUSED_POLL_MS : pollMs, signal);
     }
   }
 
   /** Decides what each record's first ledger row says. Stops early when the room for pending rows is used up. */
-  async #plan(slice: readonly Arrived[], nowMs: number): Promise<{ works: Work[]; reached: number }> {
+  async #plan(slice: readonly Arrived[], nowMs: number): Promise<{ works: Work[]; reached: number; taken: number }> {
     const { group, random } = this.context;
     const deliveries = await this.#decode(slice);
     const works: Work[] = [];
-    let room = this.#room;
+    let taken = 0;
+    const takeRoom = () => {
+      this.room.take();
+      taken++;
+    };
     let reached = 0;
-    for (; reached < slice.length && room > 0; reached++) {
+    for (; reached < slice.length && this.room.isLeft; reached++) {
       const delivery = deliveries[reached];
       if (!delivery || (this.replay?.kind ?? delivery.kind) !== delivery.kind) continue;
       const route = group.routeFor(delivery.kind);
@@ -112,16 +119,16 @@ export class Intake {
         // A rerun leaves the first outcome of what is now too late as it is.
         work.rerun = 0;
         conclude(work, 'expired');
-      } else if (!route || route.mode === 'run' || route.rate || group.isPaused(delivery.kind)) room--;
+      } else if (!route || route.mode === 'run' || route.rate || group.isPaused(delivery.kind)) takeRoom();
       else if (slice[reached]?.suspect) {
         work.crashes = SUSPECT_CRASHES;
-        room--;
+        takeRoom();
       } else {
         prepare(work);
         if (!route.handler.schema || (await validate(work, { nowMs, random }))) handleInTransaction(work);
       }
     }
-    return { works, reached };
+    return { works, reached, taken };
   }
 
   /** Undefined stands for a record that is not this group's, or that is now a dead letter. */

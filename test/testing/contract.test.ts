@@ -7,7 +7,7 @@ let real: Awaited<ReturnType<typeof install>>;
 let cleanUp = async () => {};
 
 beforeAll(async () => {
-  // One partition keeps reminders in due order, so that a last one shows that all before it have been dealt with.
+  // With one partition, a last reminder shows that release has read all before it.
   real = await install({ finished: (step) => (cleanUp = step), partitions: 1, settings: { poolSize: 8 } });
   await real.serve();
   await real.sql('create table {ns}.kit_effects (id text)');
@@ -64,12 +64,15 @@ function stage(side, kind) {
     },
     /** Waits until everything scheduled so far has an outcome, or has passed its time without firing. */
     async settle(group = 'first') {
-      const last = `last-${kind}-${lastNo++}`;
-      await side.ripen.schedule({ id: last, kind: `${kind}-last`, delay: '1100ms' });
-      await side.until(async () => {
-        const rows = await side.rows(`${kind}-${group}`);
-        return rows.some((row) => row.id === last) && rows.every((row) => row.outcome !== 'pending');
-      });
+      // The first may overtake a reminder that was waiting for the watermark. The second cannot.
+      for (const delay of ['1100ms', '0s']) {
+        const last = `last-${kind}-${lastNo++}`;
+        await side.ripen.schedule({ id: last, kind: `${kind}-last`, delay });
+        await side.until(async () => {
+          const rows = await side.rows(`${kind}-${group}`);
+          return rows.some((row) => row.id === last) && rows.every((row) => row.outcome !== 'pending');
+        });
+      }
       return ledger(group);
     },
     stop: () => Promise.all(consumers.map((consumer) => consumer.stop())),
