@@ -6,11 +6,11 @@ import { isExpired } from '../core/reminder.js';
 import type { InRecord, TopicPartition } from '../kafka/types.js';
 import { decoded, reportDead, unreadableLetter } from '../reading.js';
 import { addDeadLetters, type DeadLetter } from '../store/dead-letters.js';
-import { countPending, SUSPECT_CRASHES } from '../store/pending-claims.js';
+import { SUSPECT_CRASHES } from '../store/pending-claims.js';
 import { Unreadable } from '../wire/types.js';
 import type { ConsumerContext } from './context.js';
 import { LedgerWriter } from './ledger-writer.js';
-import { PendingRoom } from './pending-room.js';
+import { roomOf } from './pending-room.js';
 import { record } from './record.js';
 import { conclude, handleInTransaction, newWork, prepare, validate, type Work } from './work.js';
 
@@ -33,15 +33,6 @@ const SLICE_TARGET_MS = 400;
 const PAUSED_POLL_MS = 500;
 const FULL_POLL_MS = { first: 20, longest: 500 };
 
-export function pendingRoom(context: ConsumerContext, lane: Lane, replay?: ReplayScope): PendingRoom {
-  const { groupNo, maxPending } = context.group.settings;
-  // A replay's rows are older than any live one, and so are attempted first. It must leave live ones most of the room.
-  const cap = Math.ceil(maxPending / (replay ? 10 : 1));
-  return new PendingRoom(cap, () =>
-    persist(context, 'count pending', () => countPending(context.db, groupNo, lane, cap)),
-  );
-}
-
 export class Intake {
   readonly #writer: LedgerWriter;
   #sliceSize = SLICE.first;
@@ -50,7 +41,7 @@ export class Intake {
     private readonly context: ConsumerContext,
     private readonly lane: Lane,
     private readonly replay?: ReplayScope,
-    private readonly room = pendingRoom(context, lane, replay),
+    private readonly room = roomOf(context, lane, replay !== undefined),
   ) {
     this.#writer = new LedgerWriter(context, replay !== undefined);
   }

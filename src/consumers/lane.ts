@@ -5,7 +5,8 @@ import { untilStopped } from '../core/persist.js';
 import type { Batch, Claim } from '../kafka/types.js';
 import { withReader } from '../reading.js';
 import type { ConsumerContext } from './context.js';
-import { type Arrived, Intake, pendingRoom } from './intake.js';
+import { type Arrived, Intake } from './intake.js';
+import { roomOf } from './pending-room.js';
 import { Starts } from './starts.js';
 
 const BUDGET_BYTES = 4 << 20;
@@ -16,7 +17,7 @@ const BACKLOG_RECORDS = 2000;
 export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate): Promise<void> {
   const { group, names, signal } = context;
   const groupId = names.consumerGroup(group.settings.name, lane);
-  const room = pendingRoom(context, lane);
+  const room = roomOf(context, lane, false);
   const intakes = Array.from({ length: STREAMS }, () => new Intake(context, lane, undefined, room));
   const starts = new Starts(context);
 
