@@ -1,51 +1,10 @@
 /** Proves that the harness can fail: each mutant is the build with one safeguard removed, and must be caught. */
 import { join } from 'node:path';
 import { explain } from './checker/index.mjs';
+import { MUTANTS } from './patches.mjs';
 import { copyBuild } from './rig/build.mjs';
 import { runSeed } from './seed.mjs';
 import { session } from './session.mjs';
-
-const RELEASE = 'dist/processors/release.js';
-
-const MUTANTS = {
-  'offsets-first': {
-    breaks: 'lost',
-    kinds: ['kill-consumers-mid-write'],
-    patches: [
-      {
-        file: 'dist/consumers/lane.js',
-        find: 'const batches = await reader.poll(signal);',
-        put: `const batches = await reader.poll(signal);
-          await Promise.all(batches.map(({ claim, nextOffset }) => claim.commit(nextOffset)));`,
-      },
-    ],
-  },
-  'no-conflict-check': {
-    breaks: 'repeated',
-    kinds: ['drop-commit-reply'],
-    patches: [
-      { file: 'dist/consumers/ledger-writer.js', find: 'novelty(delivery, earlier)', put: "{ is: 'new' }" },
-      {
-        file: 'dist/store/ledger.js',
-        find: '`, valuesOf(groupNo, rows));\n    }\n    catch',
-        put: ' on conflict do nothing`, valuesOf(groupNo, rows));\n    }\n    catch',
-      },
-    ],
-  },
-  'no-watermark': {
-    breaks: 'cancel-ignored',
-    kinds: ['stall-marks'],
-    patches: [{ file: RELEASE, find: 'needsMs > view.watermarkMs', put: 'false' }],
-  },
-  'early-release': {
-    breaks: 'early',
-    kinds: ['skew-clocks'],
-    patches: [
-      { file: RELEASE, find: '.take(clock.now(),', put: '.take(clock.now() + 1000,' },
-      { file: RELEASE, find: 'reminder.dueAt > view.nowMs', put: 'reminder.dueAt > view.nowMs + 1000' },
-    ],
-  },
-};
 
 const PLAN = { seed: 1, rate: 800, durationMs: 10_000, overlap: 1, patienceMs: 10_000 };
 

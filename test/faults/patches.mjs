@@ -1,0 +1,43 @@
+/** Builds with one safeguard removed, each with the faults that expose it and the rule that it must then break. */
+const RELEASE = 'dist/processors/release.js';
+const DECISION = 'dist/processors/release-decision.js';
+
+export const MUTANTS = {
+  'offsets-first': {
+    breaks: 'lost',
+    kinds: ['kill-consumers-mid-write'],
+    patches: [
+      {
+        file: 'dist/consumers/lane.js',
+        find: 'const batches = await reader.poll(signal);',
+        put: `const batches = await reader.poll(signal);
+          await Promise.all(batches.map(({ claim, nextOffset }) => claim.commit(nextOffset)));`,
+      },
+    ],
+  },
+  'no-conflict-check': {
+    breaks: 'repeated',
+    kinds: ['drop-commit-reply'],
+    patches: [
+      { file: 'dist/consumers/ledger-writer.js', find: 'novelty(delivery, earlier)', put: "{ is: 'new' }" },
+      {
+        file: 'dist/store/ledger.js',
+        find: '`, valuesOf(groupNo, rows));\n    }\n    catch',
+        put: ' on conflict do nothing`, valuesOf(groupNo, rows));\n    }\n    catch',
+      },
+    ],
+  },
+  'no-watermark': {
+    breaks: 'cancel-ignored',
+    kinds: ['stall-marks'],
+    patches: [{ file: DECISION, find: 'needsMs > view.watermarkMs', put: 'false' }],
+  },
+  'early-release': {
+    breaks: 'early',
+    kinds: ['skew-clocks'],
+    patches: [
+      { file: RELEASE, find: '.take(startedAt,', put: '.take(startedAt + 1000,' },
+      { file: DECISION, find: 'reminder.dueAt > view.nowMs', put: 'reminder.dueAt > view.nowMs + 1000' },
+    ],
+  },
+};
