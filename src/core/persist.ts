@@ -55,6 +55,17 @@ export async function untilStopped(signal: AbortSignal, step: () => Promise<void
   }
 }
 
+/** Ends a loop's turn no sooner than `shortestMs` after it began, so that short turns do not run back to back. */
+export async function spaceOut(
+  clock: Clock,
+  startedAt: number,
+  shortestMs: number,
+  signal: AbortSignal,
+): Promise<void> {
+  const leftMs = Math.min(startedAt + shortestMs - clock.now(), shortestMs);
+  if (leftMs > 0) await clock.sleep(leftMs, signal);
+}
+
 /** Runs loops side by side. When one fails the others are stopped, and its error is raised once all have ended. */
 export async function together(signal: AbortSignal, loops: ((signal: AbortSignal) => Promise<void>)[]): Promise<void> {
   const stops = loops.map(() => new AbortController());

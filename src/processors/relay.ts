@@ -1,7 +1,7 @@
 /** The relay gives commands from callers' transactions their positions, and sends the outbox to the tiers. */
 import { onBeat } from '../core/beat.js';
 import { LANES } from '../core/model.js';
-import { repeat, together } from '../core/persist.js';
+import { repeat, spaceOut, together } from '../core/persist.js';
 import { OUTBOX_PARTITION } from '../core/position.js';
 import { reportDead } from '../reading.js';
 import { addToCatalog } from '../store/catalog.js';
@@ -11,7 +11,7 @@ import { type Commands, placeRecord, placeResends } from './command-feed.js';
 import { planCommands, storePlan } from './command-plan.js';
 import type { ProcessorContext } from './context.js';
 import { forwardOnce } from './forward.js';
-import { IDLE_TICK_MS, spaceOut } from './watermark.js';
+import { IDLE_TICK_MS, SHORTEST_TICK_MS } from './watermark.js';
 
 const COMMAND_ROWS = 1000;
 const REMINDER_ROWS = 4000;
@@ -38,7 +38,7 @@ export function runRelay(context: ProcessorContext): Promise<void> {
         }
         const isBusy = startedAt - busyAt < BUSY_FOR_MS;
         await wake.relayTick.sleep(isBusy ? BUSY_TICK_MS : onBeat(clock, IDLE_TICK_MS), signal);
-        await spaceOut(clock, startedAt, signal);
+        await spaceOut(clock, startedAt, SHORTEST_TICK_MS, signal);
       }),
     (signal) =>
       repeat({ ...context, signal }, 'relay the outbox', async () => {

@@ -5,7 +5,7 @@
 import { createHash } from 'node:crypto';
 import { LaneGate } from '../core/lane-gate.js';
 import { type Entry, LANES, type Lane, type Reminder } from '../core/model.js';
-import { persist, together, untilStopped } from '../core/persist.js';
+import { persist, spaceOut, together, untilStopped } from '../core/persist.js';
 import { Wakeup } from '../core/wakeup.js';
 import type { Reader } from '../kafka/types.js';
 import { decoded, withReader } from '../reading.js';
@@ -109,8 +109,7 @@ class Release {
       this.#blockedPollMs = BLOCKED_POLL_MS.first;
       this.#room.ring();
     }
-    const leftMs = Math.min(startedAt + SHORTEST_TURN_MS - clock.now(), SHORTEST_TURN_MS);
-    if (leftMs > 0) await clock.sleep(leftMs, signal);
+    await spaceOut(clock, startedAt, SHORTEST_TURN_MS, signal);
   }
 
   async #decode(context: ProcessorContext, due: Held[]): Promise<{ held: Held[]; reminders: Reminder[] }> {

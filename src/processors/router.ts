@@ -1,6 +1,6 @@
 /** The router reads commands: cancels become marks, distant reminders are parked, and the rest enter the tiers. */
 import { groupBy } from '../core/lists.js';
-import { persist, together, untilStopped } from '../core/persist.js';
+import { persist, spaceOut, together, untilStopped } from '../core/persist.js';
 import { Wakeup } from '../core/wakeup.js';
 import { reportDead, withReader } from '../reading.js';
 import { type Chunk, CommandFeed } from './command-feed.js';
@@ -8,7 +8,7 @@ import { planCommands, storePlan } from './command-plan.js';
 import type { ProcessorContext } from './context.js';
 import { forward } from './forward.js';
 import { applyDeclarations } from './series-declarations.js';
-import { spaceOut, Watermark } from './watermark.js';
+import { SHORTEST_TICK_MS, Watermark } from './watermark.js';
 
 const BUDGET_BYTES = 2 << 20;
 
@@ -30,7 +30,7 @@ export function runRouter(context: ProcessorContext): Promise<void> {
             watermark.applied(chunk.progress, soonestDueAt);
           }
           // A trickle then travels in bundles too, which spares every later stage.
-          await spaceOut(context.clock, startedAt, signal);
+          await spaceOut(context.clock, startedAt, SHORTEST_TICK_MS, signal);
         });
       },
       (signal) => watermark.run(signal),

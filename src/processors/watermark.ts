@@ -4,8 +4,7 @@
  */
 import { BEAT_MS, onBeat } from '../core/beat.js';
 import { CANCEL_NOTICE_MS } from '../core/marks.js';
-import { repeat } from '../core/persist.js';
-import type { Clock } from '../core/ports.js';
+import { repeat, spaceOut } from '../core/persist.js';
 import type { Wakeup } from '../core/wakeup.js';
 import type { Claim, Reader } from '../kafka/types.js';
 import { databaseNow } from '../store/sql.js';
@@ -17,13 +16,7 @@ const BUSY_TICK_MS = 250;
 // Still within the cancel notice, so a reminder that has waited is not delayed.
 export const IDLE_TICK_MS = BEAT_MS;
 const IDLE_AFTER_MS = 10_000;
-const SHORTEST_TICK_MS = 20;
-
-/** Keeps short turns of a loop from running back to back. */
-export async function spaceOut(clock: Clock, lastTickAt: number, signal: AbortSignal): Promise<void> {
-  const leftMs = Math.min(lastTickAt + SHORTEST_TICK_MS - clock.now(), SHORTEST_TICK_MS);
-  if (leftMs > 0) await clock.sleep(leftMs, signal);
-}
+export const SHORTEST_TICK_MS = 20;
 
 /** Reaching `endOffset` proves the marks complete through `throughMs`. */
 interface Goal {
@@ -58,7 +51,7 @@ export class Watermark {
       const isIdle = startedAt - this.#busyAt > IDLE_AFTER_MS;
       const busyWaitMs = Math.min(startedAt + BUSY_TICK_MS - clock.now(), BUSY_TICK_MS);
       await wake.routerTick.sleep(isIdle ? onBeat(clock, IDLE_TICK_MS) : busyWaitMs, signal);
-      await spaceOut(clock, startedAt, signal);
+      await spaceOut(clock, startedAt, SHORTEST_TICK_MS, signal);
     });
   }
 
