@@ -59,7 +59,12 @@ export function callUserCode<T>(
   const { route, timeoutMs, interrupt } = limit;
   return new Promise((resolve, reject) => {
     const handling = { namespace, reminders, route, isOver: false };
-    const timer = setTimeout(() => reject(new TimedOut(limit)), Math.min(timeoutMs, LONGEST_TIMER_MS));
+    let timer: NodeJS.Timeout;
+    const watch = (leftMs: number) => {
+      const ring = () => (leftMs > LONGEST_TIMER_MS ? watch(leftMs - LONGEST_TIMER_MS) : reject(new TimedOut(limit)));
+      timer = setTimeout(ring, Math.min(leftMs, LONGEST_TIMER_MS));
+    };
+    watch(timeoutMs);
     const end = () => {
       handling.isOver = true;
       clearTimeout(timer);

@@ -54,7 +54,7 @@ export async function checkBeforeAttempt(
   for (const work of works) {
     if (work.state.is === 'ended') continue;
     work.waitUntil(nowMs);
-    if (!work.review(marks, nowMs) || work.row.crashes < FATAL_CRASHES) continue;
+    if (!work.review(marks, nowMs) || work.crashes < FATAL_CRASHES) continue;
     const lease = formatDuration(context.group.settings.leaseMs);
     const cause = `its process died, or blocked its event loop for longer than the lease of ${lease}`;
     work.giveUp('crashed', `${cause}, during each of its last attempts.`);

@@ -144,18 +144,16 @@ export class Leases {
 
 /** Writes the outcomes of those works whose leases still hold. */
 export async function writeLeased(context: ConsumerContext, tx: Sql, works: readonly Work[]): Promise<Written> {
-  const rows = works.map((work) => ({ ...work.row, ...leaseOf(work) }));
-  const finished = await finishPending(
-    tx,
-    rows.filter((row) => row.outcome !== 'pending'),
-  );
-  const returned = await putBack(
-    tx,
-    rows.filter((row) => row.outcome === 'pending'),
-  );
-  const own = new Set([...finished, ...returned].map(nameOf));
-  const accepted = works.filter((work) => own.has(nameOf(leaseOf(work))));
+  const finished = works.filter((work) => work.outcome !== 'pending').map(finishedRow);
+  const waiting = works.flatMap((work) => (work.outcome === 'pending' ? { ...work.row, ...leaseOf(work), work } : []));
+  const held = [...(await finishPending(tx, finished)), ...(await putBack(tx, waiting))];
+  const accepted = held.map(({ work }) => work);
   const dead = deadLettersOf(context, accepted);
   await addDeadLetters(tx, dead);
   return { accepted, dead };
+}
+
+function finishedRow(work: Work) {
+  const { pendingNo, lease } = leaseOf(work);
+  return { pendingNo, lease, outcome: work.outcome, attempts: work.attempts, work };
 }

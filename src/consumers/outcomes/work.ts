@@ -18,7 +18,7 @@ import { copyFailures, describeFailure } from '../../core/flow/retry.js';
 import { type SnoozeError, snoozeEndsAt } from '../../core/flow/snooze.js';
 import type { Delivery, Failure, Outcome } from '../../core/model.js';
 import type { DeadReason } from '../../store/delivery/dead-letters.js';
-import type { Attempts, Lease } from '../../store/delivery/pending.js';
+import type { Attempts, Lease, NewPending } from '../../store/delivery/pending.js';
 import type { Route } from '../routes.js';
 
 const FAILURES_KEPT = 100;
@@ -39,14 +39,8 @@ export type WorkState =
   | { is: 'dead'; reason: DeadReason; error: string };
 
 /** What is stored of a work, in the ledger and in `pending`. */
-export interface WorkRow extends Attempts {
-  delivery: Delivery;
+export interface WorkRow extends NewPending {
   outcome: Outcome;
-  runAt: number;
-  rerun: number;
-  replayed: boolean;
-  key: string | null;
-  line: string | null;
 }
 
 export interface Origin {
@@ -119,6 +113,11 @@ export class Work {
   /** Attempts begun. */
   get attempts(): number {
     return this.#attempts;
+  }
+
+  /** Leases in a row that ran out. */
+  get crashes(): number {
+    return this.#history.crashes;
   }
 
   get failures(): readonly Failure[] {

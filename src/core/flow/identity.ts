@@ -3,7 +3,7 @@
  * occurrence and generation. The generation is the command id of the id's latest cancel or replace, so an id that is
  * cancelled and scheduled again makes a new delivery.
  */
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Delivery, Outcome } from '../model.js';
 
 export type DeliveryKey = Pick<Delivery, 'id' | 'generation' | 'occurrence'>;
@@ -27,11 +27,12 @@ const NEW: Novelty = { is: 'new' };
 const SAME_DUE_WITHIN_MS = 60_000;
 
 /** 32 hex digits. The `deliveries` view computes the same value, and it must never change. */
-export function idempotencyKey(key: DeliveryKey, rerun = 0): string {
-  const numbers = Buffer.allocUnsafe(12);
-  numbers.writeBigInt64BE(BigInt(key.occurrence));
-  numbers.writeInt32BE(rerun, 8);
-  return createHash('sha256').update(key.generation).update(numbers).update(key.id).digest('hex').slice(0, 32);
+export function idempotencyKey({ id, generation, occurrence }: DeliveryKey, rerun = 0): string {
+  const bytes = Buffer.allocUnsafe(generation.length + 12 + Buffer.byteLength(id));
+  bytes.set(generation);
+  const at = bytes.writeBigInt64BE(BigInt(occurrence), generation.length);
+  bytes.write(id, bytes.writeInt32BE(rerun, at));
+  return hash('sha256', bytes).slice(0, 32);
 }
 
 /**

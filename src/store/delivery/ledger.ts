@@ -2,7 +2,7 @@
 
 import type { Prior } from '../../core/flow/identity.js';
 import type { Delivery, Outcome } from '../../core/model.js';
-import { bigints, byteas, type Columns, rowsOf, texts } from '../pg/arrays.js';
+import { bigints, byteas, type Columns, selectRows, texts } from '../pg/arrays.js';
 import { loadGeneration, storeGeneration } from '../pg/columns.js';
 import { type Sql, sqlState } from '../pg/sql.js';
 import { isPrior, sameDelivery } from './delivery-rule.js';
@@ -37,7 +37,7 @@ export async function addToLedger(tx: Sql, groupNo: number, rows: readonly Ledge
   if (rows.length === 0) return;
   const values = [groupNo];
   const text = `insert into {ns}.ledger (group_no, recorded_at, ${Object.keys(COLUMNS)})
-    select $1, statement_timestamp(), * from ${rowsOf(rows, COLUMNS, values)} r`;
+    select $1, statement_timestamp(), * from ${selectRows(rows, COLUMNS, values)} r`;
   try {
     await tx.run(text, values);
   } catch (error) {
@@ -84,7 +84,7 @@ export async function setOutcomes(tx: Sql, groupNo: number, rows: readonly Ledge
   const values = [groupNo];
   await tx.run(
     `update {ns}.ledger l set outcome = r.outcome, attempts = r.attempts
-     from ${rowsOf(rows, COLUMNS, values)} r where ${SAME_KEY}`,
+     from ${selectRows(rows, COLUMNS, values)} r where ${SAME_KEY}`,
     values,
   );
 }
@@ -97,7 +97,7 @@ export async function stampRerun(tx: Sql, groupNo: number, rows: readonly Ledger
     `with stamped as (
        update {ns}.ledger l
        set rerun = r.rerun, outcome = r.outcome, attempts = r.attempts, recorded_at = statement_timestamp()
-       from ${rowsOf(rows, { ...COLUMNS, index: ['integer', (_, index) => index] }, values)} r
+       from ${selectRows(rows, { ...COLUMNS, index: ['integer', (_, index) => index] }, values)} r
        where ${SAME_KEY} and l.rerun < r.rerun and l.outcome not in ('pending', 'cancelled')
        returning r.*
      ), revived as (

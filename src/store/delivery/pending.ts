@@ -5,10 +5,10 @@
 
 import { CANCEL_NOTICE_MS } from '../../core/flow/marks.js';
 import type { Delivery, Failure, Lane, Outcome } from '../../core/model.js';
-import { bigints, type Columns, integers, rowsOf, texts } from '../pg/arrays.js';
+import { bigints, type Columns, integers, selectRows, texts } from '../pg/arrays.js';
 import { type StoredFailure, storeFailures, storeGeneration } from '../pg/columns.js';
 import type { Database } from '../pg/database.js';
-import { type Sql, waitForLock } from '../pg/sql.js';
+import { oneRow, type Sql, waitForLock } from '../pg/sql.js';
 import { sameDelivery } from './delivery-rule.js';
 import { resumeInLine, runAtInLine } from './lines.js';
 
@@ -70,7 +70,7 @@ export async function addPending(tx: Sql, groupNo: number, rows: readonly NewPen
     `insert into {ns}.pending (group_no, ${NAMES}, body, attempts, failures, line, position, run_at_ms, resume_ms)
      select $1, ${NAMES}, body, attempts, failures::jsonb, line, position,
        ${runAtInLine('run_at_ms')}, ${resumeInLine('run_at_ms')}
-     from ${rowsOf(rows, columns, values)} p`,
+     from ${selectRows(rows, columns, values)} p`,
     values,
   );
 }
@@ -83,42 +83,56 @@ export async function addLeased(
   encode: Encode,
 ): Promise<Lease[]> {
   if (rows.length === 0) return [];
+  // Each row gets a number of its own, by which it is known again.
+  const leaseAt = (index: number) => lease - rows.length + index;
   const values = [groupNo, leaseMs];
   const columns: Columns<NewPending> = {
     ...COLUMNS,
     body: ['bytea', (r) => encode(r.delivery)],
-    // Each row gets a number of its own, by which it is known again.
-    lease: ['bigint', (_, index) => lease - rows.length + index],
+    lease: ['bigint', (_, index) => leaseAt(index)],
   };
-  const leases = await tx.rows<Lease>(
-    `insert into {ns}.pending (group_no, ${NAMES}, body, lease, attempts, failures, run_at_ms)
-     select $1, *, 1, '[]', (select {ns}.now_ms() + $2) from ${rowsOf(rows, columns, values)} p
-     returning pending_no as "pendingNo", lease`,
+  const { numbers } = await oneRow<{ numbers: number[] }>(
+    tx,
+    `with added as (
+       insert into {ns}.pending (group_no, ${NAMES}, body, lease, attempts, failures, run_at_ms)
+       select $1, *, 1, '[]', (select {ns}.now_ms() + $2) from ${selectRows(rows, columns, values)} p
+       returning pending_no, lease
+     )
+     select json_agg(pending_no order by lease) as numbers from added`,
     values,
   );
-  return leases.sort((a, b) => a.lease - b.lease);
+  return numbers.map((pendingNo, index) => ({ pendingNo, lease: leaseAt(index) }));
 }
 
 const OWN_ROW = 'p.pending_no = any($1::bigint[]) and p.pending_no = r.pending_no and p.lease = r.lease';
 const LEDGER_ROW = sameDelivery('l', 'p');
 
-/** Writes final outcomes. Returns the leases that still held: no other rows have changed. */
-export async function finishPending(
+/** `changes` is a `with`, whose part `p` returns the `place` of each row that it has changed. Returns those rows. */
+async function changeLeased<Row>(tx: Sql, rows: readonly Row[], changes: string, values: unknown[]): Promise<Row[]> {
+  const text = `${changes} select coalesce(json_agg(place), '[]') as places from p`;
+  const { places } = await oneRow<{ places: number[] }>(tx, text, values);
+  return places.map((place) => rows[place - 1] as Row);
+}
+
+/** Writes final outcomes. Returns the rows whose leases still held: no others have changed. */
+export async function finishPending<Row extends Lease & { outcome: Outcome; attempts: number }>(
   tx: Sql,
-  rows: readonly (Lease & { outcome: Outcome; attempts: number })[],
-): Promise<Lease[]> {
+  rows: readonly Row[],
+): Promise<Row[]> {
   if (rows.length === 0) return [];
-  return tx.rows(
+  return changeLeased(
+    tx,
+    rows,
     `with p as (
        delete from {ns}.pending p
-       using unnest($1::bigint[], $2::bigint[], $3::text[], $4::integer[]) r(pending_no, lease, outcome, attempts)
+       using unnest($1::bigint[], $2::bigint[], $3::text[], $4::integer[])
+         with ordinality r(pending_no, lease, outcome, attempts, place)
        where ${OWN_ROW}
-       returning p.pending_no, r.lease, p.id, p.group_no, p.occurrence, p.generation, r.outcome, r.attempts
+       returning r.place, p.id, p.group_no, p.occurrence, p.generation, r.outcome, r.attempts
      ), recorded as (
        update {ns}.ledger l set outcome = p.outcome, attempts = p.attempts, recorded_at = statement_timestamp()
        from p where ${LEDGER_ROW}
-     )
-     select pending_no as "pendingNo", lease from p`,
+     )`,
     [
       bigints(rows, (r) => r.pendingNo),
       bigints(rows, (r) => r.lease),
@@ -128,24 +142,23 @@ export async function finishPending(
   );
 }
 
-/** Ends leases, to try again at `runAt`. Returns the leases that still held. */
-export async function putBack(
-  tx: Sql,
-  rows: readonly (Lease & Attempts & { runAt: number; key: string | null })[],
-): Promise<Lease[]> {
+/** Ends leases, to try again at `runAt`. Returns the rows whose leases still held. */
+export async function putBack<Row extends Lease & NewPending>(tx: Sql, rows: readonly Row[]): Promise<Row[]> {
   if (rows.length === 0) return [];
-  return tx.rows(
+  return changeLeased(
+    tx,
+    rows,
     `with p as (
        update {ns}.pending p set lease = null, run_at_ms = r.run_at_ms, attempts = r.attempts, crashes = r.crashes,
          failed = r.failed, failures = r.failures::jsonb, key = r.key, snoozed_until_ms = r.snoozed_until_ms
        from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::integer[], $5::integer[], $6::integer[], $7::text[],
-         $8::text[], $9::bigint[]) r(pending_no, lease, run_at_ms, attempts, crashes, failed, failures, key, snoozed_until_ms)
+         $8::text[], $9::bigint[])
+         with ordinality r(pending_no, lease, run_at_ms, attempts, crashes, failed, failures, key, snoozed_until_ms, place)
        where ${OWN_ROW}
-       returning p.pending_no, r.lease, p.id, p.group_no, p.occurrence, p.generation, p.attempts
+       returning r.place, p.id, p.group_no, p.occurrence, p.generation, p.attempts
      ), recorded as (
        update {ns}.ledger l set attempts = p.attempts from p where ${LEDGER_ROW} and l.attempts <> p.attempts
-     )
-     select pending_no as "pendingNo", lease from p`,
+     )`,
     [
       bigints(rows, (r) => r.pendingNo),
       bigints(rows, (r) => r.lease),

@@ -8,11 +8,13 @@ const OID = { bool: 16, bytea: 17, int8: 20, int4: 23, text: 25, float8: 701 };
 const HEADER_BYTES = 20;
 const TWO_32 = 2 ** 32;
 
+type ValueOf<T, V> = (item: T, index: number) => V | null;
+
 /** `write` puts one value at an offset and returns its length. */
 function encode<T, V>(
   oid: number,
   items: readonly T[],
-  pick: (item: T) => V | null,
+  pick: ValueOf<T, V>,
   mostBytes: (value: V) => number,
   write: (out: Buffer, value: V, at: number) => number,
 ): Buffer {
@@ -53,29 +55,29 @@ function writeInt8(out: Buffer, value: number, at: number): number {
   return 8;
 }
 
-export function texts<T>(items: readonly T[], pick: (item: T) => string | null): Buffer {
+export function texts<T>(items: readonly T[], pick: ValueOf<T, string>): Buffer {
   return encode(OID.text, items, pick, (text) => text.length * 3, writeText);
 }
 
-export function byteas<T>(items: readonly T[], pick: (item: T) => Buffer | null): Buffer {
+export function byteas<T>(items: readonly T[], pick: ValueOf<T, Buffer>): Buffer {
   return encode(OID.bytea, items, pick, (value) => value.length, writeBytes);
 }
 
-export function bigints<T>(items: readonly T[], pick: (item: T) => number | null): Buffer {
+export function bigints<T>(items: readonly T[], pick: ValueOf<T, number>): Buffer {
   return encode(OID.int8, items, pick, () => 8, writeInt8);
 }
 
-export function integers<T>(items: readonly T[], pick: (item: T) => number | null): Buffer {
+export function integers<T>(items: readonly T[], pick: ValueOf<T, number>): Buffer {
   const write = (out: Buffer, value: number, at: number) => out.writeInt32BE(value, at) - at;
   return encode(OID.int4, items, pick, () => 4, write);
 }
 
-export function doubles<T>(items: readonly T[], pick: (item: T) => number | null): Buffer {
+export function doubles<T>(items: readonly T[], pick: ValueOf<T, number>): Buffer {
   const write = (out: Buffer, value: number, at: number) => out.writeDoubleBE(value, at) - at;
   return encode(OID.float8, items, pick, () => 8, write);
 }
 
-export function booleans<T>(items: readonly T[], pick: (item: T) => boolean | null): Buffer {
+export function booleans<T>(items: readonly T[], pick: ValueOf<T, boolean>): Buffer {
   const write = (out: Buffer, value: boolean, at: number) => out.writeUInt8(Number(value), at) - at;
   return encode(OID.bool, items, pick, () => 1, write);
 }
@@ -93,18 +95,18 @@ interface Values {
 /** By a column's name: its type, and its value for an item. */
 export type Columns<T> = Record<
   string,
-  { [Type in keyof Values]: readonly [Type, (item: T, index: number) => Values[Type] | null] }[keyof Values]
+  { [Type in keyof Values]: readonly [Type, ValueOf<T, Values[Type]>] }[keyof Values]
 >;
 
 /**
- * A query that gives a row for each item. It adds its parameters to `values`. A column whose values are all the same,
- * as most are in a burst, is sent once, which spares both sides most of their work.
+ * A query that gives a row for each of one or more items. It adds its parameters to `values`. A column whose values are
+ * all the same, as most are in a burst, is sent once, which spares both sides most of their work.
  */
-export function rowsOf<T>(items: readonly T[], columns: Columns<T>, values: unknown[]): string {
-  const selected = Object.entries(columns).map(([name, [type, pick]], index) => {
-    const all = items.map(pick as (item: T, index: number) => unknown);
-    const isSame = index > 0 && all.every((value) => value === all[0]);
-    values.push(isSame ? all[0] : ARRAYS[type](all as never[], (value) => value));
+export function selectRows<T>(items: readonly T[], columns: Columns<T>, values: unknown[]): string {
+  const selected = Object.entries(columns).map(([name, [type, pick]], column) => {
+    const first = pick(items[0] as T, 0);
+    const isSame = column > 0 && items.every((item, index) => pick(item, index) === first);
+    values.push(isSame ? first : ARRAYS[type](items, pick as ValueOf<T, never>));
     return isSame ? `$${values.length}::${type} as ${name}` : `unnest($${values.length}::${type}[]) as ${name}`;
   });
   return `(select ${selected})`;
