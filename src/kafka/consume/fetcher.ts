@@ -23,7 +23,9 @@ const CHANNEL_WAITS_MS = [4800, 1000, 200, 40, 5];
 const REPLY_GRACE_MS = 3000;
 /** Just over the largest batch that a broker takes by default. */
 const PARTITION_BYTES = 2 ** 20 + 1024;
-const MAX_FETCH_BYTES = 8 * 2 ** 20;
+/** A reader with a large budget must keep up with producers, and on a busy machine each fetch takes long to begin. */
+const PARTITION_SHARE_OF_BUDGET = 1 / 8;
+const MAX_FETCH_BYTES = 16 * 2 ** 20;
 
 /** The fetcher's notes on one claim. */
 interface Reading {
@@ -125,7 +127,9 @@ export class Fetcher {
     let failure: unknown;
     channel.busy = true;
     try {
-      const call = fetch(asked, { waitMs, maxBytes, partitionBytes: PARTITION_BYTES }, this.#options.isolation);
+      const { budgetBytes, isolation } = this.#options;
+      const partitionBytes = Math.max(PARTITION_BYTES, Math.min(budgetBytes * PARTITION_SHARE_OF_BUDGET, maxBytes));
+      const call = fetch(asked, { waitMs, maxBytes, partitionBytes: Math.ceil(partitionBytes) }, isolation);
       const answer = await channel.link.send(call, waitMs + REPLY_GRACE_MS);
       check(answer, 'fetch');
       answers = new Map(answer.partitions.map((each) => [keyOf(each), each]));

@@ -13,6 +13,8 @@ import { openClaims } from './start-offsets.js';
 const DRAIN_MS = 2000;
 const FLUSH_MS = 2500;
 const LEAVE_MS = 1500;
+/** Callers take a poll a partition at a time, so a larger one would keep the last partition waiting. */
+const MOST_POLLED_BYTES = 8 << 20;
 const REFUSALS = ['access-denied', 'not-set-up', 'invalid-settings'] as const;
 
 /** Joins, claims what it is assigned, hands over when the group rebalances, and joins again, until it is stopped. */
@@ -99,7 +101,7 @@ export class GroupReader implements Reader {
   /** Decodes about one budget's worth, shared among the claims that have records. */
   #take(): Batch[] {
     if (this.#session?.ending.aborted) return [];
-    const { budgetBytes } = this.#options;
+    const budgetBytes = Math.min(this.#options.budgetBytes, MOST_POLLED_BYTES);
     const ready = [...this.#turns].filter((claim) => claim.pollable);
     const batches: Batch[] = [];
     let bytes = 0;

@@ -41,6 +41,8 @@ export interface Progress {
 
 export interface Chunk extends Commands {
   progress: Map<Claim, Progress>;
+  /** Of the records that were taken. Each chunk costs round trips, so those that are passed over do not end one. */
+  bytes: number;
   /** It was cut off by its size, which means a burst. */
   isFull: boolean;
 }
@@ -144,15 +146,9 @@ export class CommandFeed {
 
   async *chunks(batches: readonly Batch[]): AsyncGenerator<Chunk> {
     let chunk = emptyChunk();
-    let bytes = 0;
-    const isFullAfter = (record: InRecord) => {
-      bytes += record.value?.length ?? 0;
-      return chunk.placed.length + chunk.dead.length >= CHUNK_COMMANDS || bytes >= CHUNK_BYTES;
-    };
     const cut = (claim: Claim, reading: Reading) => {
       const full = this.#noteProgress({ ...chunk, isFull: true }, claim, reading);
       chunk = emptyChunk();
-      bytes = 0;
       return this.#finish(full);
     };
 
@@ -166,7 +162,7 @@ export class CommandFeed {
         if (isNew && record.ends === 'commit') {
           for await (const { member, appendedMs } of reading.transactions.endedBy(record)) {
             await this.#place(claim, member, this.#timesInTransaction(appendedMs, atMs), chunk);
-            if (isFullAfter(member)) yield await cut(claim, reading);
+            if (isFull(chunk)) yield await cut(claim, reading);
           }
         }
         reading.nextOffset = record.offset + 1;
@@ -174,7 +170,7 @@ export class CommandFeed {
         if (record.producerId !== undefined) reading.transactions.follow(record.producerId, record, atMs);
         else if (isNew) {
           await this.#place(claim, record, { atMs }, chunk);
-          if (isFullAfter(record)) yield await cut(claim, reading);
+          if (isFull(chunk)) yield await cut(claim, reading);
         }
       }
       reading.nextOffset = batch.nextOffset;
@@ -227,6 +223,7 @@ export class CommandFeed {
   async #place(claim: Claim, record: InRecord, times: Times, chunk: Chunk): Promise<void> {
     const share = this.shareOf?.(record, times.atMs) ?? 'everything';
     if (share === 'nothing') return;
+    chunk.bytes += record.value?.length ?? 0;
     const into: Commands = share === 'everything' ? chunk : { placed: chunk.placed, dead: [] };
     if (record.unreadable) {
       into.dead.push(unreadableLetter('router', claim, record, record.unreadable));
@@ -254,5 +251,9 @@ export class CommandFeed {
 }
 
 function emptyChunk(): Chunk {
-  return { placed: [], dead: [], progress: new Map(), isFull: false };
+  return { placed: [], dead: [], progress: new Map(), bytes: 0, isFull: false };
+}
+
+function isFull({ placed, dead, bytes }: Chunk): boolean {
+  return placed.length + dead.length >= CHUNK_COMMANDS || bytes >= CHUNK_BYTES;
 }

@@ -14,7 +14,7 @@ import { placeFront, readFront } from './front.js';
 import { Watermark } from './watermark.js';
 
 // The front has to fetch its way past whatever is the back's, as fast as producers write it.
-const BUDGET_BYTES = { front: 8 << 20, back: 2 << 20 };
+const BUDGET_BYTES = { front: 24 << 20, back: 2 << 20 };
 
 export function runRouter(context: ProcessorContext): Promise<void> {
   const { clock, names } = context;

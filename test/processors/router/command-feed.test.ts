@@ -171,3 +171,21 @@ test('a record sent when a commit is acknowledged comes after the transaction, e
   const [outside, inside] = partition.applied;
   expect(inside.position < outside.position).toBe(true);
 });
+
+test.each([
+  ['nothing', 1],
+  ['commands', 3],
+])('a reader that takes %s of 12 MB has %i chunks', async (share, count) => {
+  const rt = {
+    signal: new AbortController().signal,
+    db: { rows: async () => [{ takeover_ms: 0 }] },
+    wire: { decodeCommands: async () => [{}] },
+  };
+  const claim = { topic: 'schedule', partition: 0, start: { offset: 0, metadata: '' }, revoked: rt.signal };
+  const records = logOf(Array(40).fill({ value: LARGE }));
+  const batch = { claim, records, from: 0, nextOffset: 40, logStart: 0, appendTime: true };
+  const chunks = [];
+  for await (const chunk of new CommandFeed(rt, () => share).chunks([batch])) chunks.push(chunk);
+  expect(chunks).toHaveLength(count);
+  expect(chunks.at(-1).progress.get(claim).nextOffset).toBe(40);
+});
