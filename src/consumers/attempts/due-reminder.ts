@@ -66,24 +66,26 @@ export async function checkPayload(caller: Caller, route: Route, work: Work, pat
   }
 }
 
-/** Copies for one call. A schema is user code, so ask for them within the call's time limit. */
+/** A copy for one call. A schema is user code, so ask for it within the call's time limit. */
+export function reminderFor(route: Route, work: Work): DueReminder | Promise<DueReminder> {
+  return route.handler.schema ? checkedCopyFor(route, work) : copyFor(work);
+}
+
 export async function remindersFor(route: Route, works: readonly Work[]): Promise<DueReminder[]> {
   if (!route.handler.schema) return works.map(copyFor);
   const reminders: DueReminder[] = [];
-  for (const work of works) {
-    const checked = unused.get(work);
-    const reminder = checked ?? copyFor(work);
-    unused.delete(work);
-    const misfit = checked ? undefined : await applySchema(route, reminder);
-    if (misfit !== undefined)
-      throw new PermanentError(`the schema took the payload once, and then refused it: ${misfit}`);
-    reminders.push(reminder);
-  }
+  for (const work of works) reminders.push(await checkedCopyFor(route, work));
   return reminders;
 }
 
-export async function reminderFor(route: Route, work: Work): Promise<DueReminder> {
-  return (await remindersFor(route, [work]))[0] as DueReminder;
+async function checkedCopyFor(route: Route, work: Work): Promise<DueReminder> {
+  const checked = unused.get(work);
+  unused.delete(work);
+  if (checked) return checked;
+  const reminder = copyFor(work);
+  const misfit = await applySchema(route, reminder);
+  if (misfit === undefined) return reminder;
+  throw new PermanentError(`the schema took the payload once, and then refused it: ${misfit}`);
 }
 
 function copyFor({ delivery, attempts, failures, state }: Work): DueReminder {
