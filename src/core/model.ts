@@ -4,6 +4,8 @@ export type Lane = 'ordinary' | 'bulk';
 export const LANES: readonly Lane[] = ['ordinary', 'bulk'];
 
 export type Verb = 'schedule' | 'replace' | 'cancel' | 'cancelTag' | 'cancelKind';
+/** In the order of the Avro enum, which stores their indexes. */
+export const VERBS: readonly Verb[] = ['schedule', 'replace', 'cancel', 'cancelTag', 'cancelKind'];
 export type Missed = 'skip' | 'latest' | 'all';
 export type Outcome = 'delivered' | 'pending' | 'skipped' | 'expired' | 'cancelled' | 'dead';
 

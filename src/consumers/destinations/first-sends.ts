@@ -5,35 +5,33 @@
 import { failedAttemptOf } from '../../core/input/target-headers.js';
 import type { Running } from '../../runtime/context.js';
 import { keepTrying } from '../../runtime/loops.js';
-import { MarksReader } from '../../store/flow/marks.js';
+import type { MarksReader } from '../../store/flow/marks.js';
 import { cancelledBetween } from '../../store/flow/retry-chains.js';
 import type { Work } from '../outcomes/work.js';
 import type { TargetWriter } from './target-writer.js';
 
 /** What the group says of a slice. */
 export interface Sendable {
+  marks: MarksReader;
   isPaused(kind: string): boolean;
   /** Those that the ledger has not had. */
   newAmong(works: readonly Work[]): Promise<Work[]>;
 }
 
 export class FirstSends {
-  readonly #marks: MarksReader;
-
   constructor(
     private readonly rt: Running,
     private readonly writer: TargetWriter,
-  ) {
-    this.#marks = new MarksReader(rt.db);
-  }
+  ) {}
 
   /** Takes works that are waiting, and ends those that it can. */
-  async make(works: readonly Work[], { isPaused, newAmong }: Sendable): Promise<void> {
+  async make(works: readonly Work[], { marks, isPaused, newAmong }: Sendable): Promise<void> {
     if (works.length === 0) return;
+    // What will not be sent needs no look at the ledger.
     const sendable = works.filter(({ delivery }) => !this.writer.isTroubled(delivery.target ?? ''));
     const [fresh] = await Promise.all([
       keepTrying(this.rt, 'read the ledger', () => newAmong(sendable)),
-      keepTrying(this.rt, 'read the marks', () => this.#review(works)),
+      keepTrying(this.rt, 'read the marks', () => this.#review(works, marks)),
     ]);
     // An ordered reminder takes its turn in `pending`.
     const ready = fresh.filter(
@@ -46,8 +44,8 @@ export class FirstSends {
   }
 
   /** Ends what was cancelled since its release, and the retries whose gaps have run out. */
-  async #review(works: readonly Work[]): Promise<void> {
-    const { marks, nowMs } = await this.#marks.read(works.map(({ delivery }) => delivery));
+  async #review(works: readonly Work[], reader: MarksReader): Promise<void> {
+    const { marks, nowMs } = await reader.read(works.map(({ delivery }) => delivery));
     const retries = works.flatMap((work) => {
       const failed = work.review(marks, nowMs) && failedAttemptOf(work.delivery.headers);
       return failed ? { work, failed } : [];

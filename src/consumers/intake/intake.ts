@@ -157,6 +157,7 @@ export class Intake {
       else checks.push(this.#check(route, work));
     }
     await group.settings.firstSends?.make(keyed, {
+      marks: group.marks,
       isPaused: (kind) => group.isPaused(kind),
       newAmong: (some) => this.#writer.newAmong(some),
     });

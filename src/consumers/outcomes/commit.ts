@@ -1,21 +1,18 @@
-/** Writes outcomes and runs their effects in one transaction, and tells an outage from a failure of user code. */
-import { isRipenError, messageOf } from '../../core/errors.js';
+/** Writes outcomes and runs their effects in one transaction. */
 import { idempotencyKey } from '../../core/flow/identity.js';
-import { formatDuration } from '../../core/input/duration.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { reportDead } from '../../runtime/reading.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
 import { setOutcomes } from '../../store/delivery/ledger.js';
 import { addPending } from '../../store/delivery/pending.js';
 import { ASK_ERASURES } from '../../store/flow/erasures.js';
-import { isContention, isDiskFull, isLockRefused, isOutage } from '../../store/pg/errors.js';
-import { databaseNow, type Transaction, waitForLock } from '../../store/pg/sql.js';
+import { type Transaction, waitForLock } from '../../store/pg/sql.js';
 import type { Boundary } from '../../store/user-transactions/boundary.js';
-import { Interrupted, TimedOut } from '../attempts/calls.js';
-import { commitApart, EffectFailed, type Ran, runEffects, transactionTimeoutMs } from '../attempts/effects.js';
+import { commitApart, type EffectFailed, type Ran, runEffects, transactionTimeoutMs } from '../attempts/effects.js';
 import { honourCancels } from '../attempts/service-cancels.js';
 import type { ConsumerContext } from '../context.js';
 import type { Route } from '../routes.js';
+import { blame, type Tries } from './blame.js';
 import { confirmOutcomes, runOnce } from './inbox.js';
 import { changedLines, moveLinesOn } from './lines.js';
 import type { CommitPart } from './side-by-side.js';
@@ -33,12 +30,8 @@ export interface Written {
 export type Write = (tx: Transaction, works: readonly Work[]) => Promise<Written>;
 export class StartAgain extends Error {}
 
-// A deadlock or a lost connection is nobody's fault, unless it keeps happening just when the handler runs.
-const BLAMELESS_TRIES = 4;
 const SHORTEST_TIMEOUT_MS = 10_000;
 const FAILURES_LOGGED = 10;
-// A service's database that takes this long to roll back and answer is itself why a handler timed out.
-const SLUGGISH_MS = 1000;
 
 /**
  * How long a transaction is planned to take, and how long it goes on calling handlers. How long a slice goes on beginning
@@ -109,15 +102,12 @@ interface Calling {
   mayOverlap?: boolean;
 }
 
-/**
- * Rejects if Ripen's own statements fail, which is an outage, and returns a failure of user code. Ripen's statements
- * come first in each try, so an error that looks like an outage is the reminder's if it returns once they have worked.
- */
+/** Rejects if Ripen's own statements fail, which is an outage, and returns a failure of user code. */
 async function tryToCommit(
   context: ConsumerContext,
   works: readonly Work[],
   write: Write,
-  tries: { blameless: number },
+  tries: Tries,
   { withinMs, watch, route, firstQuery, mayOverlap }: Calling,
 ): Promise<EffectFailed | undefined> {
   const { clock, group, signal } = context;
@@ -126,10 +116,10 @@ async function tryToCommit(
   for (;;) {
     let ran: Work[] = [];
     let ranUntil = 0;
-    let lost = false;
+    let wasConnectionLost = false;
     const takesTurn = sideBySide?.isOneAtATime && works.some((work) => work.hasEffect);
     const timeoutMs = timeoutOf(works);
-    const options = { timeoutMs, onLost: () => (lost = true) };
+    const options = { timeoutMs, onLost: () => (wasConnectionLost = true) };
     const run = async (effects: Work[], boundary: Boundary) => {
       ran = effects;
       const startedAt = performance.now();
@@ -186,41 +176,11 @@ async function tryToCommit(
         if (leased.length > 0) continue;
       }
       if (ran.length === 0) throw error;
-      // A failed commit points at nobody in particular.
-      const failure = error instanceof EffectFailed ? error : new EffectFailed(error, ran);
-      const { cause } = failure;
-      // The inbox's small rows may still fit on a disk that has no room for the handler's.
-      if (cause instanceof Interrupted || (service && isDiskFull(cause))) throw cause;
-      // A handler also times out when Postgres hangs.
-      if (cause instanceof TimedOut) {
-        await databaseNow(service ?? context.db);
-        if (service && clock.now() - ranUntil > SLUGGISH_MS) throw cause;
-      }
-      // Waiting for a row that the handler's other transactions hold is Ripen's doing, and is not counted.
-      const isCrowded =
-        mayOverlap && !takesTurn && (cause instanceof TimedOut || isLockRefused(cause) || isContention(cause));
-      if (route && (isCrowded || isContention(cause))) noteClash(context, route, cause);
-      if (isCrowded) continue;
-      const isCutOff = lost || isRipenError(error, 'database-unavailable');
-      const isBlameless = isCutOff || isContention(cause);
-      const triesAllowed = isBlameless ? BLAMELESS_TRIES : isOutage(cause) ? 2 : 1;
-      if (++tries.blameless >= triesAllowed) return isBlameless ? new EffectFailed(cause, ran) : failure;
-      if (!isCutOff) continue;
-      const { id, kind } = (failure.suspects[0] as Work).delivery;
-      context.log.warn({ id, kind, error: messageOf(cause) }, 'lost Postgres under a handler, which is called again');
-      throw cause;
+      const wasBesideOthers = Boolean(mayOverlap && !takesTurn);
+      const failure = await blame(context, { error, ran, ranUntil, wasConnectionLost, route, wasBesideOthers }, tries);
+      if (failure) return failure;
     }
   }
-}
-
-function noteClash({ group, log }: ConsumerContext, route: Route, cause: unknown): void {
-  const forMs = group.sideBySide(route).noteClash();
-  if (forMs === 0) return;
-  const fields = { group: group.settings.name, kind: route.name, error: messageOf(cause) };
-  log.warn(
-    fields,
-    `a handler's transactions may block each other, so they go one at a time for ${formatDuration(forMs)}`,
-  );
 }
 
 /** Puts right the rows that were written as delivered before their handlers ran. */

@@ -6,7 +6,7 @@
 import { isUtf8 } from 'node:buffer';
 import { parseRule } from '../calendar/rule.js';
 import { invalidInput } from '../errors.js';
-import { type Command, type Header, LANES, type Verb } from '../model.js';
+import { type Command, type Header, LANES, VERBS } from '../model.js';
 import { badValue, checkChoice } from './bad-input.js';
 import { MAX_DURATION_MS } from './duration.js';
 import { MAX_INSTANT_MS, MIN_INSTANT_MS } from './instant.js';
@@ -24,7 +24,6 @@ export const MAX_HEADER_BYTES = 32 * 1024;
 export const MAX_TARGET_KEY_BYTES = 16 * 1024;
 export const COMMAND_ID_BYTES = 16;
 
-const VERBS: readonly Verb[] = ['schedule', 'replace', 'cancel', 'cancelTag', 'cancelKind'];
 const TOPIC = /^(?!\.\.?$)[\w.-]{1,249}$/;
 const RESERVED_HEADER = /^ripen-/i;
 const LONE_SURROGATE = /\p{Surrogate}/u;

@@ -1,10 +1,10 @@
 /** The layout of commands.avsc. */
 import { invalidInput } from '../../core/errors.js';
-import { type Command, type Header, LANES, type RawRecord } from '../../core/model.js';
+import { type Command, type Header, LANES, type RawRecord, VERBS } from '../../core/model.js';
 import { admit, canonicalRule, refusal } from '../admission.js';
 import { derivedCommandId } from '../command-id.js';
 import type { Arrival, Refused } from '../types.js';
-import { readHeaders, readKind, readTags, VERBS } from './content.js';
+import { readHeaders, readKind, readTags } from './content.js';
 import { encodeCommands } from './encoding.js';
 import { Malformed, type Reader } from './reader.js';
 import { COMMANDS, FORMAT } from './schemas.js';

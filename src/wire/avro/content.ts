@@ -5,11 +5,10 @@
  * byte field and trusts every count. With a pass that checks the counts, it costs a drain about a tenth of its rate
  * (bench/libraries.js). Tests hold this code byte for byte against avsc and `schemas/`.
  */
-import type { Header, Missed, Verb } from '../../core/model.js';
+import type { Header, Missed } from '../../core/model.js';
 import type { Reader } from './reader.js';
 
-/** The symbols of the schemas' enums, in their order. */
-export const VERBS: readonly Verb[] = ['schedule', 'replace', 'cancel', 'cancelTag', 'cancelKind'];
+/** In the order of the schemas' enum. */
 export const MISSED: readonly Missed[] = ['skip', 'latest', 'all'];
 
 export const NO_TAGS: readonly string[] = [];

@@ -10,8 +10,9 @@ import {
   type Header,
   LANES,
   type Reminder,
+  VERBS,
 } from '../../core/model.js';
-import { isZero, MISSED, startsWith, VERBS } from './content.js';
+import { isZero, MISSED, startsWith } from './content.js';
 import { BUNDLE, REMINDER } from './schemas.js';
 import { Writer } from './writer.js';
 
