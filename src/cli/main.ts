@@ -1,8 +1,8 @@
 #!/usr/bin/env node
+import { tuneHeap } from './heap.js';
 import { reportFailure } from './output/failure.js';
 import { flushed } from './output/output.js';
 import { createProgram } from './program.js';
-import { limitYoungHeap } from './young-heap.js';
 
 const STREAMING_COMMANDS = ['serve', 'import', 'delay-line'];
 
@@ -12,7 +12,7 @@ process.stderr.on('error', () => {});
 try {
   await createProgram()
     .hook('preAction', (_, command) => {
-      if (STREAMING_COMMANDS.includes(command.name())) limitYoungHeap();
+      if (STREAMING_COMMANDS.includes(command.name())) tuneHeap();
     })
     .parseAsync();
 } catch (error) {

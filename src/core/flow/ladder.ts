@@ -46,7 +46,12 @@ export function holdMs(tierMs: number): number {
 
 /** The tier in which a reminder waits next, or FINAL. A tier must leave time for the hop that follows it. */
 export function nextStop(ladder: Ladder, remainingMs: number): number {
-  return ladder.tiersMs.findLast((tierMs) => holdMs(tierMs) + HOP_MARGIN_MS <= remainingMs) ?? FINAL;
+  let stop = FINAL;
+  for (const tierMs of ladder.tiersMs) {
+    if (holdMs(tierMs) + HOP_MARGIN_MS > remainingMs) break;
+    stop = tierMs;
+  }
+  return stop;
 }
 
 export function tierName(tierMs: number): string {
