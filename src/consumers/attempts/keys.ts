@@ -6,22 +6,33 @@ import type { Route, Turns } from '../routes.js';
 import { type Caller, callUserCode, momentOf } from './calls.js';
 import { reminderFor } from './due-reminder.js';
 
-// At intake, where everyone waits. What has no key by then is asked again by the dispatcher, under its own timeout.
+// At intake, where others wait. What has no key by then is asked again by the dispatcher, under its own timeout.
 const INTAKE_TIMEOUT_MS = 300;
 
 /** Gives the works their keys, as far as that can be done at once and without error. */
 export async function tryKeys(caller: Caller, route: Route, turns: Turns, works: readonly Work[]): Promise<void> {
-  const keys: (string | undefined)[] = [];
+  const given: (string | undefined)[] = [];
   await callUserCode(caller, { route, timeoutMs: INTAKE_TIMEOUT_MS }, [], async () => {
-    for (const work of works) keys.push(await keyOf(route, turns, work).catch(() => undefined));
+    for (const work of works) {
+      try {
+        given.push(String(await turns.keyOf(await reminderFor(route, work), work.delivery)));
+      } catch {
+        given.push(undefined);
+      }
+    }
   }).catch(() => {});
-  for (const [index, key] of keys.entries()) if (key !== undefined) works[index]?.takeTurnAs(key);
+  const keys = new Map([...new Set(given)].map((key) => [key, key === undefined ? key : storedKey(turns, key)]));
+  works.forEach((work, index) => {
+    const key = keys.get(given[index]);
+    if (key !== undefined) work.takeTurnAs(key);
+  });
 }
 
 /** Gives a waiting work its key, or fails its attempt. */
 export async function askKey(caller: Caller, route: Route, turns: Turns, work: Work): Promise<void> {
-  const key = await ask(caller, route, work, 'the key function', () => keyOf(route, turns, work));
-  if (key !== undefined) work.takeTurnAs(key);
+  const call = async () => String(await turns.keyOf(await reminderFor(route, work), work.delivery));
+  const key = await ask(caller, route, work, 'the key function', call);
+  if (key !== undefined) work.takeTurnAs(storedKey(turns, key));
 }
 
 /** The key under which a waiting work counts against its rate. Undefined if asking for it failed the attempt. */
@@ -42,8 +53,7 @@ async function ask(caller: Caller, route: Route, work: Work, what: string, call:
 }
 
 /** Short and printable, so that Postgres can index it and `lag` can show it. */
-async function keyOf(route: Route, turns: Turns, work: Work): Promise<string> {
-  const key = String(await turns.keyOf(await reminderFor(route, work), work.delivery));
+function storedKey(turns: Turns, key: string): string {
   if (/^[ -~]{0,100}$/.test(key)) return `${turns.prefix}${key}`;
   return `${turns.prefix}${printable(key, 60)} #${createHash('sha256').update(key, 'utf16le').digest('hex').slice(0, 40)}`;
 }

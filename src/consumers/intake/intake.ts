@@ -27,9 +27,10 @@ import type { ConsumerContext } from '../context.js';
 import { commitOutcomes, PATIENCE_MS } from '../outcomes/commit.js';
 import { isFirstGeneration, LedgerWriter } from '../outcomes/ledger-writer.js';
 import { Work } from '../outcomes/work.js';
-import type { Route } from '../routes.js';
+import type { Route, Turns } from '../routes.js';
 import type { Backlog } from './backlog.js';
-import type { Shares } from './shares.js';
+import { type Bursts, withoutBursts } from './bursts.js';
+import { needsRoom, type Shares } from './shares.js';
 import type { SlowHandlers } from './slow-handlers.js';
 
 export interface Arrived {
@@ -40,8 +41,8 @@ export interface Arrived {
 }
 
 export type Source =
-  /** `slow` is unset where there is only one kind, and so nobody whom a slow handler could hold up. */
-  | { is: 'live'; backlog: Backlog; slow: SlowHandlers | undefined }
+  /** `shared` is unset where there is only one kind, and so nobody whom a slow handler or a burst could hold up. */
+  | { is: 'live'; backlog: Backlog; shared: { slow: SlowHandlers; bursts: Bursts } | undefined }
   /**
    * A replay takes only `kind`, if given, and runs effects again if `rerun` is its number and not 0. It holds back
    * nobody by waiting for room, so it sets nothing aside.
@@ -62,14 +63,13 @@ const ALONE = { targetMs: 400, least: 1 };
 const IN_PARTS = { targetMs: 2000, least: 1 };
 // However slow one kind is, the lane must get past it at a good rate.
 const SHARED = { targetMs: 250, least: 500 };
-// A pending row costs ten times a place in the backlog, so a shared lane leaves bursts to the backlog.
-const SHARED_PENDING_ROWS = 250;
 const SUSPECTED = { attempts: 0, crashes: SUSPECT_CRASHES, failed: 0, failures: [] };
 const POLL_MS = 200;
 
 export class Intake {
   readonly #writer: LedgerWriter;
   readonly #slow: SlowHandlers | undefined;
+  readonly #bursts: Bursts | undefined;
   /** The group's only handler, if this reads its lane and not a replay. */
   readonly #only: Route | undefined;
   #sliceSize: number;
@@ -80,7 +80,9 @@ export class Intake {
     private readonly source: Source,
   ) {
     this.#writer = new LedgerWriter(context, source.is === 'replay');
-    this.#slow = source.is === 'live' ? source.slow : undefined;
+    const shared = source.is === 'live' ? source.shared : undefined;
+    this.#slow = shared?.slow;
+    this.#bursts = shared?.bursts;
     const [route] = context.group.settings.routes.byName.values();
     this.#only = source.is === 'live' && !this.#slow ? route : undefined;
     this.#sliceSize = this.#slow ? SHARED.least : SLICE.first;
@@ -99,7 +101,11 @@ export class Intake {
       bytes += arrived[end]?.record.value?.length ?? 0;
     }
     const works = await this.#plan(arrived.slice(start, end), startedAt);
-    const { stored } = await this.#store(works, arrived[start]?.record.timestamp ?? startedAt);
+    const releasedMs = arrived[start]?.record.timestamp ?? startedAt;
+    const store = (some: readonly Work[]) => this.#findKeys(some).then(() => this.#store(some, releasedMs));
+    const burst = await this.#bursts?.takeFrom(works, async (some) => (await store(some)).stored);
+    const own = await store(burst?.rest ?? works);
+    const stored = Promise.all([own.stored, burst?.stored]);
     const putOff = works.reduce((count, work) => count + Number(work.wasPutOff), 0);
     this.#resize(end - start - putOff, clock.now() - startedAt);
     return { end, stored };
@@ -161,12 +167,14 @@ export class Intake {
       isPaused: (kind) => group.isPaused(kind),
       newAmong: (some) => this.#writer.newAmong(some),
     });
-    const waiting = keyed.filter((work) => work.state.is === 'waiting');
-    for (const [route, own] of groupBy(waiting, (work) => work.route as Route)) {
-      if (route.turns) checks.push(tryKeys(this.context, route, route.turns, own));
-    }
     await Promise.all(checks);
     return works;
+  }
+
+  async #findKeys(works: readonly Work[]): Promise<void> {
+    const keyed = works.filter((work) => work.route?.turns && work.state.is === 'waiting');
+    const byRoute = [...groupBy(keyed, (work) => work.route as Route)];
+    await Promise.all(byRoute.map(([route, own]) => tryKeys(this.context, route, route.turns as Turns, own)));
   }
 
   /** Of those that a schema, a key function or a target would get before the ledger's transaction, which asks for all. */
@@ -253,20 +261,6 @@ export class Intake {
     reportDead(this.context, name, dead);
     return deliveries;
   }
-}
-
-/** An ordered one is never set aside, where later ones would overtake it. Behind its line's head it takes no share. */
-function needsRoom(work: Work): boolean {
-  return work.line === null && work.isUntried;
-}
-
-/** Leaves out each kind or key that has too many in the slice by itself, and then whatever is still too many. */
-function withoutBursts(works: Work[]): { wanting: Work[]; burst: Work[] } {
-  if (works.length <= SHARED_PENDING_ROWS) return { wanting: works, burst: [] };
-  const groups = [...groupBy(works, (work) => `${work.delivery.kind}\0${work.key}`).values()];
-  const wanting = groups.filter((own) => own.length <= SHARED_PENDING_ROWS).flat();
-  const burst = groups.filter((own) => own.length > SHARED_PENDING_ROWS).flat();
-  return { wanting, burst: burst.concat(wanting.splice(SHARED_PENDING_ROWS)) };
 }
 
 /** A transaction for each handler that runs in one, and one for the rest. Deliveries of a replaced id stay together. */

@@ -7,6 +7,7 @@ import { untilStopped } from '../../runtime/loops.js';
 import { withReader } from '../../runtime/reading.js';
 import type { ConsumerContext } from '../context.js';
 import type { Backlog } from './backlog.js';
+import { Bursts } from './bursts.js';
 import { CrashDetector } from './crash-detector.js';
 import { type Arrived, Intake } from './intake.js';
 import { SlowHandlers } from './slow-handlers.js';
@@ -21,8 +22,10 @@ export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate
   const offsets = new OffsetQueue();
   const signal = AbortSignal.any([context.signal, offsets.failed]);
   const groupId = names.consumerGroup(group.settings.name, lane);
-  const slow = group.settings.routes.hasOneKind ? undefined : new SlowHandlers(clock);
-  const intakes = Array.from({ length: STREAMS }, () => new Intake(context, lane, { is: 'live', backlog, slow }));
+  const shared = group.settings.routes.hasOneKind
+    ? undefined
+    : { slow: new SlowHandlers(clock), bursts: new Bursts(clock) };
+  const intakes = Array.from({ length: STREAMS }, () => new Intake(context, lane, { is: 'live', backlog, shared }));
   const crashes = new CrashDetector(context);
 
   async function takeIn(intake: Intake, batches: readonly Batch[]): Promise<void> {
@@ -58,7 +61,7 @@ export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate
   });
 }
 
-/** Commits offsets in the order in which their records were read, since a slow handler's slice is stored late. */
+/** Commits offsets in the order in which their records were read, since a slow handler's slice or a burst is stored late. */
 class OffsetQueue {
   readonly #failure = new AbortController();
   #stored: Promise<unknown> = Promise.resolve();

@@ -97,6 +97,11 @@ export class Shares {
   }
 }
 
+/** An ordered one is never set aside, where later ones would overtake it. Behind its line's head it takes no share. */
+export function needsRoom(work: Work): boolean {
+  return work.line === null && work.isUntried;
+}
+
 /** Takes `amount` from what `name` has left, and says whether there was enough. */
 function spend(left: Map<string, number>, name: string, amount: number): boolean {
   const after = (left.get(name) ?? 0) - amount;

@@ -1,7 +1,8 @@
 /**
  * Keeps a slow transactional handler from holding its lane. Each handler gets a transaction of its own, and the lane
- * waits only so long for its calls. A slow Postgres is no handler's fault, and is waited out. One that takes longer finishes in the background, and its later reminders go through
- * `pending` for a while, where the dispatcher runs them beside the lane.
+ * waits only so long for its calls. A slow Postgres is no handler's fault, and is waited out. One that takes longer
+ * finishes in the background, and its later reminders go through `pending` for a while, where the dispatcher runs them
+ * beside the lane.
  */
 import type { Clock } from '../../core/ports.js';
 import type { Work } from '../outcomes/work.js';
