@@ -1,7 +1,7 @@
 // What Ripen must reach, judged on medians.
 import { median } from '../harness/numbers.js';
 import { DISTURBANCES, format } from './labels.js';
-import { medianOf, pairedRatios } from './results.js';
+import { medianOf, pairedRatios, valuesOf } from './results.js';
 import { spread, table } from './tables.js';
 
 const atLeast = (bound) => ({ text: `at least ${format(bound)}`, holds: (value) => value >= bound });
@@ -18,6 +18,7 @@ function targets(results) {
   const shareOfDrain = (scenario) => own(scenario, 'drainPerS') / own('baseline-batch', 'drainPerS');
   const waiting = results.waiting ? 'waiting' : 'waiting-10m';
   const catalogOff = results['ten-million']?.ripen?.runs.some(({ catalog }) => catalog === 'off');
+  const tenMillionS = valuesOf(results['ten-million']?.ripen, 'totalS');
   const refusals = ['longLineMs', 'deepJsonMs', 'endlessBodyMs'].map((figure) => own('refusals', figure));
   // A case that failed, or was not run, leaves its target unmeasured.
   const worst = (names, ...figures) =>
@@ -58,10 +59,11 @@ function targets(results) {
     ['Bytes per waiting reminder ÷ the best peer', ratio('disk', 'bytes'), under(1), atMost(0.5)],
     [
       `10,000,000, first call to last row${catalogOff ? ', catalog off' : ''}, s`,
-      own('ten-million', 'totalS'),
+      tenMillionS,
       atMost(160),
       atMost(120),
     ],
+    ['The slowest of those runs, s', Math.max(...tenMillionS), atMost(240)],
     ['Its drain ÷ bare Postgres', own('ten-million', 'shareOfBare'), undefined, atLeast(0.7)],
     [
       'Time per reminder at 1,000,000 ÷ at 100,000',

@@ -11,6 +11,7 @@ const life = process.env.FAULTS_LIFE;
 // Two commands within a millisecond, one through Kafka and one through Postgres, have no order.
 const COMMAND_GAP_MS = 5;
 const MOST_CATCH_UP_MS = 5000;
+const LAST_DEALS = 3;
 
 const { connect } = await import(library);
 const ripen = await connect();
@@ -22,7 +23,8 @@ const pool = new pg.Pool({
 });
 pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
 const kafka = { brokers: process.env.KAFKA_BROKERS.split(','), namespace: process.env.RIPEN_NAMESPACE };
-const send = commandSender({ ripen, pool, kafka, dir, now });
+let errors = 0;
+const send = commandSender({ ripen, pool, kafka, dir, now, onError: () => errors++ });
 
 function stage(name, size) {
   const random = seeded(`${seed}/${name}`);
@@ -72,8 +74,10 @@ for (let count = 0, nextMs = now(), hand = []; !stopping; count++) {
 }
 // Faults may have spoiled every earlier deal of a rare story, and the checker requires that each was judged.
 const rare = deck.filter(({ isRequired }) => isRequired);
-await Promise.all([
-  ...running,
-  ...rare.map(({ name, size, run }, index) => run(stage(`${name}-${life}-last${index}`, size))),
-]);
+// Even now a stock client can fail, when leaders move back to brokers that have returned.
+for (let deal = 0; deal === 0 || (errors > 0 && deal < LAST_DEALS); deal++) {
+  errors = 0;
+  await Promise.all(rare.map(({ name, size, run }, index) => run(stage(`${name}-${life}-last${deal}-${index}`, size))));
+}
+await Promise.all(running);
 await Promise.all([ripen.close(), pool.end()]);

@@ -9,7 +9,7 @@ import { sendPlain } from './plain-records.mjs';
  * Returns a function that sends one command for all its `ids`, and resolves with whether it was acknowledged.
  * A command with `tx` needs `pool`, and a `plain` one needs `kafka`: `{ brokers, namespace }`.
  */
-export function commandSender({ ripen, pool, kafka, dir, now }) {
+export function commandSender({ ripen, pool, kafka, dir, now, onError }) {
   const note = openJournal(dir, 'commands');
 
   async function inTransaction(command) {
@@ -55,6 +55,7 @@ export function commandSender({ ripen, pool, kafka, dir, now }) {
     note({ name, ...command, sentMs: now() });
     const outcome = await send(command);
     note({ name, ...outcome, ...(outcome.status === 'acked' && { ackedMs: now() }) });
+    if (outcome.error) onError?.();
     return outcome.status === 'acked';
   };
 }
