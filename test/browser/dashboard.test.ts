@@ -34,11 +34,11 @@ async function scheduleBroken(reminders) {
 
 beforeAll(async () => {
   const finished = (cleanup) => cleanups.push(cleanup);
-  [browser, site] = await Promise.all([launchChromium(), install({ finished, partitions: 1, tiers: ['5s'] })]);
+  [browser, site] = await Promise.all([launchChromium(ZONE), install({ finished, partitions: 1, tiers: ['5s'] })]);
   const http = await startHttp(site.connections, { port: 0 });
   cleanups.unshift(http.stop);
   url = http.url;
-  context = await browser.newContext({ timezoneId: ZONE });
+  context = await browser.newContext();
 });
 
 afterAll(async () => {
