@@ -2,12 +2,13 @@ import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { SchemaRegistry } from '@kafkajs/confluent-schema-registry';
-import { Kafka, logLevel, Partitioners } from 'kafkajs';
+import { Partitioners } from 'kafkajs';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import { kafkaJars } from '../../src/dev/jars.js';
 import { requireJava } from '../../src/dev/programs.js';
 import { install } from '../support/installation.js';
 import { servers } from '../support/servers.js';
+import { stockKafka } from '../support/stock-client.js';
 
 const CODECS = ['gzip', 'snappy', 'lz4', 'zstd'];
 const protocol = readFileSync(new URL('../../docs/protocol.md', import.meta.url), 'utf8');
@@ -78,7 +79,7 @@ test('the Avro snippets of docs/protocol.md write a command and read a delivery'
     settings: { schemaRegistryUrl: servers.registryUrl },
   });
   await Promise.all([serve(), consumeAll()]);
-  const client = new Kafka({ brokers: servers.brokers, logLevel: logLevel.NOTHING });
+  const client = stockKafka();
   const producer = client.producer({ createPartitioner: Partitioners.DefaultPartitioner });
   await producer.connect();
   onTestFinished(() => producer.disconnect());

@@ -4,11 +4,11 @@ import { chmodSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync }
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { Kafka, logLevel } from 'kafkajs';
 import pg from 'pg';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { installLine } from '../../src/dev/programs.js';
 import { startStack } from '../../src/dev/stack.js';
+import { stockKafka } from '../support/stock-client.js';
 
 let home: string;
 let scratch: string;
@@ -58,7 +58,7 @@ test('all three servers answer, and kill -9 of their parent leaves nothing', asy
   for (const name of ['KAFKA_BROKERS', 'DATABASE_URL']) vi.stubEnv(name, undefined);
   const { child, stack } = await stackInChild(true);
 
-  const admin = new Kafka({ brokers: stack.brokers, logLevel: logLevel.NOTHING }).admin();
+  const admin = stockKafka({ brokers: stack.brokers }).admin();
   await admin.connect();
   const { brokers } = await admin.describeCluster().finally(() => admin.disconnect());
   expect(brokers.map(({ host, port }) => `${host}:${port}`)).toEqual(stack.brokers);

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import kafkajs from 'kafkajs';
-import { servers } from './servers.js';
+import { connect } from 'node:net';
+import type kafkajs from 'kafkajs';
+import { stockKafka } from './stock-client.js';
 
 export const schedule = (key: string, delay = '0s', value = '{}') => ({
   key,
@@ -11,17 +12,20 @@ export const cancel = (key: string) => ({ key, value: null });
 
 /** Writes the messages to partition 0 in a Kafka transaction, by a stock client, and leaves it open. */
 export async function openTransaction(topic: string, messages: kafkajs.Message[]) {
-  const retry = { retries: 30, initialRetryTime: 50, maxRetryTime: 1000 };
-  const kafka = new kafkajs.Kafka({ brokers: servers.brokers, logLevel: kafkajs.logLevel.NOTHING, retry });
-  const options = {
-    transactionalId: randomUUID(),
-    transactionTimeout: 300_000,
-    createPartitioner: () => () => 0,
-    retry,
-  };
+  const closings: Promise<unknown>[] = [];
+  const kafka = stockKafka({
+    socketFactory({ host, port, onConnect }) {
+      const socket = connect({ host, port }, onConnect);
+      closings.push(new Promise((closed) => socket.once('close', closed)));
+      return socket;
+    },
+  });
+  const options = { transactionalId: randomUUID(), transactionTimeout: 300_000, createPartitioner: () => () => 0 };
   const producer = kafka.producer(options);
   // Connected only while in use, because an idle kafkajs connection keeps a core busy.
   async function connected<T>(work: () => Promise<T>): Promise<T> {
+    // kafkajs would take the late end of an earlier socket for that of the new one, and fail its requests.
+    await Promise.all(closings);
     await producer.connect();
     return work().finally(() => producer.disconnect());
   }

@@ -6,11 +6,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import kafkajs from 'kafkajs';
 import pg from 'pg';
 import { expect, type TestContext, vi } from 'vitest';
 import { readCommands, readJournals } from '../faults/journal.mjs';
 import { servers, uniqueNamespace } from '../support/servers.js';
+import { stockKafka } from '../support/stock-client.js';
 import type { Release } from './releases.js';
 
 /** Handlers fail only in the first group. The second is paused during the upgrade. */
@@ -22,7 +22,7 @@ const program = (name: string) => fileURLToPath(new URL(`programs/${name}.mjs`, 
 const ms = (time: string) => `floor(extract(epoch from ${time}) * 1000)::float8`;
 
 async function deleteTopics(namespace: string): Promise<void> {
-  const admin = new kafkajs.Kafka({ brokers: servers.brokers, logLevel: kafkajs.logLevel.NOTHING }).admin();
+  const admin = stockKafka().admin();
   await admin.connect();
   const topics = (await admin.listTopics()).filter((topic) => topic.startsWith(`${namespace}.`));
   await admin.deleteTopics({ topics }).finally(() => admin.disconnect());

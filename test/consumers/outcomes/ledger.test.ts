@@ -1,9 +1,10 @@
 import { SchemaRegistry } from '@kafkajs/confluent-schema-registry';
-import { Kafka, logLevel, Partitioners } from 'kafkajs';
+import { Partitioners } from 'kafkajs';
 import { expect, test } from 'vitest';
 import { numbered, outcomes, recordsIn, sendPlain, untilCount, untilDrained } from '../../flow/support.js';
 import { install, until } from '../../support/installation.js';
 import { servers } from '../../support/servers.js';
+import { stockKafka } from '../../support/stock-client.js';
 
 const insert = (t, tx, id) => tx.query(`insert into ${t.namespace}.effects values ('g', $1)`, [id]);
 
@@ -139,7 +140,7 @@ test.concurrent('plain kafkajs and the registry client can schedule and read', a
   await t.serve();
   await t.consumeAll();
   const registry = new SchemaRegistry({ host: servers.registryUrl });
-  const kafka = new Kafka({ brokers: servers.brokers, logLevel: logLevel.NOTHING });
+  const kafka = stockKafka();
   const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
   await producer.connect();
   const schemaId = await registry.getLatestSchemaId(`${t.names.schedule}-value`);

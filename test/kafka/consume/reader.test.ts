@@ -1,6 +1,6 @@
-import { Kafka, logLevel, Partitioners } from 'kafkajs';
+import { Partitioners } from 'kafkajs';
 import { expect, test } from 'vitest';
-import { servers } from '../../support/servers.js';
+import { stockKafka } from '../../support/stock-client.js';
 import { Api, client, join, proxy, take, texts, withTopic } from '../fixtures.js';
 
 const claimOn = (reader, partition) => reader.claims().find((claim) => claim.partition === partition);
@@ -177,13 +177,10 @@ test('bytes damaged on the way are fetched again', async () => {
 
 test('aborted records and markers are hidden, and the offset passes them', async () => {
   const { kafka, topic } = await withTopic();
-  const producer = new Kafka({ brokers: servers.brokers, logLevel: logLevel.NOTHING, retry: { retries: 20 } }).producer(
-    {
-      transactionalId: topic,
-      createPartitioner: Partitioners.DefaultPartitioner,
-      retry: { retries: 20, initialRetryTime: 100, maxRetryTime: 1000, multiplier: 2 },
-    },
-  );
+  const producer = stockKafka().producer({
+    transactionalId: topic,
+    createPartitioner: Partitioners.DefaultPartitioner,
+  });
   await producer.connect();
   for (const [index, ending] of ['abort', 'commit', 'abort'].entries()) {
     const transaction = await producer.transaction();

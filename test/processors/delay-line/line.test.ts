@@ -1,7 +1,6 @@
 // No installation: a delay line needs only Kafka.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import kafkajs from 'kafkajs';
 import { afterAll, test } from 'vitest';
 import { Connections } from '../../../src/app/connections.js';
 import { freePort } from '../../../src/dev/ports.js';
@@ -11,6 +10,7 @@ import { recordsIn, untilMembers } from '../../flow/support.js';
 import { until } from '../../support/installation.js';
 import { openTransaction } from '../../support/kafka-transactions.js';
 import { servers, uniqueNamespace } from '../../support/servers.js';
+import { stockKafka } from '../../support/stock-client.js';
 
 const { brokers } = servers;
 const namespace = uniqueNamespace();
@@ -104,8 +104,7 @@ test.concurrent('only committed records pass', async ({ expect, onTestFinished }
 test.concurrent('a timestamp from the future counts from its sighting, which a restart remembers', async (context) => {
   const { expect, onTestFinished } = context;
   const { from, all, start, committed } = await pair('future');
-  const client = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING });
-  const producer = client.producer({ createPartitioner: () => () => 0 });
+  const producer = stockKafka().producer({ createPartitioner: () => () => 0 });
   await producer.connect();
   const sentAt = Date.now();
   const messages = [{ value: 'ahead', timestamp: String(sentAt + 3_000_000) }, { value: 'behind it' }];
