@@ -28,6 +28,7 @@ import { commitOutcomes, PATIENCE_MS } from '../outcomes/commit.js';
 import { isFirstGeneration, LedgerWriter } from '../outcomes/ledger-writer.js';
 import { Work } from '../outcomes/work.js';
 import type { Route, Turns } from '../routes.js';
+import type { Background } from './background.js';
 import type { Backlog } from './backlog.js';
 import { type Bursts, withoutBursts } from './bursts.js';
 import { needsRoom, type Shares } from './shares.js';
@@ -40,9 +41,15 @@ export interface Arrived {
   suspect: boolean;
 }
 
+interface Shared {
+  background: Background;
+  bursts: Bursts;
+  slow: SlowHandlers;
+}
+
 export type Source =
   /** `shared` is unset where there is only one kind, and so nobody whom a slow handler or a burst could hold up. */
-  | { is: 'live'; backlog: Backlog; shared: { slow: SlowHandlers; bursts: Bursts } | undefined }
+  | { is: 'live'; backlog: Backlog; shared: Shared | undefined }
   /**
    * A replay takes only `kind`, if given, and runs effects again if `rerun` is its number and not 0. It holds back
    * nobody by waiting for room, so it sets nothing aside.
@@ -68,8 +75,7 @@ const POLL_MS = 200;
 
 export class Intake {
   readonly #writer: LedgerWriter;
-  readonly #slow: SlowHandlers | undefined;
-  readonly #bursts: Bursts | undefined;
+  readonly #shared: Shared | undefined;
   /** The group's only handler, if this reads its lane and not a replay. */
   readonly #only: Route | undefined;
   #sliceSize: number;
@@ -80,12 +86,10 @@ export class Intake {
     private readonly source: Source,
   ) {
     this.#writer = new LedgerWriter(context, source.is === 'replay');
-    const shared = source.is === 'live' ? source.shared : undefined;
-    this.#slow = shared?.slow;
-    this.#bursts = shared?.bursts;
+    this.#shared = source.is === 'live' ? source.shared : undefined;
     const [route] = context.group.settings.routes.byName.values();
-    this.#only = source.is === 'live' && !this.#slow ? route : undefined;
-    this.#sliceSize = this.#slow ? SHARED.least : SLICE.first;
+    this.#only = source.is === 'live' && !this.#shared ? route : undefined;
+    this.#sliceSize = this.#shared ? SHARED.least : SLICE.first;
   }
 
   /** Takes a slice of `arrived`, from index `start`. Waits first while the group is paused, unless told to stop. */
@@ -103,7 +107,8 @@ export class Intake {
     const works = await this.#plan(arrived.slice(start, end), startedAt);
     const releasedMs = arrived[start]?.record.timestamp ?? startedAt;
     const store = (some: readonly Work[]) => this.#findKeys(some).then(() => this.#store(some, releasedMs));
-    const burst = await this.#bursts?.takeFrom(works, async (some) => (await store(some)).stored);
+    const burst = await this.#shared?.bursts.takeFrom(works, async (some) => (await store(some)).stored);
+    await this.#shared?.background.untilReplacedAreStored(works);
     const own = await store(burst?.rest ?? works);
     const stored = Promise.all([own.stored, burst?.stored]);
     const putOff = works.reduce((count, work) => count + Number(work.wasPutOff), 0);
@@ -112,7 +117,7 @@ export class Intake {
   }
 
   #resize(done: number, tookMs: number): void {
-    const { targetMs, least } = this.#slow ? SHARED : this.#only?.mode === 'transaction' ? IN_PARTS : ALONE;
+    const { targetMs, least } = this.#shared ? SHARED : this.#only?.mode === 'transaction' ? IN_PARTS : ALONE;
     const fits = Math.ceil((done * targetMs) / Math.max(tookMs, 1));
     if (tookMs > targetMs) this.#sliceSize = Math.max(fits, least);
     else this.#sliceSize = Math.min(Math.max(this.#sliceSize, Math.min(fits, done * 4)), SLICE.most);
@@ -146,7 +151,7 @@ export class Intake {
       const isLate = isExpired(delivery, nowMs);
       const isInline = route && route.mode !== 'run' && !route.rate && !group.isPaused(delivery.kind);
       // A key's turn can be taken here only where one transaction follows another. Slow handlers and replays overlap.
-      const waitsInLine = (replay || this.#slow) && orderKeyOf(delivery) !== null;
+      const waitsInLine = (replay || this.#shared) && orderKeyOf(delivery) !== null;
       const isSuspect = isInline && slice[index]?.suspect;
       const work = new Work(delivery, route, {
         // A rerun leaves the first outcome of what is now too late as it is.
@@ -158,7 +163,7 @@ export class Intake {
       if (erased.has(delivery)) work.end('cancelled');
       else if (isLate) work.end('expired');
       else if (route?.turns) keyed.push(work);
-      else if (!isInline || waitsInLine || isSuspect || this.#slow?.isSetAside(route)) continue;
+      else if (!isInline || waitsInLine || isSuspect || this.#shared?.slow.isSetAside(route)) continue;
       else if (!route.handler.schema) work.handleInTransaction();
       else checks.push(this.#check(route, work));
     }
@@ -189,7 +194,7 @@ export class Intake {
 
   /** A schema that is slow to answer is asked again by the dispatcher, where nobody waits for it. */
   async #check(route: Route, work: Work): Promise<void> {
-    if (await checkPayload(this.context, route, work, this.#slow && PATIENCE_MS)) work.handleInTransaction();
+    if (await checkPayload(this.context, route, work, this.#shared && PATIENCE_MS)) work.handleInTransaction();
   }
 
   async #store(works: readonly Work[], releasedMs: number): Promise<{ stored: Promise<unknown> }> {
@@ -197,7 +202,7 @@ export class Intake {
     const { source, lane } = this;
     const shares = source.is === 'live' ? source.backlog.shares[lane] : source.shares;
     const all = works.filter(needsRoom);
-    const { wanting, burst } = this.#slow ? withoutBursts(all) : { wanting: all, burst: [] };
+    const { wanting, burst } = this.#shared ? withoutBursts(all) : { wanting: all, burst: [] };
     const { settle, ...admission } = await shares.admitWorks(wanting);
     const refused = admission.refused.concat(burst);
     const left = new Set(refused);
@@ -217,17 +222,14 @@ export class Intake {
 
   /** Resolves when the lane may go on, which is before `stored` does if a handler is slow. */
   async #commit(works: readonly Work[]): Promise<{ stored: Promise<unknown> }> {
-    const slow = this.#slow;
+    const slow = this.#shared?.slow;
     const { context } = this;
     const { write } = this.#writer;
     if (!slow) return { stored: Promise.resolve(await commitOutcomes(context, works, write, 'own lane')) };
-    // The ledger tells a replacement from what it replaces only by reading, so it must see them one after the other.
-    const replacing = new Set(works.flatMap(({ delivery }) => (isFirstGeneration(delivery) ? [] : delivery.id)));
-    for (const id of replacing) await slow.finished(id);
     // Ordered ones must all be in the transaction that the lane waits for, and take the rest of their id with them.
     const ordered = new Set(works.flatMap(({ line, delivery }) => (line === null ? [] : delivery.id)));
     if (ordered.size > 0) for (const work of works) if (work.hasEffect && ordered.has(work.delivery.id)) work.putOff();
-    const transactions = [...byTransaction(works, replacing)].map(([route, own]) => {
+    const transactions = [...byTransaction(works)].map(([route, own]) => {
       const isSlow = new AbortController();
       const stored = commitOutcomes(context, own, write, 'shared lane', () => isSlow.abort('slow'));
       return { stored, waited: route ? slow.waitFor(route, own, stored, isSlow.signal) : stored };
@@ -264,7 +266,8 @@ export class Intake {
 }
 
 /** A transaction for each handler that runs in one, and one for the rest. Deliveries of a replaced id stay together. */
-function byTransaction(works: readonly Work[], replacing: ReadonlySet<string>): Map<Route | undefined, Work[]> {
+function byTransaction(works: readonly Work[]): Map<Route | undefined, Work[]> {
+  const replacing = new Set(works.flatMap(({ delivery }) => (isFirstGeneration(delivery) ? [] : delivery.id)));
   const routeOf = (work: Work) => (work.hasEffect ? work.route : undefined);
   const chosen = new Map<string, Route | undefined>();
   if (replacing.size > 0) {

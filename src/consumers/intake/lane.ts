@@ -6,6 +6,7 @@ import type { LaneGate } from '../../runtime/lane-gate.js';
 import { untilStopped } from '../../runtime/loops.js';
 import { withReader } from '../../runtime/reading.js';
 import type { ConsumerContext } from '../context.js';
+import { Background } from './background.js';
 import type { Backlog } from './backlog.js';
 import { Bursts } from './bursts.js';
 import { CrashDetector } from './crash-detector.js';
@@ -22,9 +23,10 @@ export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate
   const offsets = new OffsetQueue();
   const signal = AbortSignal.any([context.signal, offsets.failed]);
   const groupId = names.consumerGroup(group.settings.name, lane);
+  const background = new Background();
   const shared = group.settings.routes.hasOneKind
     ? undefined
-    : { slow: new SlowHandlers(clock), bursts: new Bursts(clock) };
+    : { background, slow: new SlowHandlers(clock, background), bursts: new Bursts(clock, background) };
   const intakes = Array.from({ length: STREAMS }, () => new Intake(context, lane, { is: 'live', backlog, shared }));
   const crashes = new CrashDetector(context);
 

@@ -7,39 +7,36 @@
 import type { Clock } from '../../core/ports.js';
 import type { Work } from '../outcomes/work.js';
 import type { Route } from '../routes.js';
+import type { Background } from './background.js';
 
 const SET_ASIDE_MS = 5000;
 
 export class SlowHandlers {
-  readonly #unfinished = new Set<{ route: Route; ids: Set<string>; done: Promise<unknown> }>();
-  readonly #slowUntil = new Map<Route, number>();
+  readonly #slow = new Map<Route, { unfinished: number; endedAt: number }>();
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly background: Background,
+  ) {}
 
   isSetAside(route: Route): boolean {
-    if (this.#slowUntil.size === 0) return false;
-    if (this.clock.now() < (this.#slowUntil.get(route) ?? 0)) return true;
-    this.#slowUntil.delete(route);
+    const slow = this.#slow.get(route);
+    if (!slow) return false;
+    if (slow.unfinished > 0 || this.clock.now() < slow.endedAt + SET_ASIDE_MS) return true;
+    this.#slow.delete(route);
     return false;
   }
 
   /** Resolves when `done` does, or `isSlow` aborts. Never rejects. */
   async waitFor(route: Route, works: readonly Work[], done: Promise<void>, isSlow: AbortSignal): Promise<void> {
-    const ended = done.catch(() => {});
-    await Promise.race([ended, new Promise((resolve) => isSlow.addEventListener('abort', resolve))]);
+    await Promise.race([done.catch(() => {}), new Promise((resolve) => isSlow.addEventListener('abort', resolve))]);
     if (!isSlow.aborted && !works.some((work) => work.wasPutOff)) return;
-    const transaction = { route, ids: new Set(works.map((work) => work.delivery.id)), done: ended };
-    this.#unfinished.add(transaction);
-    this.#slowUntil.set(route, Infinity);
-    void ended.then(() => {
-      this.#unfinished.delete(transaction);
-      const isLast = ![...this.#unfinished].some((other) => other.route === route);
-      if (isLast) this.#slowUntil.set(route, this.clock.now() + SET_ASIDE_MS);
+    const slow = this.#slow.get(route) ?? { unfinished: 0, endedAt: 0 };
+    this.#slow.set(route, slow);
+    slow.unfinished++;
+    void this.background.add(works, done).then(() => {
+      slow.unfinished--;
+      slow.endedAt = this.clock.now();
     });
-  }
-
-  /** Resolves when no transaction in the background has this id. */
-  async finished(id: string): Promise<void> {
-    for (const { ids, done } of this.#unfinished) if (ids.has(id)) await done;
   }
 }

@@ -1,4 +1,5 @@
 import { expect, test, vi } from 'vitest';
+import { Background } from '../../../src/consumers/intake/background.js';
 import { Bursts } from '../../../src/consumers/intake/bursts.js';
 import { Work } from '../../../src/consumers/outcomes/work.js';
 import { numbered } from '../../flow/support.js';
@@ -11,11 +12,12 @@ const burstOf = (name, fields = {}) => numbered(name, 300).map((id) => work(id, 
 
 /** Each store ends when the test says so. */
 function held() {
-  const bursts = new Bursts({ sleep: async () => {} });
+  const background = new Background();
+  const bursts = new Bursts({ sleep: async () => {} }, background);
   const stores = [];
   const store = (works) => new Promise((resolve, reject) => stores.push({ works, resolve, reject }));
   const take = (slice) => vi.fn(() => bursts.takeFrom(slice, store));
-  return { stores, take };
+  return { background, stores, take };
 }
 
 const settle = () => new Promise(setImmediate);
@@ -32,10 +34,11 @@ test('a burst goes to the background, and the rest of its slice does not wait', 
 });
 
 test('a replacement waits until what it replaces is stored, and no other does', async () => {
-  const { stores, take } = held();
+  const { background, stores, take } = held();
   const burst = burstOf('a');
   await take(burst)();
-  const replacing = (id) => take([work(id, 'other', { generation: Buffer.alloc(16, 1) })]);
+  const replacing = (id) =>
+    vi.fn(() => background.untilReplacedAreStored([work(id, 'other', { generation: Buffer.alloc(16, 1) })]));
   const [replacement, unrelated] = [replacing(burst[7].delivery.id), replacing('unrelated')];
   void replacement();
   await unrelated();
