@@ -15,7 +15,7 @@ export async function tryKeys(caller: Caller, route: Route, turns: Turns, works:
   await callUserCode(caller, { route, timeoutMs: INTAKE_TIMEOUT_MS }, [], async () => {
     for (const work of works) {
       try {
-        given.push(String(await turns.keyOf(await reminderFor(route, work), work.delivery)));
+        given.push(await callKey(route, turns, work));
       } catch {
         given.push(undefined);
       }
@@ -30,8 +30,7 @@ export async function tryKeys(caller: Caller, route: Route, turns: Turns, works:
 
 /** Gives a waiting work its key, or fails its attempt. */
 export async function askKey(caller: Caller, route: Route, turns: Turns, work: Work): Promise<void> {
-  const call = async () => String(await turns.keyOf(await reminderFor(route, work), work.delivery));
-  const key = await ask(caller, route, work, 'the key function', call);
+  const key = await ask(caller, route, work, 'the key function', () => callKey(route, turns, work));
   if (key !== undefined) work.takeTurnAs(storedKey(turns, key));
 }
 
@@ -41,6 +40,10 @@ export async function rateKeyOf(caller: Caller, route: Route, work: Work): Promi
   return keyOf
     ? ask(caller, route, work, 'rate.key', async () => String(await keyOf(await reminderFor(route, work))))
     : '';
+}
+
+async function callKey(route: Route, turns: Turns, work: Work): Promise<string> {
+  return String(await turns.keyOf(await reminderFor(route, work), work.delivery));
 }
 
 async function ask(caller: Caller, route: Route, work: Work, what: string, call: () => Promise<string>) {

@@ -1,5 +1,6 @@
 /** The pending rows that this process has leased: it renews their leases and records their outcomes. */
 import { formatDuration } from '../../core/input/duration.js';
+import { groupBy } from '../../core/lists.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import { addDeadLetters } from '../../store/delivery/dead-letters.js';
@@ -144,8 +145,9 @@ export class Leases {
 
 /** Writes the outcomes of those works whose leases still hold. */
 export async function writeLeased(context: ConsumerContext, tx: Sql, works: readonly Work[]): Promise<Written> {
-  const finished = works.filter((work) => work.outcome !== 'pending').map(finishedRow);
-  const waiting = works.flatMap((work) => (work.outcome === 'pending' ? { ...work.row, ...leaseOf(work), work } : []));
+  const byWaiting = groupBy(works, (work) => work.outcome === 'pending');
+  const finished = (byWaiting.get(false) ?? []).map(finishedRow);
+  const waiting = (byWaiting.get(true) ?? []).map((work) => ({ ...work.row, ...leaseOf(work), work }));
   const held = [...(await finishPending(tx, finished)), ...(await putBack(tx, waiting))];
   const accepted = held.map(({ work }) => work);
   const dead = deadLettersOf(context, accepted);

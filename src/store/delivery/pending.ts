@@ -143,7 +143,10 @@ export async function finishPending<Row extends Lease & { outcome: Outcome; atte
 }
 
 /** Ends leases, to try again at `runAt`. Returns the rows whose leases still held. */
-export async function putBack<Row extends Lease & NewPending>(tx: Sql, rows: readonly Row[]): Promise<Row[]> {
+export async function putBack<Row extends Lease & Attempts & Pick<NewPending, 'runAt' | 'key'>>(
+  tx: Sql,
+  rows: readonly Row[],
+): Promise<Row[]> {
   if (rows.length === 0) return [];
   return changeLeased(
     tx,

@@ -104,9 +104,9 @@ export type Columns<T> = Record<
  */
 export function selectRows<T>(items: readonly T[], columns: Columns<T>, values: unknown[]): string {
   const selected = Object.entries(columns).map(([name, [type, pick]], column) => {
-    const first = pick(items[0] as T, 0);
-    const isSame = column > 0 && items.every((item, index) => pick(item, index) === first);
-    values.push(isSame ? first : ARRAYS[type](items, pick as ValueOf<T, never>));
+    const own = items.map<unknown>(pick);
+    const isSame = column > 0 && own.every((value) => value === own[0]);
+    values.push(isSame ? own[0] : ARRAYS[type](own as never[], (value) => value));
     return isSame ? `$${values.length}::${type} as ${name}` : `unnest($${values.length}::${type}[]) as ${name}`;
   });
   return `(select ${selected})`;
