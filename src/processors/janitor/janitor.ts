@@ -12,6 +12,7 @@ import { trimTopics } from './trim.js';
 
 const ROUND_MS = { shortest: 250, longest: 60_000 };
 const ROUNDS_PER_HISTORY = 10;
+// A pass leaves Postgres mostly to others.
 const REST_PER_WORK = 4;
 
 export function runJanitor(context: ProcessorContext): Promise<void> {
@@ -32,9 +33,8 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
       keepRunning({ ...context, signal }, 'prune the tables', async () => {
         const startedAt = clock.now();
         const step = (await hasPruning(db)) ? await db.transaction(pruneStep) : undefined;
-        // A pass leaves Postgres mostly to others, unless the next one is already waiting for it.
         if (!step) await clock.sleep(everyMs, signal);
-        else if (!step.isBehind) await clock.sleep((clock.now() - startedAt) * REST_PER_WORK, signal);
+        else if (!step.mustHurry) await clock.sleep((clock.now() - startedAt) * REST_PER_WORK, signal);
       }),
   ]);
 }

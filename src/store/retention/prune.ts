@@ -21,10 +21,12 @@ export async function hasPruning(sql: Sql): Promise<boolean> {
 }
 
 /**
- * Takes the pass one step on. `isBehind` says that the next pass is already wanted.
- * Returns undefined if there is nothing to do, or another janitor is doing it.
+ * Takes the pass one step on. Returns undefined if there is nothing to do, or another janitor is doing it.
+ *
+ * `mustHurry` says that it found rows to delete, and the next pass is already wanted. Only deleting has to keep up with
+ * delivery. Reading past young rows may wait, since the later a pass comes, the more it deletes for the same reading.
  */
-export async function pruneStep(tx: Sql): Promise<{ isBehind: boolean } | undefined> {
+export async function pruneStep(tx: Sql): Promise<{ mustHurry: boolean } | undefined> {
   const [cursor] = await tx.rows<Cursor>(
     `select cutoff_ms as "cutoffMs", step, next_block as "nextBlock", pruned_before_ms as "latestCutoffMs"
      from {ns}.pruning p, {ns}.installation i where ${HAS_WORK} for update of p skip locked`,
@@ -36,16 +38,17 @@ export async function pruneStep(tx: Sql): Promise<{ isBehind: boolean } | undefi
     tx.run('update {ns}.pruning set cutoff_ms = $1, step = $2, next_block = $3', [cutoffMs, step ?? null, nextBlock]);
   if (!rule) {
     await save(cursor.latestCutoffMs, PRUNE_RULES[0]?.table, 0);
-    return { isBehind: false };
+    return { mustHurry: false };
   }
 
   const { table, where, rows = 'r.address' } = rule;
   const blocks = { from: cursor.nextBlock, to: cursor.nextBlock + BLOCKS_PER_STEP };
   const size = await countBlocks(tx, table);
+  let deleted = 0;
   if (blocks.from < size) {
     // The statistics of a queue say that it is empty, and a plan made for that never ends once it is not.
     await tx.run('set local enable_nestloop = off; set local enable_seqscan = off');
-    await tx.run(
+    deleted = await tx.run(
       `delete from {ns}.${table} where ctid = any(array(
          select ${rows} from (
            select r.ctid as address, r.* from {ns}.${table} r where ${IN_BLOCKS} and ${where} for update of r skip locked
@@ -55,7 +58,7 @@ export async function pruneStep(tx: Sql): Promise<{ isBehind: boolean } | undefi
   }
   if (blocks.to < size) await save(cursor.cutoffMs, table, blocks.to);
   else await save(cursor.cutoffMs, PRUNE_RULES[index + 1]?.table, 0);
-  return { isBehind: cursor.cutoffMs < cursor.latestCutoffMs };
+  return { mustHurry: deleted > 0 && cursor.cutoffMs < cursor.latestCutoffMs };
 }
 
 const SILENT_MS = 600_000;

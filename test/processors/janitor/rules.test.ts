@@ -121,3 +121,19 @@ test('a pass deletes what is old, and keeps what Postgres still names', async ()
   expect(await left('pending')).toEqual(['pending']);
   expect(await countOf(ns, 'dead_letters')).toBe(2);
 });
+
+test('a pass that is behind hurries through old rows, and not past young ones', async () => {
+  const ns = await install({ partitions: 1 });
+  const { db } = await ns.connections.runtime();
+  await ns.sql(`insert into {ns}.groups (name) values ('g')`);
+  await ns.sql(
+    `insert into {ns}.ledger select 0, 0, {ns}.to_time(case when n <= 15000 then ${OLD} else ${NEW} end), 1, 1, 0,
+       'many' || n, '', '', 'k', 'delivered' from generate_series(1, 60000) n`,
+  );
+  await ns.sql(`update {ns}.installation set pruned_before_ms = ${CUTOFF + 1}`);
+  await ns.sql(`update {ns}.pruning set cutoff_ms = ${CUTOFF}, step = 'ledger', next_block = 0`);
+  const hurried = [];
+  for (let step = 0; step < 4; step++) hurried.push((await db.transaction(pruneStep)).mustHurry);
+  expect(hurried).toEqual([true, true, false, false]);
+  expect(await ns.sql('select step from {ns}.pruning')).toEqual([{ step: 'ledger' }]);
+});
