@@ -4,7 +4,7 @@ import { groupBy } from '../../core/lists.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import { addDeadLetters } from '../../store/delivery/dead-letters.js';
-import { finishPending, type Lease, putBack, renewLeases } from '../../store/delivery/pending.js';
+import { finishPending, type Lease, nameOf, putBack, renewLeases } from '../../store/delivery/pending.js';
 import type { Sql } from '../../store/pg/sql.js';
 import type { ConsumerContext } from '../context.js';
 import { commitOutcomes, deadLettersOf, type Written } from '../outcomes/commit.js';
@@ -15,8 +15,6 @@ import { Interrupted } from './calls.js';
 const RECORD_BATCH = 1000;
 
 const leaseOf = (work: Work) => work.lease as Lease;
-/** Also the receipt that a pull worker is given. */
-export const nameOf = ({ pendingNo, lease }: Lease): string => `${pendingNo}-${lease}`;
 
 /** For a log line: how many there are, and which is the first. */
 function namesOf(works: readonly Work[]): object {

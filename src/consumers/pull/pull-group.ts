@@ -12,6 +12,7 @@ import {
   type Lease,
   leaseSuspect,
   leaseWithin,
+  nameOf,
   newLease,
   type PendingRow,
   pendingHeads,
@@ -20,7 +21,7 @@ import {
 } from '../../store/delivery/pending.js';
 import { momentOf } from '../attempts/calls.js';
 import { checkBeforeAttempt, toWorks } from '../attempts/checks.js';
-import { nameOf, writeLeased } from '../attempts/leases.js';
+import { writeLeased } from '../attempts/leases.js';
 import type { ConsumerContext } from '../context.js';
 import type { Group } from '../group/group.js';
 import { commitOutcomes } from '../outcomes/commit.js';
@@ -172,7 +173,7 @@ export class PullGroup {
     }
     const held = (await this.#record(ended)).map(settlementOf);
     for (const [leaseMs, leases] of groupBy(extended, (each) => each.leaseMs)) {
-      for (const lease of await renewLeases(db, leases, leaseMs)) held.push(asked.get(nameOf(lease)) as Settlement);
+      held.push(...(await renewLeases(db, leases, leaseMs)));
     }
     return held;
   }

@@ -1,7 +1,6 @@
 /** Pull: a worker in any language declares its group, receives reminders under a lease, and settles them. */
 import { z } from 'zod';
 import { dueReminder } from '../../consumers/attempts/due-reminder.js';
-import { nameOf } from '../../consumers/attempts/leases.js';
 import type { Work } from '../../consumers/outcomes/work.js';
 import type { Settlement } from '../../consumers/pull/pull-group.js';
 import { PullGroups } from '../../consumers/pull/pull-groups.js';
@@ -12,7 +11,7 @@ import { SnoozeError } from '../../core/flow/snooze.js';
 import { formatDuration, parseDuration } from '../../core/input/duration.js';
 import { reminderJson } from '../../core/input/payload-json.js';
 import type { Runtime } from '../../runtime/context.js';
-import type { Lease } from '../../store/delivery/pending.js';
+import { type Lease, nameOf } from '../../store/delivery/pending.js';
 import { type Endpoint, endpoint, NO_QUERY, validate } from '../endpoint.js';
 
 const MOST_ITEMS = 1000;

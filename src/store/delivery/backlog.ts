@@ -1,7 +1,7 @@
 /** The `backlog` table: bundles of deliveries that wait for their kind or key to have room in `pending`. */
 import type { Lane } from '../../core/model.js';
 import { bigints, byteas, integers, texts } from '../pg/arrays.js';
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import { COUNTS_AGAINST_SHARE } from './pending.js';
 
 export interface LaneKind {
@@ -86,15 +86,15 @@ export interface Front {
 
 /** The oldest bundles of a kind's next keys from `fromKey` on, `limit` in all: every key's first, then every second. */
 export function backlogFronts(sql: Sql, groupNo: number, of: LaneKind, fromKey: string, limit: number) {
-  const own = '{ns}.backlog where group_no = $1 and lane = $2 and kind = $3';
+  const own = 'backlog where group_no = $1 and lane = $2 and kind = $3';
   return sql.rows<Front>(
     `with recursive k(key) as (
-       select (select min(key) from ${own} and key >= $4)
-       union all select (select min(key) from ${own} and key > k.key) from k where k.key is not null
+       select ${leastOf('key', `${own} and key >= $4`)}
+       union all select ${leastOf('key', `${own} and key > k.key`)} from k where k.key is not null
      ), keys as materialized (select key from k where key is not null limit $5)
      select backlog_no as "backlogNo", keys.key, reminders, bytes from keys, lateral (
        select backlog_no, reminders, octet_length(body) as bytes, row_number() over (order by backlog_no) as turn
-       from ${own} and key = keys.key order by backlog_no limit $5 / (select count(*) from keys)
+       from {ns}.${own} and key = keys.key order by backlog_no limit $5 / (select count(*) from keys)
      ) b order by turn, keys.key`,
     [groupNo, of.lane, of.kind, fromKey, limit],
   );
@@ -115,7 +115,7 @@ export function takeFromBacklog(tx: Sql, backlogNos: readonly number[]) {
 
 /** Whether some group has set aside a delivery that reached `ready` by that time. */
 export async function hasBacklogThrough(sql: Sql, throughMs: number): Promise<boolean> {
-  const text = 'select coalesce(min(released_ms) <= $1, false) as found from {ns}.backlog';
+  const text = `select coalesce(${leastOf('released_ms', 'backlog')} <= $1, false) as found`;
   return (await oneRow<{ found: boolean }>(sql, text, [throughMs])).found;
 }
 

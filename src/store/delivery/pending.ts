@@ -5,10 +5,10 @@
 
 import { CANCEL_NOTICE_MS } from '../../core/flow/marks.js';
 import type { Delivery, Failure, Lane, Outcome } from '../../core/model.js';
-import { bigints, type Columns, integers, selectRows, texts } from '../pg/arrays.js';
+import { bigints, type Columns, selectRows } from '../pg/arrays.js';
 import { type StoredFailure, storeFailures, storeGeneration } from '../pg/columns.js';
 import type { Database } from '../pg/database.js';
-import { oneRow, type Sql, waitForLock } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql, waitForLock } from '../pg/sql.js';
 import { sameDelivery } from './delivery-rule.js';
 import { resumeInLine, runAtInLine } from './lines.js';
 
@@ -25,6 +25,9 @@ export interface Lease {
   pendingNo: number;
   lease: number;
 }
+
+/** Also the receipt that a pull worker is given. */
+export const nameOf = ({ pendingNo, lease }: Lease): string => `${pendingNo}-${lease}`;
 
 export interface NewPending extends Attempts {
   delivery: Delivery;
@@ -104,88 +107,93 @@ export async function addLeased(
   return numbers.map((pendingNo, index) => ({ pendingNo, lease: leaseAt(index) }));
 }
 
-const OWN_ROW = 'p.pending_no = any($1::bigint[]) and p.pending_no = r.pending_no and p.lease = r.lease';
+// A row looks its new values up in $2, by its lease's name. A join would not do: where the statistics say that the table
+// is empty, as they mostly do, the planner compares every row of the batch with every other.
+const NAME = `(pending_no || '-' || lease)`;
+const GIVEN = `($2::jsonb -> ${NAME})`;
+// The planner expects `?` to keep few rows. So it looks up their ledger rows, and does not read a young ledger whole.
+const OWN_ROWS = `{ns}.pending where pending_no = any($1::bigint[]) and $2::jsonb ? ${NAME}`;
 const LEDGER_ROW = sameDelivery('l', 'p');
 
-/** `changes` is a `with`, whose part `p` returns the `place` of each row that it has changed. Returns those rows. */
-async function changeLeased<Row>(tx: Sql, rows: readonly Row[], changes: string, values: unknown[]): Promise<Row[]> {
-  const text = `${changes} select coalesce(json_agg(place), '[]') as places from p`;
-  const { places } = await oneRow<{ places: number[] }>(tx, text, values);
-  return places.map((place) => rows[place - 1] as Row);
+/** `changes` is a `with`, whose part `held` gives the `name` of each lease that still holds. Returns those rows. */
+async function changeLeased<Row extends Lease>(
+  sql: Sql,
+  rows: readonly Row[],
+  given: (row: Row) => unknown,
+  changes: string,
+  ...values: unknown[]
+): Promise<Row[]> {
+  if (rows.length === 0) return [];
+  const byName = `{${rows.map((row) => `"${nameOf(row)}":${JSON.stringify(given(row))}`)}}`;
+  const text = `${changes} select coalesce(json_agg(name), '[]') as names from held`;
+  const { names } = await oneRow<{ names: string[] }>(sql, text, [
+    bigints(rows, (r) => r.pendingNo),
+    byName,
+    ...values,
+  ]);
+  if (names.length === rows.length) return [...rows];
+  const held = new Set(names);
+  return rows.filter((row) => held.delete(nameOf(row)));
 }
 
 /** Writes final outcomes. Returns the rows whose leases still held: no others have changed. */
-export async function finishPending<Row extends Lease & { outcome: Outcome; attempts: number }>(
+export function finishPending<Row extends Lease & { outcome: Outcome; attempts: number }>(
   tx: Sql,
   rows: readonly Row[],
 ): Promise<Row[]> {
-  if (rows.length === 0) return [];
   return changeLeased(
     tx,
     rows,
-    `with p as (
-       delete from {ns}.pending p
-       using unnest($1::bigint[], $2::bigint[], $3::text[], $4::integer[])
-         with ordinality r(pending_no, lease, outcome, attempts, place)
-       where ${OWN_ROW}
-       returning r.place, p.id, p.group_no, p.occurrence, p.generation, r.outcome, r.attempts
+    ({ outcome, attempts }) => [outcome, attempts],
+    `with held as (
+       delete from ${OWN_ROWS} returning ${NAME} as name, ${GIVEN} as given, id, group_no, occurrence, generation
      ), recorded as (
-       update {ns}.ledger l set outcome = p.outcome, attempts = p.attempts, recorded_at = statement_timestamp()
-       from p where ${LEDGER_ROW}
+       update {ns}.ledger l set outcome = given ->> 0, attempts = (given -> 1)::integer, recorded_at = statement_timestamp()
+       from held p where ${LEDGER_ROW}
      )`,
-    [
-      bigints(rows, (r) => r.pendingNo),
-      bigints(rows, (r) => r.lease),
-      texts(rows, (r) => r.outcome),
-      integers(rows, (r) => r.attempts),
-    ],
   );
 }
 
 /** Ends leases, to try again at `runAt`. Returns the rows whose leases still held. */
-export async function putBack<Row extends Lease & Attempts & Pick<NewPending, 'runAt' | 'key'>>(
+export function putBack<Row extends Lease & Attempts & Pick<NewPending, 'runAt' | 'key'>>(
   tx: Sql,
   rows: readonly Row[],
 ): Promise<Row[]> {
-  if (rows.length === 0) return [];
   return changeLeased(
     tx,
     rows,
-    `with p as (
-       update {ns}.pending p set lease = null, run_at_ms = r.run_at_ms, attempts = r.attempts, crashes = r.crashes,
-         failed = r.failed, failures = r.failures::jsonb, key = r.key, snoozed_until_ms = r.snoozed_until_ms
-       from unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::integer[], $5::integer[], $6::integer[], $7::text[],
-         $8::text[], $9::bigint[])
-         with ordinality r(pending_no, lease, run_at_ms, attempts, crashes, failed, failures, key, snoozed_until_ms, place)
-       where ${OWN_ROW}
-       returning r.place, p.id, p.group_no, p.occurrence, p.generation, p.attempts
+    (r) => ({
+      run_at_ms: Math.ceil(r.runAt),
+      attempts: r.attempts,
+      crashes: r.crashes,
+      failed: r.failed,
+      failures: storeFailures(r.failures),
+      key: r.key,
+      snoozed_until_ms: r.snoozedUntil,
+    }),
+    `with held as (select pending_no, ${NAME} as name from ${OWN_ROWS} for update), p as (
+       update {ns}.pending set lease = null, (run_at_ms, attempts, crashes, failed, failures, key, snoozed_until_ms) = (
+         select run_at_ms, attempts, crashes, failed, failures::jsonb, key, snoozed_until_ms from jsonb_to_record(${GIVEN})
+           r(run_at_ms bigint, attempts integer, crashes integer, failed integer, failures text, key text, snoozed_until_ms bigint))
+       where pending_no = any(array(select pending_no from held))
+       returning id, group_no, occurrence, generation, attempts
      ), recorded as (
        update {ns}.ledger l set attempts = p.attempts from p where ${LEDGER_ROW} and l.attempts <> p.attempts
      )`,
-    [
-      bigints(rows, (r) => r.pendingNo),
-      bigints(rows, (r) => r.lease),
-      bigints(rows, (r) => Math.ceil(r.runAt)),
-      integers(rows, (r) => r.attempts),
-      integers(rows, (r) => r.crashes),
-      integers(rows, (r) => r.failed),
-      texts(rows, (r) => storeFailures(r.failures)),
-      texts(rows, (r) => r.key),
-      bigints(rows, (r) => r.snoozedUntil ?? null),
-    ],
   );
 }
 
 /** Extends leases, and returns those that are still held. A row whose outcome is being written is left alone. */
-export function renewLeases(sql: Sql, leases: readonly Lease[], leaseMs: number): Promise<Lease[]> {
-  const own = `{ns}.pending p, unnest($1::bigint[], $2::bigint[]) r(pending_no, lease) where ${OWN_ROW}`;
-  return sql.rows(
-    `with renewed as (
+export function renewLeases<Row extends Lease>(sql: Sql, leases: readonly Row[], leaseMs: number): Promise<Row[]> {
+  return changeLeased(
+    sql,
+    leases,
+    () => true,
+    `with held as (select ${NAME} as name from ${OWN_ROWS}), renewed as (
        update {ns}.pending set run_at_ms = {ns}.now_ms() + $3
-       where pending_no = any(array(select p.pending_no from ${own} for update of p skip locked))
-     )
-     select p.pending_no as "pendingNo", p.lease from ${own}`,
-    [bigints(leases, (l) => l.pendingNo), bigints(leases, (l) => l.lease), leaseMs],
+       where pending_no = any(array(select pending_no from ${OWN_ROWS} for update skip locked))
+     )`,
+    leaseMs,
   );
 }
 
@@ -271,7 +279,7 @@ const LEASE_SUSPECT = leasing(due(`kind = any($5) and crashes > 0 and ${CRASHES}
 // Walks the keys after $8 that begin with $9, until it has found $7 that have a row due and fewer than $10 leased.
 // Keys are compared bytewise, and a prefix ends in ':', which ';' follows.
 const nextKey = (after: string) =>
-  `(select min(key) from {ns}.pending where group_no = $1 and key > ${after} and key < rtrim($9, ':') || ';')`;
+  leastOf('key', `pending where group_no = $1 and key > ${after} and key < rtrim($9, ':') || ';'`);
 const LEASE_IN_TURNS = `
   with recursive keys(name) as (
     select ${nextKey('$8')} union all select ${nextKey('keys.name')} from keys where name is not null

@@ -2,7 +2,7 @@ import { type IdMark, type KindMark, Marks, type Subject, type TagMark } from '.
 import { isAfter, LAST_POSITION, positionPartition } from '../../core/flow/position.js';
 import type { Reminder } from '../../core/model.js';
 import { bigints, booleans, byteas, integers, texts } from '../pg/arrays.js';
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import { decidingKindMarks, decidingTagMarks, type Suspect } from './deciding-marks.js';
 import { STOPS } from './mark-rule.js';
 import { deleteParked, deleteSeriesAt } from './stopped-rows.js';
@@ -31,8 +31,8 @@ type MarkRow = {
 const MARKS_PER_ID = 16;
 // Most kinds have no more cancels than this, and reading them all costs less than a lookup for each reminder.
 const MARKS_PER_KIND = 16;
-const SOME_MOVE = '(select min(id) from {ns}.moves)';
-const HAS_SERIES = '(select min(id) from {ns}.series) is not null';
+const SOME_MOVE = leastOf('id', 'moves');
+const HAS_SERIES = `${leastOf('id', 'series')} is not null`;
 
 // A planner that expects about `count` rows would fetch them all and sort them, however many there are. One that cannot
 // see the limit walks the index instead. The outer limit keeps its estimate low, so that it compiles nothing.
@@ -134,9 +134,9 @@ export class MarksReader {
       this.sql,
       `select {ns}.now_ms() as "nowMs", through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
          ${SOME_MOVE} is not null as "hasMoves",
-         coalesce((select min(id) from {ns}.marks), (select min(tag) from {ns}.tag_marks),
+         coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')},
            (select kind from {ns}.kind_marks limit 1),
-           (select min(bucket)::text from {ns}.unfiled_tag_marks)) is not null as marked
+           ${leastOf('bucket', 'unfiled_tag_marks')}::text) is not null as marked
        from {ns}.marks_watermark`,
     );
     if (!marked) return { ...view, marks: new Marks() };

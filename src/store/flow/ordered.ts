@@ -4,7 +4,7 @@ import { CANCEL_NOTICE_MS } from '../../core/flow/marks.js';
 import { keyHashOf } from '../../core/flow/order.js';
 import { URGENT_WITHIN_MS } from '../../core/flow/priority.js';
 import { bigints, byteas, integers, texts } from '../pg/arrays.js';
-import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
 import { erasedAmong } from './erasures.js';
 import type { Stored } from './parked.js';
 
@@ -44,7 +44,7 @@ export async function addOrdered(sql: Sql, offered: readonly Stored[]): Promise<
 
 /** Infinity if none waits. */
 export async function soonestOrdered(sql: Sql): Promise<number> {
-  return (await oneRow<{ ms: number | null }>(sql, 'select min(due_ms) as ms from {ns}.ordered')).ms ?? Infinity;
+  return (await oneRow<{ ms: number | null }>(sql, `select ${leastOf('due_ms', 'ordered')} as ms`)).ms ?? Infinity;
 }
 
 /** How many partitions the keys are spread over: as many as `ready` had when this was first asked. */
@@ -64,9 +64,9 @@ const COMPLETE = `
     front_ms + ${CANCEL_NOTICE_MS},
     (select min(applied_through_ms) from {ns}.watermarks) + ${URGENT_WITHIN_MS},
     (select min(at_ms) - 1 from {ns}.outbox_commands) + ${URGENT_WITHIN_MS},
-    (select min(due_ms) - 1 from {ns}.parked),
+    ${leastOf('due_ms', 'parked')} - 1,
     (select {ns}.position_ms(position) - 1 from {ns}.series_commands order by position limit 1) + ${CANCEL_NOTICE_MS},
-    (select min(next_due_ms) - 1 from {ns}.series where ordered)
+    ${leastOf('next_due_ms', 'series where ordered')} - 1
   ) as through_ms
   from (
     select coalesce(min(coalesce(f.applied_through_ms, 0)), 0) as front_ms

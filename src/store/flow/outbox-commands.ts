@@ -15,7 +15,7 @@
  */
 import type { RawRecord } from '../../core/model.js';
 import { isStoredHeaders, loadHeaders } from '../pg/arrays.js';
-import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
 import { OUTBOX_WATERMARK } from './watermarks.js';
 
 // A row may be a bundle of a thousand commands. The back's batches are smaller, since the front shares its event loop.
@@ -64,7 +64,7 @@ export async function advanceFront(sql: Sql): Promise<{ commands: boolean; remin
          and ctid = (select ctid from {ns}.front_watermarks where ${OUTBOX_ROW} for update skip locked)
      )
      select applied_through_ms > 0 as "isTakenOver", exists (select from oldest) as commands,
-       (select min(lane) from {ns}.outbox) is not null as reminders
+       ${leastOf('lane', 'outbox')} is not null as reminders
      from {ns}.front_watermarks where ${OUTBOX_ROW}`,
   );
   return !isTakenOver && (await takeOver(sql)) ? advanceFront(sql) : found;

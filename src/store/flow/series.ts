@@ -5,7 +5,7 @@ import type { Subject } from '../../core/flow/marks.js';
 import { orderKeyOf } from '../../core/flow/order.js';
 import type { Series } from '../../core/flow/series.js';
 import { bigints, booleans, byteas, textLists, texts } from '../pg/arrays.js';
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import type { Stored } from './parked.js';
 
 export interface SeriesRow {
@@ -85,7 +85,7 @@ export function lockDueSeries(tx: Sql, throughMs: number, limit: number): Promis
 }
 
 export async function hasDueSeries(sql: Sql, throughMs: number): Promise<boolean> {
-  const text = 'select coalesce(min(next_due_ms) <= $1, false) as due from {ns}.series';
+  const text = `select ${leastOf('next_due_ms', 'series where next_due_ms <= $1')} is not null as due`;
   return (await oneRow<{ due: boolean }>(sql, text, [Math.floor(throughMs)])).due;
 }
 

@@ -3,7 +3,7 @@
  * millions, so the router leaves this to the scanner. Release would drop them anyway: this only frees the rows.
  */
 
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import { STOPS } from './mark-rule.js';
 import { deleteParked, deleteSeriesAt } from './stopped-rows.js';
 import { deleteFiled } from './unfiled-marks.js';
@@ -13,7 +13,7 @@ const MARKS_PER_STEP = 200;
 export async function hasUnswept(sql: Sql): Promise<boolean> {
   const text = `select (select position from {ns}.tag_marks where not swept order by position limit 1) is not null
     or (select position from {ns}.kind_marks where not swept order by position limit 1) is not null
-    or (select min(bucket) from {ns}.unfiled_tag_marks) is not null as found`;
+    or ${leastOf('bucket', 'unfiled_tag_marks')} is not null as found`;
   return (await oneRow<{ found: boolean }>(sql, text)).found;
 }
 

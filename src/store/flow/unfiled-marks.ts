@@ -8,14 +8,14 @@
 import type { TagMark } from '../../core/flow/marks.js';
 import { isAfter, positionMs } from '../../core/flow/position.js';
 import { byteas, texts } from '../pg/arrays.js';
-import type { Sql } from '../pg/sql.js';
+import { leastOf, type Sql } from '../pg/sql.js';
 import type { Suspect } from './deciding-marks.js';
 
 const bucketOf = (tag: string) => `hashtext(${tag}) & 63`;
 const unfiledWith = (tag: string) => `u.bucket = ${bucketOf(tag)} and ${tag} = any(u.tags)`;
 
 /** The condition that a tag has unfiled marks. It costs one probe in all while there are none. */
-export const hasUnfiled = (tag: string): string => `(select min(bucket) from {ns}.unfiled_tag_marks) is not null
+export const hasUnfiled = (tag: string): string => `${leastOf('bucket', 'unfiled_tag_marks')} is not null
   and (select true from {ns}.unfiled_tag_marks u where ${unfiledWith(tag)} limit 1)`;
 
 /** A query for the command id and position of a tag's unfiled marks. */

@@ -20,6 +20,14 @@ export function inNamespace(text: string, namespace: string): string {
   return text.replaceAll('{ns}', `"${namespace}"`);
 }
 
+/**
+ * The least value of an indexed column among `rows`, or null, by one probe. `min` would read the whole index of a table
+ * whose statistics say that it is empty, as a queue's mostly do.
+ */
+export function leastOf(column: string, rows: string): string {
+  return `(select ${column} from {ns}.${rows} order by ${column} limit 1)`;
+}
+
 export function sqlState(error: unknown): string | undefined {
   const { code, severity } = (error ?? {}) as { code?: unknown; severity?: unknown };
   return typeof code === 'string' && severity !== undefined ? code : undefined;

@@ -2,7 +2,7 @@
  * Stores the janitor's checkpoints, and finds how far the stages that work from tables have come. See
  * `processors/janitor/checkpoints.ts`.
  */
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 
 /** The oldest and newest times that a stage's checkpoints wait for, of those that have come. */
 export interface Awaited {
@@ -48,7 +48,7 @@ export async function passLastStage(sql: Sql, stage: number, passedMs: number): 
 
 /** Whether all that was due to leave `parked`, or was put in the outbox, by that time has gone to Kafka. */
 export async function isRelayedThrough(sql: Sql, throughMs: number): Promise<boolean> {
-  const text = `select coalesce((select min(due_ms) from {ns}.parked) > $1, true)
+  const text = `select coalesce(${leastOf('due_ms', 'parked')} > $1, true)
     and not exists (select from {ns}.outbox where added_ms <= $1 or due_ms <= $1) as relayed`;
   return (await oneRow<{ relayed: boolean }>(sql, text, [throughMs])).relayed;
 }

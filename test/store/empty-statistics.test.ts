@@ -1,0 +1,89 @@
+/** A queue is mostly empty when vacuum looks at it. Statements must not read more for that once it has filled. */
+import { expect, test } from 'vitest';
+import { backlogFronts, hasBacklogThrough } from '../../src/store/delivery/backlog.js';
+import { finishPending, leaseInTurns, putBack, renewLeases } from '../../src/store/delivery/pending.js';
+import { MarksReader } from '../../src/store/flow/marks.js';
+import { soonestOrdered } from '../../src/store/flow/ordered.js';
+import { hasDueSeries } from '../../src/store/flow/series.js';
+import { tables } from './support.js';
+
+// Twice a kind's share of `pending`.
+const ROWS = 20_000;
+// Beside the cost of an index this large, the planner sees no difference between one way to join and another.
+const MANY_ROWS = 100_000;
+const BATCH = 500;
+
+/** By table, its columns and their values in row `n`. The first of `pending` are leased. */
+const FILLS = {
+  pending: `(occurrence, due_ms, run_at_ms, lease, group_no, attempts, crashes, failed, rerun, id, generation, kind, lane, failures, body, key)
+    select 0, 0, 0, case when n <= ${BATCH} then n end, 1, 1, 0, 0, 0, n, '', 'k', 'ordinary', '[]', repeat('x', 100)::bytea, 'c:' || n`,
+  ledger: `(occurrence, due_ms, recorded_at, group_no, attempts, rerun, id, generation, command_id, kind, outcome)
+    select 0, 0, now(), 1, 0, 0, n, '', '', 'k', 'pending'`,
+  backlog: `(group_no, lane, kind, key, reminders, released_ms, body) select 1, 'ordinary', 'k', n, 1, n, ''`,
+  ordered: `(due_ms, position, command_id, key_hash, id, body) select n, '', '', 0, n, ''`,
+  marks: `(id, command_id, position, replaces, used_ms) select n, '', '', false, 0`,
+  series: `(id, command_id, position, kind, tags, next_due_ms, rule, body) select n, '', '', 'k', '{}', n, '', ''`,
+};
+const fill = (table, rows) => `insert into {ns}.${table} ${FILLS[table]} from generate_series(1, ${rows}) n`;
+
+const leased = Array.from({ length: BATCH }, (_, index) => ({ pendingNo: index + 1, lease: index + 1 }));
+const attempt = { outcome: 'delivered', attempts: 1, crashes: 0, failed: 0, failures: [], runAt: 0, key: null };
+const attempts = leased.map((lease) => ({ ...lease, ...attempt }));
+const leasing = { groupNo: 1, lease: 1, leaseMs: 1000, takeOver: false };
+const head = { kind: 'k', lane: 'ordinary', runAt: 0 };
+
+/** The most rows that any one step of the plan gave or turned down. */
+function mostRows(plan): number {
+  const each = plan['Actual Rows'] + (plan['Rows Removed by Filter'] ?? 0) + (plan['Rows Removed by Join Filter'] ?? 0);
+  return Math.max(each * plan['Actual Loops'], ...(plan.Plans ?? []).map(mostRows));
+}
+
+async function mostRead(sql, statement): Promise<number> {
+  const read = [];
+  await statement({
+    async rows(text, values) {
+      await sql.run('begin; set local jit = off');
+      const [explained] = await sql.rows(`explain (analyze, timing off, format json) ${text}`, values);
+      await sql.run('rollback');
+      read.push(mostRows(explained['QUERY PLAN'][0].Plan));
+      return sql.rows(text, values);
+    },
+  });
+  expect(read).not.toEqual([]);
+  return Math.max(...read);
+}
+
+test.for([
+  ['finishPending', 'pending', (sql) => finishPending(sql, attempts), MANY_ROWS],
+  ['putBack', 'pending', (sql) => putBack(sql, attempts), MANY_ROWS],
+  ['renewLeases', 'pending', (sql) => renewLeases(sql, leased, 1000), MANY_ROWS],
+  [
+    'leaseInTurns',
+    'pending',
+    (sql) => leaseInTurns(sql, leasing, head, 10, { prefix: 'c:', after: '', perKey: Infinity }),
+  ],
+  ['backlogFronts', 'backlog', (sql) => backlogFronts(sql, 1, head, '', 10)],
+  ['hasBacklogThrough', 'backlog', (sql) => hasBacklogThrough(sql, 0)],
+  ['soonestOrdered', 'ordered', soonestOrdered],
+  ['hasDueSeries', 'series', (sql) => hasDueSeries(sql, ROWS)],
+  ['MarksReader', 'series', (sql) => new MarksReader(sql).read([])],
+  ['MarksReader', 'marks', (sql) => new MarksReader(sql).read([])],
+])('%s reads no more than its batch of %s', async ([, table, statement, rows = ROWS], { onTestFinished }) => {
+  const { sql, connect } = await tables(onTestFinished);
+  await sql.run(`alter table {ns}.${table} set (autovacuum_enabled = off)`);
+  await sql.insert('groups', { name: 'g' });
+  // Rows that are not yet committed leave the table with pages, and with no rows in its statistics.
+  await sql.run(`begin; ${fill(table, rows)}`);
+  await (await connect()).run(`analyze {ns}.${table}`);
+  await sql.run('commit; set jit = off');
+
+  expect(await mostRead(sql, statement)).toBeLessThanOrEqual(BATCH);
+});
+
+test('finishPending does not read a young ledger whole', async ({ onTestFinished }) => {
+  const { sql } = await tables(onTestFinished);
+  await sql.insert('groups', { name: 'g' });
+  await sql.run(`${fill('pending', BATCH)}; ${fill('ledger', ROWS)}; analyze {ns}.pending, {ns}.ledger`);
+
+  expect(await mostRead(sql, (sql) => finishPending(sql, attempts))).toBe(BATCH);
+});
