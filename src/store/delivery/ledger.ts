@@ -4,7 +4,7 @@ import type { Prior } from '../../core/flow/identity.js';
 import type { Delivery, Outcome } from '../../core/model.js';
 import { bigints, byteas, type Columns, selectRows, texts } from '../pg/arrays.js';
 import { loadGeneration, storeGeneration } from '../pg/columns.js';
-import { type Sql, sqlState } from '../pg/sql.js';
+import { oneRow, type Sql, sqlState } from '../pg/sql.js';
 import { isPrior, sameDelivery } from './delivery-rule.js';
 
 export interface LedgerRow {
@@ -43,6 +43,12 @@ export async function addToLedger(tx: Sql, groupNo: number, rows: readonly Ledge
   } catch (error) {
     throw sqlState(error) === UNIQUE_VIOLATION ? new AlreadyRecorded() : error;
   }
+}
+
+/** How many rows were ever added, by Postgres's statistics. They are about a second behind, and can be reset. */
+export async function countLedgerInserts(sql: Sql): Promise<number> {
+  const text = `select pg_stat_get_tuples_inserted('{ns}.ledger'::regclass) as count`;
+  return (await oneRow<{ count: number }>(sql, text)).count;
 }
 
 /** The rows that could make any of these deliveries a duplicate. */
