@@ -6,6 +6,7 @@ import type { LaneGate } from '../../runtime/lane-gate.js';
 import { untilStopped } from '../../runtime/loops.js';
 import { withReader } from '../../runtime/reading.js';
 import type { ConsumerContext } from '../context.js';
+import type { Routes } from '../routes.js';
 import { Background } from './background.js';
 import type { Backlog } from './backlog.js';
 import { Bursts } from './bursts.js';
@@ -14,8 +15,6 @@ import { type Arrived, Intake } from './intake.js';
 import { SlowHandlers } from './slow-handlers.js';
 
 const BUDGET_BYTES = 4 << 20;
-// Under a backlog two transactions run side by side, so that Node prepares one while Postgres writes the other.
-const STREAMS = 2;
 const BACKLOG_RECORDS = 2000;
 
 export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate, backlog: Backlog): Promise<void> {
@@ -27,7 +26,8 @@ export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate
   const shared = group.settings.routes.hasOneKind
     ? undefined
     : { background, slow: new SlowHandlers(clock, background), bursts: new Bursts(clock, background) };
-  const intakes = Array.from({ length: STREAMS }, () => new Intake(context, lane, { is: 'live', backlog, shared }));
+  const length = streamsFor(group.settings.routes);
+  const intakes = Array.from({ length }, () => new Intake(context, lane, { is: 'live', backlog, shared }));
   const crashes = new CrashDetector(context);
 
   async function takeIn(intake: Intake, batches: readonly Batch[]): Promise<void> {
@@ -47,7 +47,7 @@ export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate
   async function step(reader: Reader): Promise<void> {
     gate.idle(lane);
     const batches = await reader.poll(signal);
-    const streams = shareOut(batches).map((share, index) => takeIn(intakes[index] as Intake, share));
+    const streams = shareOut(batches, intakes.length).map((share, index) => takeIn(intakes[index] as Intake, share));
     await Promise.allSettled(streams);
     const claims = batches.map(({ claim }) => claim);
     // A stop in the middle of a slice is no crash.
@@ -90,11 +90,19 @@ class OffsetQueue {
   }
 }
 
+/** How many slices of a backlog are taken side by side, so that Node prepares one while Postgres writes another. */
+function streamsFor(routes: Routes): number {
+  // Each stream takes a connection for each handler.
+  if (!routes.hasOneKind) return 2;
+  // The outcomes of `run` are written beside the lane, which is overlap enough. A third stream fills waits for the disk.
+  return routes.hasOutsideEffects ? 1 : 3;
+}
+
 /** Splits a backlog by partition into shares of about equal size. */
-function shareOut(batches: readonly Batch[]): (readonly Batch[])[] {
+function shareOut(batches: readonly Batch[], length: number): (readonly Batch[])[] {
   const size = (share: readonly Batch[]) => share.reduce((sum, { records }) => sum + records.length, 0);
   if (size(batches) < BACKLOG_RECORDS) return [batches];
-  const shares = Array.from({ length: STREAMS }, (): Batch[] => []);
+  const shares = Array.from({ length }, (): Batch[] => []);
   for (const batch of batches.toSorted((a, b) => b.records.length - a.records.length)) {
     shares.reduce((a, b) => (size(b) < size(a) ? b : a)).push(batch);
   }
