@@ -75,8 +75,10 @@ export class Routes {
     return this.byName.get(kind) ?? this.byName.get(ANY_KIND);
   }
 
-  get hasOneKind(): boolean {
-    return this.byName.size === 1 && !this.byName.has(ANY_KIND);
+  /** The handler of a group that takes just one kind. */
+  get only(): Route | undefined {
+    const [first] = this.byName.values();
+    return this.byName.size === 1 && first?.name !== ANY_KIND ? first : undefined;
   }
 
   get hasOutsideEffects(): boolean {

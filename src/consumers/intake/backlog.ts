@@ -65,7 +65,7 @@ export class Backlog {
       await addToBacklog(tx, group.settings.groupNo, this.#bundle(lane, kept, releasedMs));
     };
     await keepTrying(this.context, 'set reminders aside', () => db.transaction(store));
-    if (works.length >= BUNDLE.count && !group.settings.routes.hasOneKind) this.#burstAt = this.context.clock.now();
+    if (works.length >= BUNDLE.count && !group.settings.routes.only) this.#burstAt = this.context.clock.now();
     this.#added.ring();
   }
 

@@ -87,8 +87,7 @@ export class Intake {
   ) {
     this.#writer = new LedgerWriter(context, source.is === 'replay');
     this.#shared = source.is === 'live' ? source.shared : undefined;
-    const [route] = context.group.settings.routes.byName.values();
-    this.#only = source.is === 'live' && !this.#shared ? route : undefined;
+    this.#only = source.is === 'live' ? context.group.settings.routes.only : undefined;
     this.#sliceSize = this.#shared ? SHARED.least : SLICE.first;
   }
 

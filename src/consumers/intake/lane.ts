@@ -6,7 +6,6 @@ import type { LaneGate } from '../../runtime/lane-gate.js';
 import { untilStopped } from '../../runtime/loops.js';
 import { withReader } from '../../runtime/reading.js';
 import type { ConsumerContext } from '../context.js';
-import type { Routes } from '../routes.js';
 import { Background } from './background.js';
 import type { Backlog } from './backlog.js';
 import { Bursts } from './bursts.js';
@@ -15,6 +14,9 @@ import { type Arrived, Intake } from './intake.js';
 import { SlowHandlers } from './slow-handlers.js';
 
 const BUDGET_BYTES = 4 << 20;
+// Under a backlog slices are taken side by side, so that Node prepares one while Postgres writes another. `run` needs just
+// one, since its outcomes are written beside the lane. A batch is not split, so a third fills its waits for the disk.
+const STREAMS = { run: 1, transaction: 2, transactionBatch: 3, shared: 2 };
 const BACKLOG_RECORDS = 2000;
 
 export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate, backlog: Backlog): Promise<void> {
@@ -23,10 +25,11 @@ export function consumeLane(context: ConsumerContext, lane: Lane, gate: LaneGate
   const signal = AbortSignal.any([context.signal, offsets.failed]);
   const groupId = names.consumerGroup(group.settings.name, lane);
   const background = new Background();
-  const shared = group.settings.routes.hasOneKind
+  const { only } = group.settings.routes;
+  const shared = only
     ? undefined
     : { background, slow: new SlowHandlers(clock, background), bursts: new Bursts(clock, background) };
-  const length = streamsFor(group.settings.routes);
+  const length = STREAMS[only?.mode ?? 'shared'];
   const intakes = Array.from({ length }, () => new Intake(context, lane, { is: 'live', backlog, shared }));
   const crashes = new CrashDetector(context);
 
@@ -88,14 +91,6 @@ class OffsetQueue {
   async drained(): Promise<void> {
     await this.#stored;
   }
-}
-
-/** How many slices of a backlog are taken side by side, so that Node prepares one while Postgres writes another. */
-function streamsFor(routes: Routes): number {
-  // Each stream takes a connection for each handler.
-  if (!routes.hasOneKind) return 2;
-  // The outcomes of `run` are written beside the lane, which is overlap enough. A third stream fills waits for the disk.
-  return routes.hasOutsideEffects ? 1 : 3;
 }
 
 /** Splits a backlog by partition into shares of about equal size. */
