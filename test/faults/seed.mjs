@@ -32,6 +32,7 @@ async function injectFaults(run, faults, { seed, kinds, overlap, durationMs, lea
   const owed = new Set(opening);
   for (let drawn = 0, count = 0; owed.size > 0 || count < leastFaults || Date.now() < startedMs + durationMs; ) {
     if (deck.length === 0) deck = random.shuffle(kinds);
+    await run.sendWitnesses?.();
     const round = drawRound(faults, deck, overlap).map(async (kind) => {
       owed.delete(kind);
       const own = seeded(`${seed}/faults/${drawn++}`);

@@ -17,6 +17,7 @@ import { until } from './waiting.mjs';
 export const GROUPS = ['billing', 'mail'];
 const HORIZON_MS = 12_000;
 const PROBE_SIZE = 24;
+const WITNESSES = 20;
 const ENVIRONMENT = {
   // Longer than any resend, since an id is only a duplicate within the history.
   RIPEN_HISTORY: '12s',
@@ -51,6 +52,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
   const members = [];
   let partitions = 3;
   let probes = 0;
+  let rounds = 0;
   let replaying;
 
   const setUp = () =>
@@ -90,6 +92,16 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     return until('a probe', arrived, patienceMs).catch(() => false);
   }
 
+  /**
+   * Schedules reminders for each half second of the faults to come. A fault's recovery is judged by what came due
+   * during it, and the client may have nothing due for seconds, or only what it cancels.
+   */
+  async function sendWitnesses() {
+    const name = `witness-${rounds++}`;
+    const witness = (n) => send({ op: 'schedule', ids: [`${name}:${n}`], version: 1, kind: 'batch', delayMs: 500 * n });
+    await Promise.all(Array.from({ length: WITNESSES }, (_, n) => witness(n)));
+  }
+
   /** Returns a function that gives what the consumers have logged since. */
   async function sendCalmUnruly() {
     const earlier = run.consumers.map((consumer) => consumer.lines().length);
@@ -108,6 +120,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     send,
     add,
     probe,
+    sendWitnesses,
     serves: [add('serve'), add('serve')],
     consumers: [add('consumer'), add('consumer')],
     clients: [],
@@ -119,10 +132,6 @@ export async function install({ cluster, build, namespace, dir, plan }) {
       if (!(await probe(120_000))) throw new Error('nothing was delivered, even before any fault');
       run.clients.push(add('client'));
       await run.clients[0].start();
-      // Few of the client's reminders are due yet, and each fault's recovery is judged by those that come due during it.
-      const witness = (n) =>
-        send({ op: 'schedule', ids: [`witness:${n}`], version: 1, kind: 'batch', delayMs: 500 * n });
-      await Promise.all(Array.from({ length: 32 }, (_, n) => witness(n)));
       // A fault that freezes the client may need there to be no writes at all.
       const isPaused = () => run.clients[0].isFrozen;
       replaying = startReplays({ cli: build.cli, env: settings, send, audit, groups: GROUPS, isPaused });
