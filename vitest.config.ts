@@ -11,7 +11,7 @@ const OUTAGES = [
   'test/flow/{binding,crashes,recreated-topics}.test.ts',
   'test/kafka/consume/reader.test.ts',
   'test/ops/lag/roles.test.ts',
-  'test/processors/janitor/retention.test.ts',
+  'test/processors/janitor/{replicas,retention}.test.ts',
   'test/processors/router/leaders.test.ts',
 ];
 

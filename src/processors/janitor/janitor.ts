@@ -8,7 +8,7 @@ import type { ProcessorContext } from '../context.js';
 import { Blockers } from './blockers.js';
 import { advanceCheckpoints } from './checkpoints.js';
 import { takeSurvey } from './survey.js';
-import { trimTopics } from './trim.js';
+import { Trimmer } from './trim.js';
 
 const ROUND_MS = { shortest: 250, longest: 60_000 };
 const ROUNDS_PER_HISTORY = 10;
@@ -19,6 +19,7 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
   const { clock, db, settings } = context;
   const byHistory = Math.max(settings.historyMs / ROUNDS_PER_HISTORY, ROUND_MS.shortest);
   const everyMs = settings.cleanEveryMs ?? Math.min(byHistory, ROUND_MS.longest);
+  const trimmer = new Trimmer(context);
   const blockers = new Blockers(context);
   return together(context.signal, [
     (signal) =>
@@ -26,7 +27,7 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
         await pruneSignals(db, settings.historyMs);
         const survey = await takeSurvey(context);
         await advanceCheckpoints(context, survey);
-        await blockers.report(await trimTopics(context, survey));
+        await blockers.report(await trimmer.trim(survey));
         await clock.sleep(everyMs, signal);
       }),
     (signal) =>

@@ -17,6 +17,9 @@ export type Holder = { role: string } | { group: GroupRow } | { replayNo: number
 
 export interface Log extends TopicPartition {
   start: number;
+  end: number;
+  replicas: number;
+  inSync: number;
   /** The next offset of each that must read this partition. One that has read nothing stands at `start`. */
   holds: { by: Holder; offset: number }[];
 }
@@ -45,24 +48,23 @@ export async function takeSurvey(context: ProcessorContext): Promise<Survey> {
   const readings = await readAll(context, tiersMs);
   const cursors = await unfinishedCursors(db);
   const states = await kafka.admin.describeTopics(names.allTopics(ladder));
-  const partitions = states.flatMap(({ topic, partitions }) =>
-    partitions.map(({ partition }) => ({ topic, partition })),
-  );
+  const described = states.flatMap(({ partitions, ...state }) => partitions.map((each) => ({ ...state, ...each })));
+  const partitions = described.map(({ topic, partition }) => ({ topic, partition }));
   const starts = await kafka.admin.offsets(partitions, 'start');
   const ends = await kafka.admin.offsets(partitions, 'end');
 
-  const logs = starts.map(({ topic, partition, offset: start }, index): Log => {
+  const logs = described.map(({ topic, topicId, partition, replicas, inSync }, index): Log => {
+    const [start = 0, end = 0] = [starts[index]?.offset, ends[index]?.offset];
     const isHere = (other: TopicPartition) => other.topic === topic && other.partition === partition;
     // An offset with another id, or past the end, belongs to an earlier topic of this name, and says nothing of these records.
-    const topicId = states.find((state) => state.topic === topic)?.topicId;
     const isOfThisLog = (other: Committed) => isHere(other) && (other.topicId ?? topicId) === topicId;
-    const trusted = (offset = start) => (offset > (ends[index]?.offset ?? 0) ? start : offset);
+    const trusted = (offset = start) => (offset > end ? start : offset);
     const readers = readings.filter(({ topics }) => topics.includes(topic));
     const holds = [
       ...readers.map(({ by, offsets }) => ({ by, offset: trusted(offsets.find(isOfThisLog)?.offset) })),
       ...cursors.filter(isHere).map(({ replayNo, offset }) => ({ by: { replayNo }, offset })),
     ];
-    return { topic, partition, start, holds };
+    return { topic, partition, start, end, replicas, inSync, holds };
   });
   const logsOf = (...topics: string[]) => logs.filter(({ topic }) => topics.includes(topic));
   return {
