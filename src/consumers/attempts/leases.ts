@@ -1,7 +1,7 @@
 /** The pending rows that this process has leased: it renews their leases and records their outcomes. */
 import { formatDuration } from '../../core/input/duration.js';
 import { groupBy } from '../../core/lists.js';
-import { keepTrying } from '../../runtime/loops.js';
+import { keepTrying, untilStopped } from '../../runtime/loops.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import { addDeadLetters } from '../../store/delivery/dead-letters.js';
 import { finishPending, type Lease, nameOf, putBack, renewLeases } from '../../store/delivery/pending.js';
@@ -77,12 +77,18 @@ export class Leases {
   async keepAlive(signal: AbortSignal): Promise<void> {
     const { clock, group } = this.context;
     const everyMs = group.settings.leaseMs / 3;
-    while (!signal.aborted) {
-      const sleptAt = performance.now();
-      await clock.sleep(everyMs, signal);
-      this.#warnIfBlocked(performance.now() - sleptAt);
-      await keepTrying({ ...this.context, signal }, 'renew leases', () => this.#renew()).catch(() => {});
-    }
+    await Promise.all([
+      untilStopped(signal, async () => {
+        await clock.sleep(everyMs, signal);
+        await keepTrying({ ...this.context, signal }, 'renew leases', () => this.#renew());
+      }),
+      // On a timer of its own: a block can begin during a renewal, and a slow renewal is no block.
+      untilStopped(signal, async () => {
+        const sleptAt = performance.now();
+        await clock.sleep(everyMs, signal);
+        this.#warnIfBlocked(performance.now() - sleptAt);
+      }),
+    ]);
   }
 
   /** Waits for the attempts in hand, and after `graceMs` interrupts them, so that another worker can make them. */

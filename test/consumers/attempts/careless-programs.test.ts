@@ -59,3 +59,23 @@ test.concurrent.for([
   await stop();
   expect(await t.kafka.admin.committed(t.names.consumerGroup('g', 'ordinary'))).not.toEqual([]);
 });
+
+test.concurrent('a block that begins while leases are being renewed is named too', async ({ onTestFinished }) => {
+  const t = await install({ finished: onTestFinished });
+  await t.serve();
+  const child = t.node([PROGRAM]);
+  await t.ripen.schedule({ id: 'a', kind: 'blocks-on-signal', delay: '0s' });
+  await until(() => expect(linesOf(child)).toContainEqual({ waits: true }));
+
+  const holder = await t.pool.connect();
+  try {
+    await holder.query(`begin; lock table ${t.namespace}.pending`);
+    const renewals = `select from pg_stat_activity where wait_event_type = 'Lock' and query like '%renewed as%{ns}%'`;
+    await until(async () => expect(await t.sql(renewals)).not.toEqual([]));
+    child.process.kill('SIGUSR2');
+    const message = expect.stringMatching(/event loop was blocked/);
+    await until(() => expect(linesOf(child)).toContainEqual(expect.objectContaining({ id: 'a', message })), 30_000);
+  } finally {
+    holder.release(true);
+  }
+});

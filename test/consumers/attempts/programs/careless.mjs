@@ -1,10 +1,12 @@
 // A consumer in a process of its own, because it changes pg's global settings or blocks the event loop.
+import { once } from 'node:events';
 import { writeSync } from 'node:fs';
 import pg from 'pg';
 import { connect } from '../../../../dist/index.js';
 
 const say = (line) => writeSync(1, `${JSON.stringify(line)}\n`);
 const log = (fields, message) => say({ ...fields, message });
+const block = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1500);
 
 for (const oid of Object.values(pg.types.builtins)) pg.types.setTypeParser(oid, (text) => `raw ${text}`);
 pg.defaults.binary = true;
@@ -19,6 +21,14 @@ await ripen.consume({
       commit: async ({ failures }, _, { tx }) => say({ failures, ...(await tx.query('select 1 as own')).rows[0] }),
       retry: ['10ms'],
     },
-    blocks: { run: () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1500) },
+    blocks: { run: block },
+    'blocks-on-signal': {
+      async run() {
+        const signalled = once(process, 'SIGUSR2');
+        say({ waits: true });
+        await signalled;
+        block();
+      },
+    },
   },
 });
