@@ -53,10 +53,11 @@ function Resume({ group, kind }: { group: string; kind?: string }) {
   return <Action text="Resume" verb="Resume" subject={kind ? `${kind} in ${group}` : group} plan={() => plan} />;
 }
 
-function nameAndTroubles({ name, running, seenMs, failing, pausedKinds, heldKeys = [] }: GroupLag) {
+function nameAndTroubles({ name, observes, running, seenMs, failing, pausedKinds, heldKeys = [] }: GroupLag) {
   return (
     <>
       {literal(name)}
+      {observes && <p class="detail">Observes, and handles nothing</p>}
       {!running && <p class="detail">Last seen {relative(seenMs)}</p>}
       {failing.map(({ kind, reminders, error }) => (
         <p key={kind} class="detail">

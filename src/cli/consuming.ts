@@ -24,6 +24,7 @@ export interface ConsumeFlags extends ProbeFlags {
   rate?: string;
   lease?: string;
   moved?: boolean;
+  observe?: boolean;
   webhook?: string;
   concurrency?: number;
   retry?: string[];
@@ -39,13 +40,13 @@ const STOP_GRACE_MS = 2000;
 
 export async function consume(invocation: Invocation<ConsumeFlags>): Promise<void> {
   const { connections, options, env, stopSignal } = invocation;
-  const { group, from, lease, moved, rate, kind: kinds = ['*'] } = options;
+  const { group, from, lease, moved, observe, rate, kind: kinds = ['*'] } = options;
   if (kinds.length === 0) throw invalidInput('flags', '--kind is empty. Name a kind, or leave the flag out.');
   if (rate !== undefined) parseRate(rate, '--rate');
   const printer = new Printer();
   const chosen = options.webhook === undefined ? printer.handler(options) : poster(options, env);
   const handlers = Object.fromEntries(kinds.map((kind) => [kind, { ...chosen, rate }]));
-  const settings = checkConsumeOptions({ group, from, lease, moved, handlers });
+  const settings = checkConsumeOptions({ group, from, lease, moved, observe, handlers });
   const checks = installationChecks(connections, connections.names.ready('ordinary'));
   const metrics = async () => (await import('../ops/metrics.js')).renderMetrics(await connections.uncheckedRuntime());
   await withProbes(invocation, { checks, metrics }, async () => {

@@ -19,6 +19,11 @@ export interface ConsumeOptions<Kinds = Record<string, unknown>, Tx = ClientBase
   handlers: Handlers<Kinds, Tx>;
   /** Where a new group starts. Default: the oldest record kept. */
   from?: From | undefined;
+  /**
+   * Makes a group that reads history, as for an audit. It gets all that was released, whatever was cancelled afterwards,
+   * but for erasures. It does not count as having handled anything.
+   */
+  observe?: boolean | undefined;
   /** How long after a worker dies its attempts are taken over. Default 30s. */
   lease?: Duration | undefined;
   /** How many reminders of one kind and lane may be pending, before further ones are set aside. Default 10,000. */
@@ -34,14 +39,14 @@ export interface Consumer {
   metrics(): Promise<string>;
 }
 
-const OPTIONS = new Set(['group', 'handlers', 'from', 'lease', 'maxPending', 'moved']);
+const OPTIONS = new Set(['group', 'handlers', 'from', 'observe', 'lease', 'maxPending', 'moved']);
 const GROUP_NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
 
-export function checkConsumeOptions(options: ConsumeOptions): Omit<GroupSettings, 'groupNo'> {
+export function checkConsumeOptions(options: ConsumeOptions): Omit<GroupSettings, 'groupNo'> & { observes: boolean } {
   if (typeof options !== 'object' || options === null)
     throw invalidInput('options', 'consume needs { group, handlers }.');
   checkFields(options, OPTIONS);
-  const { group: name, lease = '30s', maxPending = 10_000, moved = false } = options;
+  const { group: name, lease = '30s', maxPending = 10_000, moved = false, observe = false } = options;
   if (typeof name !== 'string' || !GROUP_NAME.test(name)) {
     throw invalidInput('group', 'group must be 1 to 100 letters, digits, dots, dashes or underscores, as in orders.');
   }
@@ -51,6 +56,15 @@ export function checkConsumeOptions(options: ConsumeOptions): Omit<GroupSettings
   if (!Number.isInteger(maxPending) || maxPending < 1)
     throw invalidInput('maxPending', 'maxPending must be a whole number from 1.');
   if (typeof moved !== 'boolean') throw invalidInput('moved', 'moved must be true or false.');
+  if (typeof observe !== 'boolean') throw invalidInput('observe', 'observe must be true or false.');
   parseFrom(options.from);
-  return { name, routes: new Routes(options.handlers), leaseMs, maxPending, takesTargets: false, moved };
+  return {
+    name,
+    routes: new Routes(options.handlers),
+    leaseMs,
+    maxPending,
+    takesTargets: false,
+    moved,
+    observes: observe,
+  };
 }

@@ -11,6 +11,7 @@ export function register(program: Command): void {
     .description("Take a group's deliveries through the ledger: print each as a JSON line, or post it to a webhook.")
     .requiredOption('--group <name>', 'every group gets every reminder; processes of one share the work')
     .option('--from <start>', 'where a new group starts: oldest (the default), latest or a time')
+    .option('--observe', 'read history: get all that was released, and count as handling none of it')
     .option('--kind <list>', 'only these kinds; the group passes over the others', commaList)
     .option('--rate <rate>', 'such as 100/s, across the group')
     .option('--lease <duration>', "until a dead process's attempts are taken over; default 30s")
@@ -27,7 +28,7 @@ export function register(program: Command): void {
     .addHelpText(
       'after',
       examples(
-        'ripen consume --group audit',
+        'ripen consume --group audit --observe',
         'ripen consume --group mail --webhook https://example.com/hook --rate 50/s',
       ),
     )

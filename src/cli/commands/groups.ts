@@ -42,8 +42,10 @@ const list = action(async ({ connections, json }) => {
   }
 });
 
-function stateOf({ live, paused, blocksCleanup }: GroupSummary): string {
-  return [live ? 'live' : 'stopped', paused && 'paused', blocksCleanup && 'blocks clean-up'].filter(Boolean).join(', ');
+function stateOf({ live, paused, observes, blocksCleanup }: GroupSummary): string {
+  return [live ? 'live' : 'stopped', observes && 'observes', paused && 'paused', blocksCleanup && 'blocks clean-up']
+    .filter(Boolean)
+    .join(', ');
 }
 
 function kindsOf({ kinds }: GroupSummary): string {

@@ -11,7 +11,7 @@ import type { PartitionOffset, TopicPartition } from '../../kafka/types.js';
 import { requireBinding } from '../../runtime/binding.js';
 import type { Runtime } from '../../runtime/context.js';
 import { noteTopics } from '../../runtime/recreation.js';
-import { addGroup, findGroup, type Pull, registerKinds } from '../../store/delivery/groups.js';
+import { addGroup, findGroup, type Pull, registerKinds, saveObserves } from '../../store/delivery/groups.js';
 import { forgetOffsets, mirrorOffsets } from '../../store/flow/offsets.js';
 import type { GroupSettings } from './group.js';
 import { checkHome } from './home.js';
@@ -34,7 +34,7 @@ export function parseFrom(from: From | undefined): 'start' | 'end' | number | un
 /** Returns the group's number. With `pull`, a group that is new becomes a pull group. */
 export async function registerGroup(
   rt: Runtime,
-  { name, routes, home, moved }: Omit<GroupSettings, 'groupNo'>,
+  { name, routes, home, moved, observes = false }: Omit<GroupSettings, 'groupNo'> & { observes?: boolean | undefined },
   from: From | undefined,
   pull?: Pull,
 ): Promise<number> {
@@ -63,6 +63,7 @@ export async function registerGroup(
     });
   }
   await checkHome(rt, { name, groupNo, moved }, home);
+  await saveObserves(db, groupNo, observes);
   await registerKinds(db, groupNo, [...routes.byName.keys()]);
   return groupNo;
 }

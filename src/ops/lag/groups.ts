@@ -57,7 +57,7 @@ export async function groupLags(
 
 async function groupLag(rt: Runtime, survey: Survey, row: GroupRow) {
   const { nowMs } = survey;
-  const { name, paused, pausedKinds, seenMs } = row;
+  const { name, observes, paused, pausedKinds, seenMs } = row;
   const pending = await pendingKinds(rt.db, row.groupNo, { nowMs, failedSinceMs: nowMs - RECENT_MS });
   const setAside = (await backlogSummary(rt.db, row.groupNo, BACKLOGS_NAMED)).map(({ key, releasedMs, ...rest }) => ({
     ...rest,
@@ -69,6 +69,7 @@ async function groupLag(rt: Runtime, survey: Survey, row: GroupRow) {
   const lanes = await Promise.all(LANES.map((lane) => laneLag(rt, survey, row, lane, pending, setAside)));
   return {
     name,
+    observes,
     running: seenMs > nowMs - ALIVE_WITHIN_MS,
     seenMs,
     paused,

@@ -93,6 +93,8 @@ export interface HeldKey {
 export interface GroupLag {
   /** The targets role appears as the group `ripen-targets`. */
   name: string;
+  /** It reads history, and does not count as handling anything. */
+  observes: boolean;
   running: boolean;
   seenMs: number;
   paused: boolean;

@@ -8,6 +8,7 @@ export interface GroupRow {
   groupNo: number;
   name: string;
   paused: boolean;
+  observes: boolean;
   /** It has yet to read records that are older than the history, so `ready` and the ledger cannot shrink. */
   blocksCleanup: boolean;
   createdMs: number;
@@ -19,7 +20,7 @@ export interface GroupRow {
 
 export function readGroups(sql: Sql): Promise<GroupRow[]> {
   return sql.rows(
-    `select group_no as "groupNo", name, paused, blocks_cleanup as "blocksCleanup", created_ms as "createdMs",
+    `select group_no as "groupNo", name, paused, observes, blocks_cleanup as "blocksCleanup", created_ms as "createdMs",
        seen_ms as "seenMs",
        (select coalesce(json_agg(json_build_object('kind', kind, 'handled', handled, 'paused', k.paused) order by kind), '[]')
         from {ns}.group_kinds k where k.group_no = g.group_no and (handled or k.paused)) as kinds

@@ -15,6 +15,7 @@ export interface GroupRow {
   groupNo: number;
   name: string;
   paused: boolean;
+  observes: boolean;
   seenMs: number;
   kinds: string[];
   pausedKinds: string[];
@@ -22,7 +23,7 @@ export interface GroupRow {
 
 export function groupRows(sql: Sql): Promise<GroupRow[]> {
   return sql.rows(
-    `select group_no as "groupNo", name, paused, seen_ms as "seenMs",
+    `select group_no as "groupNo", name, paused, observes, seen_ms as "seenMs",
        array(select kind from {ns}.group_kinds k where k.group_no = g.group_no and k.handled) as kinds,
        array(select kind from {ns}.group_kinds k where k.group_no = g.group_no and k.paused order by 1) as "pausedKinds"
      from {ns}.groups g order by name`,
@@ -90,7 +91,7 @@ export function unhandledKinds(sql: Sql, sinceMs: number, exceptGroup: string) {
     `select t.kind, max(t.total) as reminders, max(t.last_ms) as "lastMs" from {ns}.tallies t
      where t.event = 'passed_over' and t.last_ms >= $1 and not exists (
        select from {ns}.group_kinds k join {ns}.groups g using (group_no)
-       where k.handled and k.kind in (t.kind, '*') and g.name <> $2)
+       where k.handled and k.kind in (t.kind, '*') and not g.observes and g.name <> $2)
      group by 1 order by 2 desc, 1 limit ${UNHANDLED_KINDS}`,
     [sinceMs, exceptGroup],
   );

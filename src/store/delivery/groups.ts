@@ -37,12 +37,13 @@ export interface PullRow {
   groupNo: number;
   /** Null if the group has consumers of its own. */
   pull: Pull | null;
+  observes: boolean;
   kinds: string[];
 }
 
 export async function readPull(sql: Sql, name: string): Promise<PullRow | undefined> {
   const [row] = await sql.rows<PullRow>(
-    `select group_no as "groupNo", pull,
+    `select group_no as "groupNo", pull, observes,
        array(select kind from {ns}.group_kinds k where k.group_no = g.group_no and handled order by 1) as kinds
      from {ns}.groups g where name = $1`,
     [name],
@@ -52,6 +53,10 @@ export async function readPull(sql: Sql, name: string): Promise<PullRow | undefi
 
 export async function savePull(sql: Sql, name: string, pull: Pull): Promise<void> {
   await sql.run('update {ns}.groups set pull = $2 where name = $1 and pull <> $2', [name, JSON.stringify(pull)]);
+}
+
+export async function saveObserves(sql: Sql, groupNo: number, observes: boolean): Promise<void> {
+  await sql.run('update {ns}.groups set observes = $2 where group_no = $1 and observes <> $2', [groupNo, observes]);
 }
 
 export async function registerKinds(sql: Sql, groupNo: number, kinds: readonly string[]): Promise<void> {

@@ -11,6 +11,7 @@ export function report(change = (_figures) => {}) {
   const lane = { lane: 'ordinary', ...IDLE, pending: 0, pendingOverdue: 0, pendingOverdueMs: 0, pendingCapped: false };
   const group = {
     name: 'g',
+    observes: false,
     running: true,
     seenMs: 0,
     paused: false,
