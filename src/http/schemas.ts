@@ -9,12 +9,13 @@ const duration = (meaning: string) => z.string().describe(`${meaning} A duration
 const instant = z.union([z.string(), z.number()]).describe('ISO 8601 with an offset, or epoch milliseconds.');
 const timeZone = z.string().describe('An IANA zone such as Asia/Seoul.');
 
-export const Id = z.string().min(1).describe(`The idempotency key, across kinds. At most ${MAX_ID_BYTES} bytes.`);
+export const Id = z.string().min(1).describe(`Names the reminder, whatever its kind. At most ${MAX_ID_BYTES} bytes.`);
 
 const Repeat = z
   .strictObject({
-    every: z.string().describe('day, week, month, or a fixed period such as 5m.'),
-    on: z.union([z.string(), z.number()]).describe('The weekday, or the day of the month.'),
+    every: z.string().describe('day, week, month, year, or a fixed period such as 5m.'),
+    interval: z.int().positive().describe('Only every nth day, week, month or year.'),
+    on: z.union([z.string(), z.number()]).describe('The weekday, the day of the month, or MM-DD in a year.'),
     time: z.string().describe('The wall-clock time, HH:MM or HH:MM:SS.'),
     offset: duration('Moves each occurrence, and may be negative.'),
     cron: z.string(),
@@ -22,7 +23,11 @@ const Repeat = z
     startAt: instant,
     until: instant,
     count: z.int().positive(),
-    missed: z.string().describe('What to do with occurrences that an outage passed over. Default latest.'),
+    missed: z
+      .string()
+      .describe(
+        'What to do with occurrences that an outage passed over. Default all, but latest if they are under a day apart and have no count.',
+      ),
   })
   .partial()
   .describe('When a series falls due. Give every or cron.');
@@ -31,7 +36,7 @@ export const Replacement = z
   .strictObject({
     id: Id,
     kind: z.string().min(1).describe(`Which handler gets it. At most ${MAX_KIND_BYTES} bytes.`),
-    payload: z.unknown().describe(`Any JSON, up to ${MAX_PAYLOAD_BYTES / 1024} KiB. Send big integers as strings.`),
+    payload: z.unknown().describe(`Any JSON, up to ${MAX_PAYLOAD_BYTES / 1024} KiB. Integers keep all their digits.`),
     delay: duration("Counts from Kafka's acknowledgement."),
     dueAt: instant,
     timeZone,
@@ -50,7 +55,10 @@ export const Replacement = z
   .partial()
   .describe('Give one of delay, dueAt and repeat.');
 
-export const Reminder = Replacement.extend({ id: Id })
+export const Reminder = Replacement.extend({
+  id: Id,
+  keepFirst: z.boolean().optional().describe('If the id is in use, drop this reminder, whatever its content or time.'),
+})
   .describe('Give one of delay, dueAt and repeat.')
   .meta({ examples: [{ id: 'order-expiry:17', kind: 'order-expiry', payload: { orderId: 17 }, delay: '15m' }] });
 

@@ -29,7 +29,7 @@ export type Parties = Pick<Runtime, 'kafka' | 'names' | 'databaseServer'> & { db
 const READ_BYTES = 1 << 20;
 const SEND_TIMEOUT_MS = 30_000;
 const GLANCE_MS = 2000;
-const MOVING = 'To move the namespace on purpose, see "Moving to another database" in docs/operations.md.';
+const MOVING = 'To move the namespace on purpose, see "Moving to another database" in docs/runbook.md.';
 
 export async function thisDatabase({ db, databaseServer }: Parties): Promise<ThisDatabase> {
   const { id, name } = await identifyDatabase(db);

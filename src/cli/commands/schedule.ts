@@ -12,9 +12,10 @@ import { print, printJson } from '../output/output.js';
 
 export function register(program: Command): void {
   add(program, 'schedule')
+    .option('--keep-first', 'drop this one if the id is in use, whatever its content or time')
     .summary('schedule a reminder or a series')
     .description(
-      'Schedule a reminder or a series. An id that is scheduled again is a duplicate, and is delivered once.',
+      'Schedule a reminder or a series. The same reminder again is a duplicate, and is delivered once. Another under its id is a conflict.',
     )
     .addHelpText(
       'after',
@@ -32,7 +33,7 @@ export function register(program: Command): void {
 function add(program: Command, verb: 'schedule' | 'replace'): Command {
   const command = program
     .command(verb)
-    .requiredOption('--id <id>', 'the idempotency key, across kinds')
+    .requiredOption('--id <id>', 'names the reminder, whatever its kind: cancel, replace and show go by it')
     .option('--kind <kind>', 'which handler takes it; default "default"')
     .option('--delay <duration>', 'such as 90s, 1h30m or 8d')
     .option('--due-at <time>', 'ISO 8601, or epoch milliseconds')

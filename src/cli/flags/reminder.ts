@@ -1,7 +1,6 @@
 /** From the flags of `schedule` and `replace` to a checked command. */
 import { randomBytes } from 'node:crypto';
 import { invalidInput } from '../../core/errors.js';
-import { withOrderKey } from '../../core/flow/order.js';
 import { badValue } from '../../core/input/bad-input.js';
 import { toCommand } from '../../core/input/command.js';
 import { checkCommand } from '../../core/input/limits.js';
@@ -13,12 +12,17 @@ import { toFlag } from './settings.js';
 type TextFlag =
   'kind' | 'delay' | 'dueAt' | 'payload' | 'expiresAfter' | 'spread' | 'lane' | 'orderKey' | 'target' | 'commandId';
 
-export type ReminderFlags = RuleFlags & { id: string; tags?: string[]; tag?: string[]; header?: string[] } & {
-  [Name in TextFlag]?: string;
-};
+export interface ReminderFlags extends RuleFlags, Partial<Record<TextFlag, string>> {
+  id: string;
+  tags?: string[];
+  tag?: string[];
+  header?: string[];
+  keepFirst?: boolean;
+}
 
 export function commandOf(verb: 'schedule' | 'replace', flags: ReminderFlags, nowMs: number): Command {
-  const { id, kind, delay, dueAt, timeZone, expiresAfter, spread, lane, target, commandId } = flags;
+  const { id, kind, delay, dueAt, timeZone, expiresAfter, spread, lane, target, commandId, orderKey, keepFirst } =
+    flags;
   const repeat = repeatOf(flags);
   const when = (['delay', 'dueAt', 'every', 'cron'] as const).filter((name) => flags[name] !== undefined).map(toFlag);
   if (when.length === 0)
@@ -26,10 +30,10 @@ export function commandOf(verb: 'schedule' | 'replace', flags: ReminderFlags, no
   if (when.length > 1) throw invalidInput('flags', `${when.join(' and ')} are given together. Give only one of them.`);
   const tags = [...(flags.tags ?? []), ...(flags.tag ?? [])];
   const input = { id, kind, delay, dueAt, timeZone, repeat, tags, expiresAfter, spread, lane, target, commandId };
-  const command = toCommand(verb, { ...input, orderKey: flags.orderKey }, nowMs, () => randomBytes(16));
+  const command = toCommand(verb, { ...input, orderKey, keepFirst }, nowMs, () => randomBytes(16));
   // Neither passes through an object, which would round large integers and lose a repeated header.
   if (flags.payload !== undefined) command.payload = payloadOf(flags.payload);
-  if (flags.header) command.headers = withOrderKey(flags.header.map(headerOf), flags.orderKey ?? null);
+  if (flags.header) command.headers = [...command.headers, ...flags.header.map(headerOf)];
   checkCommand(command, nowMs);
   return command;
 }

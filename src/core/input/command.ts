@@ -3,6 +3,7 @@
 import { toRule } from '../calendar/rule.js';
 import { checkTimeZone } from '../calendar/time-zone.js';
 import { invalidInput } from '../errors.js';
+import { withKeepFirst } from '../flow/keep-first.js';
 import { withOrderKey } from '../flow/order.js';
 import type { Command, Header, Lane, Verb } from '../model.js';
 import { badValue, checkFields, isRecord, quote } from './bad-input.js';
@@ -29,6 +30,7 @@ const FIELDS = new Set([
   'spread',
   'lane',
   'orderKey',
+  'keepFirst',
   'target',
   'commandId',
 ]);
@@ -64,7 +66,9 @@ export function toCommand(verb: 'schedule' | 'replace', input: unknown, nowMs: n
   if (payload instanceof Uint8Array) {
     command.headers = headers === undefined ? ONLY_BYTES_HEADER : [...command.headers, BYTES_HEADER];
   }
-  command.headers = withOrderKey(command.headers, orderKey);
+  const { keepFirst = false } = input;
+  if (typeof keepFirst !== 'boolean') throw badValue('keepFirst', keepFirst, 'is not true or false.');
+  command.headers = withOrderKey(withKeepFirst(command.headers, keepFirst), orderKey);
   checkCommand(command, nowMs);
   return command;
 }

@@ -12,10 +12,12 @@ export type Weekday = 'monday' | 'tuesday' | 'wednesday' | 'thursday' | 'friday'
 
 /** When a series falls due. Give `every` or `cron`. */
 export interface Repeat {
-  /** A fixed period such as `5m`, or `day`, `week` or `month` on the calendar of `timeZone`. */
-  every?: 'day' | 'week' | 'month' | (Duration & {});
-  /** The weekday, or the day of the month, clamped to the month's last. */
-  on?: Weekday | number;
+  /** A fixed period such as `5m`, or `day`, `week`, `month` or `year` on the calendar of `timeZone`. */
+  every?: 'day' | 'week' | 'month' | 'year' | (Duration & {});
+  /** Only every nth day, week, month or year, counted from `startAt`, or else from the declaration. */
+  interval?: number;
+  /** The weekday, the day of the month, or a year's `MM-DD`. A month that is too short gives its last day. */
+  on?: Weekday | number | `${number}-${number}`;
   /** The wall-clock time, `HH:MM` or `HH:MM:SS`. */
   time?: string;
   /** Moves each occurrence after clamping: `1d` is the day after, `-2d` two days before. */
@@ -23,15 +25,19 @@ export interface Repeat {
   cron?: string;
   timeZone?: string;
   startAt?: Instant;
+  /** A date alone includes its day. */
   until?: Instant;
   count?: number;
-  /** What to do with occurrences that an outage passed over. Default `latest`. */
+  /**
+   * What to do with occurrences that an outage passed over. Default `all`, but `latest` if they are under a day apart
+   * and have no `count`.
+   */
   missed?: Missed;
 }
 
 /** Everything about a reminder but its kind and payload. Give one of `delay`, `dueAt` and `repeat`. */
 export interface ReminderFields {
-  /** The idempotency key, across kinds. */
+  /** Names the reminder, whatever its kind: `cancel`, `replace` and `get` go by it. */
   id: string;
   delay?: Duration;
   dueAt?: Instant;
@@ -47,6 +53,8 @@ export interface ReminderFields {
   lane?: Lane;
   /** Reminders with the same key are handled one at a time in each group, in due order. Not for the bulk lane. */
   orderKey?: string;
+  /** If the id is in use, drop this reminder, whatever its content or time, and report no conflict. Not for `replace`. */
+  keepFirst?: boolean;
   /** Deliver to this Kafka topic instead of to the consumer groups. The key defaults to `orderKey`, or else the id. */
   target?: string | { topic: string; key?: string | Uint8Array | null };
   /** 32 hex digits or a UUID. Sending a command again under the same id changes nothing. */

@@ -6,6 +6,7 @@
 import { isUtf8 } from 'node:buffer';
 import { parseRule } from '../calendar/rule.js';
 import { invalidInput } from '../errors.js';
+import { KEEP_FIRST_HEADER } from '../flow/keep-first.js';
 import { type Command, type Header, LANES, VERBS } from '../model.js';
 import { badValue, checkChoice } from './bad-input.js';
 import { MAX_DURATION_MS } from './duration.js';
@@ -50,7 +51,9 @@ export function checkCommand(command: Command, nowMs: number): void {
     throw tooLarge('payload', command.payload.length, MAX_PAYLOAD_BYTES, 'Store it elsewhere, and send a reference.');
   }
   if (command.tags.length > 0) checkTags(command.tags);
-  if (command.headers.length > 0) checkHeaders(withoutTargetHeaders(withoutOrderKey(command), command));
+  if (command.headers.length > 0) {
+    checkHeaders(withoutTargetHeaders(withoutKeepFirst(withoutOrderKey(command), command), command));
+  }
   if (command.expiresAfterMs !== null) checkSpan(command.expiresAfterMs, 'expiresAfter');
   if (command.lane !== 'ordinary') checkChoice(command.lane, 'lane', LANES);
   if (command.target !== null) checkTopic(command.target, 'target');
@@ -148,6 +151,20 @@ function withoutOrderKey({ headers, lane }: Command): readonly Header[] {
   if (lane === 'bulk') {
     const reason = 'which the ordinary lane overtakes';
     throw invalidInput('orderKey', `orderKey does not go with the bulk lane, ${reason}. Leave lane out.`);
+  }
+  return headers.filter((other) => other !== header);
+}
+
+/** Checks `keepFirst`, if it is set, and returns the other headers. */
+function withoutKeepFirst(headers: readonly Header[], { verb }: Command): readonly Header[] {
+  const header = headers.find(({ name }) => name === KEEP_FIRST_HEADER);
+  if (!header) return headers;
+  if (header.value?.toString() !== 'true') {
+    throw invalidInput('keepFirst', `${KEEP_FIRST_HEADER} is not true. Write true, or leave it out.`);
+  }
+  if (verb === 'replace') {
+    const way = 'Use schedule, or leave keepFirst out.';
+    throw invalidInput('keepFirst', `keepFirst does not go with replace, which keeps the last. ${way}`);
   }
   return headers.filter((other) => other !== header);
 }

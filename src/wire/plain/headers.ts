@@ -1,6 +1,7 @@
 /** Sorts a plain record's headers into Ripen's and the user's. Throws `invalid-input`. */
 import { isUtf8 } from 'node:buffer';
 import { invalidInput } from '../../core/errors.js';
+import { KEEP_FIRST_HEADER } from '../../core/flow/keep-first.js';
 import { quote } from '../../core/input/bad-input.js';
 import { isBytesHeader } from '../../core/input/payload.js';
 import { ATTEMPT_HEADER, ERROR_HEADER, PARTITION_HEADER, RETRY_HEADER } from '../../core/input/target-headers.js';
@@ -20,6 +21,7 @@ const SINGLE = [
   'ripen-expires-after',
   'ripen-lane',
   'ripen-order-key',
+  KEEP_FIRST_HEADER,
   'ripen-command-id',
   'ripen-target',
   PARTITION_HEADER,

@@ -2,6 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { toRule } from '../../core/calendar/rule.js';
 import { invalidInput } from '../../core/errors.js';
+import { KEEP_FIRST_HEADER, withKeepFirst } from '../../core/flow/keep-first.js';
 import { withOrderKey } from '../../core/flow/order.js';
 import { quote } from '../../core/input/bad-input.js';
 import { DEFAULT_KIND, toCommand } from '../../core/input/command.js';
@@ -61,12 +62,12 @@ function interpret(record: RawRecord, arrival: Arrival): Command {
     (command.target === null ? idFromKey(record, settings) : `record:${command.commandId.toString('hex')}`);
   // Each retry under one id is a new use of that id, which the ledger would otherwise take for a duplicate.
   const reusesId = settings.has('ripen-id') && (retry !== undefined || headers.echoed.has(ATTEMPT_HEADER));
-  command.verb = choice(settings, 'ripen-replace', ['false', 'true']) === 'true' || reusesId ? 'replace' : 'schedule';
+  command.verb = isSet(settings, 'ripen-replace') || reusesId ? 'replace' : 'schedule';
   command.kind = settings.get('ripen-kind') ?? DEFAULT_KIND;
   command.payload = record.value;
   command.tags = headers.tags;
   command.headers = withOrderKey(
-    withTargetHeaders(retry?.headers ?? headers.others, headers),
+    withKeepFirst(withTargetHeaders(retry?.headers ?? headers.others, headers), isSet(settings, KEEP_FIRST_HEADER)),
     settings.get('ripen-order-key') ?? null,
   );
   command.expiresAfterMs = duration(settings, 'ripen-expires-after');
@@ -143,6 +144,10 @@ function choice<T extends string>(settings: Settings, name: Setting, options: re
   const text = settings.get(name);
   if (text === undefined || options.includes(text as T)) return text as T | undefined;
   throw invalidInput(name, `${name} ${quote(text)} is not understood. Write ${options.join(' or ')}.`);
+}
+
+function isSet(settings: Settings, name: Setting): boolean {
+  return choice(settings, name, ['false', 'true']) === 'true';
 }
 
 function idFromKey({ key }: RawRecord, settings: Settings): string {
