@@ -32,6 +32,8 @@ export interface GroupSettings {
   home?: Home | undefined;
   /** Whether it may have had another home before. */
   moved?: boolean | undefined;
+  /** It reads history: no cancel stops what was released. */
+  observes?: boolean | undefined;
   /** For that group: makes first attempts as the lanes are read. */
   firstSends?: FirstSends;
 }

@@ -4,14 +4,20 @@
  * cancelled and scheduled again makes a new delivery.
  */
 import { hash } from 'node:crypto';
-import type { Delivery, Outcome } from '../model.js';
+import { crc32 } from 'node:zlib';
+import type { Content, Delivery, Outcome } from '../model.js';
+import { keepsFirst } from './keep-first.js';
 
 export type DeliveryKey = Pick<Delivery, 'id' | 'generation' | 'occurrence'>;
 
 /** What a group's ledger remembers of a delivery. */
 export interface Prior extends DeliveryKey, Pick<Delivery, 'kind' | 'commandId' | 'dueAt'> {
   outcome: Outcome;
+  /** Null where the ledger does not know: the content was erased, or recorded before there were digests. */
+  digest?: number | null;
 }
+
+export type Likeness = Pick<Prior, 'kind' | 'dueAt' | 'digest'>;
 
 export type Novelty =
   | { is: 'new' }
@@ -47,7 +53,11 @@ export function novelty(delivery: Delivery, priors: readonly Prior[] | undefined
   const isResendOf = (p: Prior) => p.occurrence === delivery.occurrence && p.commandId.equals(delivery.commandId);
   const same = priors.find((p) => p.occurrence === delivery.occurrence && p.generation.equals(delivery.generation));
   if (same) {
-    if (areAlike(same, delivery) || isResendOf(same)) return { is: 'duplicate', sameKey: true };
+    // A series that is declared again sends its coming occurrences again, with other content.
+    const isCopy = delivery.occurrence !== 0 || isResendOf(same);
+    if (isCopy || keepsFirst(delivery) || areAlike(same, { ...delivery, digest: contentDigest(delivery) })) {
+      return { is: 'duplicate', sameKey: true };
+    }
     const earlier = `kind ${JSON.stringify(same.kind)}, due ${new Date(same.dueAt).toISOString()}`;
     return { is: 'conflict', reason: idConflict(delivery.id, `a reminder of ${earlier}`) };
   }
@@ -59,8 +69,15 @@ export function novelty(delivery: Delivery, priors: readonly Prior[] | undefined
 }
 
 /** Whether a second use of an id repeats the first, rather than conflicts with it. */
-export function areAlike(a: Pick<Delivery, 'kind' | 'dueAt'>, b: Pick<Delivery, 'kind' | 'dueAt'>): boolean {
-  return a.kind === b.kind && Math.abs(a.dueAt - b.dueAt) <= SAME_DUE_WITHIN_MS;
+export function areAlike(a: Likeness, b: Likeness): boolean {
+  const isSameContent = a.digest == null || b.digest == null || a.digest === b.digest;
+  return a.kind === b.kind && isSameContent && Math.abs(a.dueAt - b.dueAt) <= SAME_DUE_WITHIN_MS;
+}
+
+/** Stands for the payload and the target, as a signed 32-bit number. The ledger stores it, so it must never change. */
+export function contentDigest({ payload, target }: Pick<Content, 'payload' | 'target'>): number {
+  const ofTarget = target === null ? 0 : crc32(`${target}\0`);
+  return (payload?.length ? crc32(payload, ofTarget) : ofTarget) | 0;
 }
 
 /** Whether a reminder is a replace to the due time of a delivery that stands, which then counts as its own. */

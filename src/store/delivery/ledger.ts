@@ -1,6 +1,6 @@
 /** The ledger: one row per group and delivery, whose primary key is what makes an effect happen once. */
 
-import type { Prior } from '../../core/flow/identity.js';
+import { contentDigest, type Prior } from '../../core/flow/identity.js';
 import type { Delivery, Outcome } from '../../core/model.js';
 import { bigints, byteas, type Columns, selectRows, texts } from '../pg/arrays.js';
 import { loadGeneration, storeGeneration } from '../pg/columns.js';
@@ -29,6 +29,7 @@ const COLUMNS: Columns<LedgerRow> = {
   outcome: ['text', (r) => r.outcome],
   attempts: ['integer', (r) => r.attempts],
   rerun: ['integer', (r) => r.rerun],
+  digest: ['integer', (r) => contentDigest(r.delivery)],
 };
 const SAME_KEY = sameDelivery('l', 'r', '$1');
 
@@ -55,7 +56,7 @@ export async function countLedgerInserts(sql: Sql): Promise<number> {
 export async function readPriors(sql: Sql, groupNo: number, deliveries: readonly Delivery[]): Promise<Prior[]> {
   if (deliveries.length === 0) return [];
   const rows = await sql.rows<Prior>(
-    `select l.id, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt", l.outcome
+    `select l.id, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt", l.outcome, l.digest
      from unnest($2::text[], $3::bytea[], $4::bytea[], $5::bigint[]) r(id, generation, command_id, due_ms), lateral (
        select * from {ns}.ledger l where l.group_no = $1 and ${isPrior('l', 'r')} offset 0
      ) l`,

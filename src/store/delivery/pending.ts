@@ -8,7 +8,7 @@ import type { Delivery, Failure, Lane, Outcome } from '../../core/model.js';
 import { bigints, type Columns, selectRows } from '../pg/arrays.js';
 import { type StoredFailure, storeFailures, storeGeneration } from '../pg/columns.js';
 import type { Database } from '../pg/database.js';
-import { leastOf, oneRow, type Sql, waitForLock } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql, type Transaction, waitForLock } from '../pg/sql.js';
 import { sameDelivery } from './delivery-rule.js';
 import { resumeInLine, runAtInLine } from './lines.js';
 
@@ -330,7 +330,7 @@ export function leaseInTurns(db: Database, options: LeaseOptions, head: Head, li
   const { prefix, after, perKey } = turn;
   const values = [...headValues(options, head, limit), after || prefix.slice(0, -1), prefix, Math.min(perKey, 2 ** 30)];
   if (perKey === Infinity) return db.rows<PendingRow>(LEASE_IN_TURNS, values);
-  const lease = async (tx: Sql) => {
+  const lease = async (tx: Transaction) => {
     // Processes count and lease one at a time. The count comes in a later statement, so it sees the last one's leases.
     await waitForLock(tx, `ripen turns ${db.namespace} ${options.groupNo} ${prefix}`);
     return tx.rows<PendingRow>(LEASE_IN_TURNS, values);
