@@ -2,3 +2,7 @@
 
 -- It reads history, as for an audit, and does not count as having handled anything.
 alter table {ns}.groups add column observes boolean not null default false;
+
+-- What takes its deliveries: 'program', 'pull', or `ripen consume` as a 'printer' or a 'webhook'. Null until one starts.
+alter table {ns}.groups add column consumer text;
+update {ns}.groups set consumer = 'pull' where pull is not null;

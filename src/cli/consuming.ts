@@ -46,7 +46,8 @@ export async function consume(invocation: Invocation<ConsumeFlags>): Promise<voi
   const printer = new Printer();
   const chosen = options.webhook === undefined ? printer.handler(options) : poster(options, env);
   const handlers = Object.fromEntries(kinds.map((kind) => [kind, { ...chosen, rate }]));
-  const settings = checkConsumeOptions({ group, from, lease, moved, observe, handlers });
+  const consumer = options.webhook === undefined ? 'printer' : 'webhook';
+  const settings = { ...checkConsumeOptions({ group, from, lease, moved, observe, handlers }), consumer } as const;
   const checks = installationChecks(connections, connections.names.ready('ordinary'));
   const metrics = async () => (await import('../ops/metrics.js')).renderMetrics(await connections.uncheckedRuntime());
   await withProbes(invocation, { checks, metrics }, async () => {

@@ -17,7 +17,7 @@ export interface ConsumeOptions<Kinds = Record<string, unknown>, Tx = ClientBase
   /** Every group gets every reminder. Processes that share a name share the work. */
   group: string;
   handlers: Handlers<Kinds, Tx>;
-  /** Where a new group starts. Default: the oldest record kept. */
+  /** Where a new group starts. It must say if another group has handled any of its kinds. Default: the oldest record kept. */
   from?: From | undefined;
   /**
    * Makes a group that reads history, as for an audit. It gets all that was released, whatever was cancelled afterwards,

@@ -1,7 +1,7 @@
 /** Lists, pauses and removes consumer groups. */
 import { invalidInput, RipenError } from '../core/errors.js';
-import { LANES } from '../core/model.js';
 import type { Runtime } from '../runtime/context.js';
+import { hasMembers, readersOf } from '../runtime/ready.js';
 import {
   countGroupRows,
   countStranded,
@@ -54,11 +54,6 @@ export async function requireGroup({ db }: Runtime, { group, kind }: GroupTarget
   throw noSuchKind(group, kind);
 }
 
-/** Whether any process is a member of the group now, by Kafka's account. */
-export async function hasMembers(rt: Runtime, group: string): Promise<boolean> {
-  return [...(await rt.kafka.admin.groupMembers(readersOf(rt, group))).values()].some((members) => members > 0);
-}
-
 /** Lasts across restarts. Attempts that have begun run to their end. */
 export async function setPaused(rt: Runtime, target: GroupTarget, paused: boolean): Promise<void> {
   if (target.kind === '*') throw invalidInput('kind', 'kind must name one kind. Leave it out for the whole group.');
@@ -106,10 +101,6 @@ async function removeKind({ db }: Runtime, row: GroupRow, kind: string, execute:
   await deleteKind(db, groupNo, kind);
   await skipAll();
   return removal;
-}
-
-function readersOf({ names }: Runtime, group: string): string[] {
-  return LANES.map((lane) => names.consumerGroup(group, lane));
 }
 
 function noSuchKind(group: string, kind: string): RipenError {

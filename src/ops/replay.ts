@@ -2,8 +2,8 @@
 import { invalidInput, RipenError } from '../core/errors.js';
 import type { Instant } from '../core/input/fields.js';
 import { parseInstant } from '../core/input/instant.js';
-import { LANES } from '../core/model.js';
 import type { Runtime } from '../runtime/context.js';
+import { hasMembers, hasRecords, readyRanges } from '../runtime/ready.js';
 import {
   addReplay,
   deleteReplay,
@@ -13,8 +13,9 @@ import {
   readPrunedBefore,
   readReplays,
 } from '../store/delivery/replays.js';
+import { coverByReplay, takeBackFromReplays } from '../store/owed/owed.js';
 import { databaseNow } from '../store/pg/sql.js';
-import { type GroupTarget, hasMembers, requireGroup } from './groups.js';
+import { type GroupTarget, requireGroup } from './groups.js';
 
 export type { ReplayStatus };
 
@@ -71,29 +72,25 @@ export async function planReplay(rt: Runtime, options: ReplayOptions): Promise<R
 }
 
 /** `keptFromMs` is set if the range begins among deleted records: it is the time from which none is missing. */
-async function findRanges({ kafka, names }: Runtime, fromMs: number, toMs: number) {
-  const topics = await kafka.admin.describeTopics(LANES.map((lane) => names.ready(lane)));
-  const partitions = topics.flatMap(({ topic, partitions }) =>
-    partitions.map(({ partition }) => ({ topic, partition })),
-  );
-  const at = (time: 'start' | number) => kafka.admin.offsets(partitions, time);
-  const [oldest, firsts, ends] = await Promise.all([at('start'), at(fromMs), at(toMs + 1)]);
-  const ranges: OffsetRange[] = [];
+async function findRanges(rt: Runtime, fromMs: number, toMs: number) {
+  const [kept, ranges] = await Promise.all([readyRanges(rt, 'start', 'end'), readyRanges(rt, fromMs, toMs + 1)]);
   let keptFromMs: number | undefined;
-  for (const [index, first] of firsts.entries()) {
-    const { topic, partition, offset: start } = first;
-    const end = ends[index]?.offset ?? start;
-    if (end > start) ranges.push({ topic, partition, start, end });
-    if (start === 0 || start > (oldest[index]?.offset ?? 0)) continue;
-    const [head] = (await kafka.read(first, 1024)).records;
+  for (const { topic, partition, start } of ranges) {
+    if (start === 0 || !kept.some((log) => log.topic === topic && log.partition === partition && log.start >= start))
+      continue;
+    const [head] = (await rt.kafka.read({ topic, partition, offset: start }, 1024)).records;
     keptFromMs = Math.max(keptFromMs ?? 0, head?.timestamp ?? toMs);
   }
-  return { ranges, keptFromMs };
+  return { ranges: ranges.filter(hasRecords), keptFromMs };
 }
 
 /** Returns the replay's number. It goes on in the group's processes, whatever becomes of this one. */
 export function startReplay({ db }: Runtime, plan: ReplayPlan): Promise<number> {
-  return addReplay(db, plan, plan.ranges);
+  return db.transaction(async (tx) => {
+    const replayNo = await addReplay(tx, plan, plan.ranges);
+    await coverByReplay(tx, replayNo);
+    return replayNo;
+  });
 }
 
 export function listReplays({ db }: Runtime): Promise<ReplayStatus[]> {
@@ -109,6 +106,9 @@ export async function getReplay({ db }: Runtime, replayNo: number): Promise<Repl
 /** Stops the reading. What has been read keeps its outcome, or its place in `pending`. Returns how far it got. */
 export async function cancelReplay(rt: Runtime, replayNo: number): Promise<ReplayStatus> {
   const replay = await getReplay(rt, replayNo);
-  await deleteReplay(rt.db, replayNo);
+  await rt.db.transaction(async (tx) => {
+    await takeBackFromReplays(tx, { replayNo });
+    await deleteReplay(tx, replayNo);
+  });
   return replay;
 }

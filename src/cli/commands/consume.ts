@@ -10,12 +10,15 @@ export function register(program: Command): void {
     .summary('take deliveries as JSON lines, or post them to a webhook')
     .description("Take a group's deliveries through the ledger: print each as a JSON line, or post it to a webhook.")
     .requiredOption('--group <name>', 'every group gets every reminder; processes of one share the work')
-    .option('--from <start>', 'where a new group starts: oldest (the default), latest or a time')
+    .option(
+      '--from <start>',
+      'where a new group starts: oldest, latest or a time; needed if another has handled its kinds',
+    )
     .option('--observe', 'read history: get all that was released, and count as handling none of it')
     .option('--kind <list>', 'only these kinds; the group passes over the others', commaList)
     .option('--rate <rate>', 'such as 100/s, across the group')
     .option('--lease <duration>', "until a dead process's attempts are taken over; default 30s")
-    .option('--moved', 'let the group start on another database than before')
+    .option('--moved', 'let the group start on another database, or with another sort of consumer, than before')
     .optionsGroup('A webhook, signed with RIPEN_WEBHOOK_SECRET:')
     .option('--webhook <url>', 'post each reminder here')
     .option('--concurrency <n>', 'requests at a time; default 20', wholeNumber('--concurrency'))

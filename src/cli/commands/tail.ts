@@ -27,7 +27,8 @@ export function register(program: Command): void {
 }
 
 async function tail({ connections, options, stopSignal }: Invocation<Flags>): Promise<void> {
-  const { parseFrom, readyPartitions } = await import('../../consumers/group/registration.js');
+  const { parseFrom } = await import('../../consumers/group/registration.js');
+  const { readyPartitions } = await import('../../runtime/ready.js');
   const { reminderJson } = await import('../../core/input/payload-json.js');
   const { follow } = await import('../../ops/follow.js');
   const { keepTrying } = await import('../../runtime/loops.js');

@@ -1,10 +1,15 @@
 /**
  * A group's home is the database in which its effects commit: Ripen's, or a service's own. It is recorded, because each
  * database knows only of its own effects, and a group that wandered between two could make one in each.
+ *
+ * What sort of consumer it has is recorded too. A group's processes share its deliveries, so a `ripen consume` that
+ * joined a program's group would take some of them, and their effects would never happen.
  */
-import { RipenError } from '../../core/errors.js';
+import { invalidInput, RipenError } from '../../core/errors.js';
 import { quote } from '../../core/input/bad-input.js';
 import type { Runtime } from '../../runtime/context.js';
+import { hasMembers } from '../../runtime/ready.js';
+import { type ConsumerSort, readConsumer, readGroupState } from '../../store/delivery/groups.js';
 import { moveGroup, readGroupHome } from '../../store/delivery/services.js';
 import { identifyDatabase } from '../../store/installation/installation.js';
 import type { Database } from '../../store/pg/database.js';
@@ -46,6 +51,42 @@ export async function checkHome(
       'Check RIPEN_SERVICE_DATABASE_URL and the name of the group. If the group has moved, stop its other processes ' +
       'and start it once with `moved: true`, or `--moved`.',
   );
+}
+
+const CONSUMERS: Record<ConsumerSort, string> = {
+  program: "a program's handlers",
+  pull: 'workers that pull',
+  printer: '`ripen consume`, which prints them',
+  webhook: 'a webhook',
+};
+
+/** Rejects if this process would take deliveries from another sort of consumer. */
+export async function checkConsumer(
+  rt: Runtime,
+  group: {
+    name: string;
+    groupNo: number;
+    consumer: ConsumerSort;
+    kinds: readonly string[];
+    moved: boolean | undefined;
+  },
+): Promise<void> {
+  const { name, groupNo, consumer, kinds } = group;
+  const recorded = await readConsumer(rt.db, groupNo);
+  if (recorded === consumer) return;
+  // A program has its own effects in mind, and may well replace a webhook one process at a time.
+  const isCommand = consumer === 'printer' || consumer === 'webhook';
+  if (!isCommand && recorded !== 'printer') return;
+  // With nothing recorded, a command that names just the group's own kinds is taken to be its own.
+  const own = recorded === null ? (await readGroupState(rt.db, groupNo)).kinds : [];
+  if (own.length === kinds.length && kinds.every((kind) => own.includes(kind))) return;
+  const isLive = await hasMembers(rt, name);
+  if (!isLive && (group.moved || recorded === 'printer')) return;
+  const cause = `the deliveries of group "${name}" go to ${CONSUMERS[recorded ?? 'program']}, and this process would take some of them.`;
+  const way = isCommand
+    ? 'To watch reminders, run `ripen tail`. To take the group over, stop its processes and add --moved.'
+    : 'Stop that command first, or choose another name.';
+  throw invalidInput('group', `${cause} ${way}`);
 }
 
 function describe({ id, name }: { id: string | null; name: string | null }): string {

@@ -17,6 +17,7 @@ import { PullGroup } from './pull-group.js';
 export interface Declaration {
   kinds: readonly string[];
   from?: From | undefined;
+  observe?: boolean | undefined;
   retry?: Retry | undefined;
 }
 
@@ -42,9 +43,9 @@ export class PullGroups {
 
   constructor(private readonly rt: Runtime) {}
 
-  /** Creates the group, or adds these kinds to it and sets its retry rule. Returns all its kinds. */
-  async declare(name: string, { kinds, from, retry }: Declaration): Promise<string[]> {
-    const settings = settingsOf(name, { kinds, pull: { retry } });
+  /** Creates the group, or adds these kinds to it and sets its retry rule and whether it observes. Returns all its kinds. */
+  async declare(name: string, { kinds, from, observe = false, retry }: Declaration): Promise<string[]> {
+    const settings = settingsOf(name, { kinds, observes: observe, pull: { retry } });
     const { db } = this.rt;
     if ((await readPull(db, name))?.pull === null) throw hasOwnConsumers(name);
     await registerGroup(this.rt, settings, from, { retry });
@@ -124,11 +125,15 @@ export class PullGroups {
 }
 
 /** Each kind has a `run` handler that this process never calls. It brings the retry rule, and that of cancels. */
-function settingsOf(group: string, { kinds, pull }: { kinds: readonly string[]; pull: PullRow['pull'] }) {
+function settingsOf(
+  group: string,
+  { kinds, observes, pull }: Pick<PullRow, 'observes' | 'pull'> & { kinds: readonly string[] },
+) {
   // First, so that a mistake is named as the request has it.
   toRetryRule(pull?.retry);
   const handler = { run() {}, ...(pull?.retry !== undefined && { retry: pull.retry }) };
-  return checkConsumeOptions({ group, handlers: Object.fromEntries(kinds.map((kind) => [kind, handler])) });
+  const handlers = Object.fromEntries(kinds.map((kind) => [kind, handler]));
+  return { ...checkConsumeOptions({ group, observe: observes, handlers }), consumer: 'pull' } as const;
 }
 
 function notDeclared(name: string): RipenError {

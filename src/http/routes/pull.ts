@@ -21,7 +21,12 @@ const LEASE = { leastMs: 500, mostMs: 43_200_000, default: '30s' };
 const Declaration = z
   .strictObject({
     kinds: z.array(z.string().min(1)).min(1).max(1000).describe("The kinds to add to the group. Default ['*']: all."),
-    from: z.union([z.string(), z.number()]).describe('Where a new group starts: oldest, latest or a time.'),
+    from: z
+      .union([z.string(), z.number()])
+      .describe(
+        'Where a new group starts: oldest, latest or a time. Needed if another group has handled any of its kinds.',
+      ),
+    observe: z.boolean().describe('The group reads history, and does not count as having handled anything.'),
     retry: z
       .union([z.array(z.string()), z.record(z.string(), z.unknown())])
       .describe('The gaps between attempts, or { delays, jitter }, or { initial, attempts, factor, max, jitter }.'),
@@ -91,12 +96,12 @@ export function pullEndpoints(runtime: () => Promise<Runtime>): { endpoints: End
       name: 'declareGroup',
       method: 'PUT',
       path: '/v1/groups/{group}',
-      summary: 'Declare a pull group. Declaring it again adds kinds and sets its retry rule.',
+      summary: 'Declare a pull group. Declaring it again adds kinds, and sets its retry rule and whether it observes.',
       body: Declaration,
       answer: z.object({ group: z.string(), kinds: z.array(z.string()) }),
       async handle({ id: group, body }) {
-        const { kinds = ['*'], from, retry } = validate(Declaration, body, 'body');
-        return { group, kinds: await (await groups()).declare(group, { kinds, from, retry: retry as Retry }) };
+        const { kinds = ['*'], retry, ...rest } = validate(Declaration, body, 'body');
+        return { group, kinds: await (await groups()).declare(group, { ...rest, kinds, retry: retry as Retry }) };
       },
     }),
     endpoint({

@@ -20,12 +20,39 @@ export async function findGroup(sql: Sql, name: string): Promise<number | undefi
   return row?.group_no;
 }
 
+/** What takes a group's deliveries. `ripen consume` is a printer or a webhook. */
+export type ConsumerSort = 'program' | 'pull' | 'printer' | 'webhook';
+
+interface Sort {
+  observes: boolean;
+  consumer: ConsumerSort;
+}
+
+interface NewGroup extends Sort {
+  name: string;
+  kinds: readonly string[];
+  serviceId: string | undefined;
+  pull: Pull | undefined;
+}
+
 /** Returns undefined if the group exists already. */
-export async function addGroup(sql: Sql, name: string, serviceId?: string, pull?: Pull): Promise<number | undefined> {
-  const text = `insert into {ns}.groups (name, service_id, pull) values ($1, $2, $3)
-    on conflict do nothing returning group_no`;
-  return (await sql.rows<{ group_no: number }>(text, [name, serviceId ?? null, pull ? JSON.stringify(pull) : null]))[0]
-    ?.group_no;
+export async function addGroup(sql: Sql, group: NewGroup): Promise<number | undefined> {
+  const { name, serviceId = null, pull, observes, consumer, kinds } = group;
+  const [row] = await sql.rows<{ group_no: number }>(
+    `with added as (
+       insert into {ns}.groups (name, service_id, pull, observes, consumer) values ($1, $2, $3, $4, $5)
+       on conflict do nothing returning group_no
+     ), kinds as (insert into {ns}.group_kinds (group_no, kind) select group_no, unnest($6::text[]) from added)
+     select group_no from added`,
+    [name, serviceId, pull ? JSON.stringify(pull) : null, observes, consumer, kinds],
+  );
+  return row?.group_no;
+}
+
+/** Null if none has started since the group's sort began to be recorded. */
+export async function readConsumer(sql: Sql, groupNo: number): Promise<ConsumerSort | null> {
+  const text = 'select consumer from {ns}.groups where group_no = $1';
+  return (await sql.rows<{ consumer: ConsumerSort | null }>(text, [groupNo]))[0]?.consumer ?? null;
 }
 
 /** What a pull group has declared, besides its kinds. */
@@ -55,14 +82,19 @@ export async function savePull(sql: Sql, name: string, pull: Pull): Promise<void
   await sql.run('update {ns}.groups set pull = $2 where name = $1 and pull <> $2', [name, JSON.stringify(pull)]);
 }
 
-export async function saveObserves(sql: Sql, groupNo: number, observes: boolean): Promise<void> {
-  await sql.run('update {ns}.groups set observes = $2 where group_no = $1 and observes <> $2', [groupNo, observes]);
+export async function saveSort(sql: Sql, groupNo: number, { observes, consumer }: Sort): Promise<void> {
+  await sql.run(
+    `update {ns}.groups set observes = $2, consumer = $3
+     where group_no = $1 and (observes, consumer) is distinct from ($2, $3)`,
+    [groupNo, observes, consumer],
+  );
 }
 
 export async function registerKinds(sql: Sql, groupNo: number, kinds: readonly string[]): Promise<void> {
   await sql.run(
-    `insert into {ns}.group_kinds (group_no, kind) select $1, kind from unnest($2::text[]) kind order by kind
-     on conflict (group_no, kind) do update set handled = true`,
+    `insert into {ns}.group_kinds as k (group_no, kind, gained_ms)
+     select $1, kind, {ns}.now_ms() from unnest($2::text[]) kind order by kind
+     on conflict (group_no, kind) do update set handled = true, gained_ms = excluded.gained_ms where not k.handled`,
     [groupNo, kinds],
   );
 }

@@ -1,0 +1,186 @@
+/** The `owed` table. `runtime/owed.ts` says how it is used. */
+import { bigints, texts } from '../pg/arrays.js';
+import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
+import { HANDLES } from './handled.js';
+
+// A group's processes go by a copy of its kinds that may be a moment old, so they can pass over one that it has just gained.
+const GAIN_TAKES_MS = 500;
+// A stretch begins this long before its first reminder, in case a broker's clock is behind Postgres's.
+const SKEW_MS = 60_000;
+const KINDS_SHOWN = 20;
+
+/** Each kind that a group is sure to take, as `k`, with the group as `g`. */
+const TAKEN = `{ns}.group_kinds k join {ns}.groups g using (group_no)
+  where k.handled and ${HANDLES} and k.gained_ms < {ns}.now_ms() - ${GAIN_TAKES_MS}`;
+const groupTakes = (groupNo: string) =>
+  `exists (select from ${TAKEN} and g.group_no = ${groupNo} and k.kind in (o.kind, '*'))`;
+/** These are about a row named `o`. */
+const UNCLAIMED = 'not o.dismissed and o.replay_no is null';
+const IN_REPLAY = `not o.dismissed and exists (
+  select from {ns}.replay_cursors c where c.replay_no = o.replay_no and c.next_offset < c.end_offset)`;
+
+/** May include '*'. */
+export async function takenKinds(sql: Sql): Promise<string[]> {
+  return (await sql.rows<{ kind: string }>(`select distinct k.kind from ${TAKEN}`)).map(({ kind }) => kind);
+}
+
+export interface KindCount {
+  kind: string;
+  reminders: number;
+}
+
+/** For reminders that are about to be released. Kinds that some group takes are left out. */
+export async function addOwed(sql: Sql, counts: readonly KindCount[]): Promise<void> {
+  await sql.run(
+    `insert into {ns}.owed as o (kind, reminders, first_ms, last_ms, from_ms)
+     select n.kind, n.reminders, now, now, greatest(now - ${SKEW_MS}, (select max(to_ms) from {ns}.owed where kind = n.kind))
+     from unnest($1::text[], $2::bigint[]) n(kind, reminders), {ns}.now_ms() now
+     where not exists (select from ${TAKEN} and k.kind in (n.kind, '*')) order by 1
+     on conflict (kind) where to_ms is null and replay_no is null
+     do update set reminders = o.reminders + excluded.reminders, last_ms = excluded.last_ms`,
+    [texts(counts, (each) => each.kind), bigints(counts, (each) => each.reminders)],
+  );
+}
+
+export interface Abandoned extends KindCount {
+  /** The times of their records on `ready`. */
+  firstMs: number;
+  lastMs: number;
+}
+
+/** For what a group that is being removed has not read. The groups that have the kind now have gone past it by choice. */
+export async function addAbandoned(sql: Sql, all: readonly Abandoned[]): Promise<void> {
+  await sql.run(
+    `insert into {ns}.owed (kind, reminders, first_ms, last_ms, from_ms, to_ms, declined_by)
+     select n.*, first_ms, last_ms, array(select group_no from ${TAKEN} and k.kind in (n.kind, '*'))
+     from unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[]) n(kind, reminders, first_ms, last_ms)`,
+    [
+      texts(all, (each) => each.kind),
+      bigints(all, (each) => each.reminders),
+      bigints(all, (each) => each.firstMs),
+      bigints(all, (each) => each.lastMs),
+    ],
+  );
+}
+
+/** A new group's lanes bring it what was released from `startMs` on. What came before stays owed, and not to this group. */
+export async function settleWithNewGroup(tx: Transaction, groupNo: number, startMs: number): Promise<void> {
+  const own = `${UNCLAIMED} and ${groupTakes('$1')}`;
+  await tx.run(`delete from {ns}.owed o where ${own} and first_ms >= $2`, [groupNo, startMs]);
+  await tx.run(
+    `update {ns}.owed o set to_ms = least(to_ms, $2), declined_by = declined_by || $1::integer where ${own}`,
+    [groupNo, startMs],
+  );
+}
+
+export interface Stretch {
+  owedNo: number;
+  kind: string;
+  fromMs: number;
+  toMs: number | null;
+}
+
+const STRETCHES = 'select owed_no as "owedNo", kind, from_ms as "fromMs", to_ms as "toMs" from {ns}.owed o';
+
+/** What the group should now be given. */
+export function owedTo(sql: Sql, groupNo: number): Promise<Stretch[]> {
+  return sql.rows(`${STRETCHES} where ${UNCLAIMED} and $1 <> all(declined_by) and ${groupTakes('$1')}`, [groupNo]);
+}
+
+/** Whether no replay has taken any of them meanwhile. They are locked to the end of the transaction. */
+export async function lockUnclaimed(tx: Transaction, owedNos: readonly number[]): Promise<boolean> {
+  const text = `select from {ns}.owed o where owed_no = any($1::bigint[]) and ${UNCLAIMED} order by kind for update`;
+  return (await tx.rows(text, [owedNos])).length === owedNos.length;
+}
+
+/** Makes the replay one that takes only these. */
+export async function giveToReplay(tx: Transaction, replayNo: number, owedNos: readonly number[]): Promise<void> {
+  await tx.run(
+    `with marked as (update {ns}.replays set owed = true where replay_no = $1)
+     update {ns}.owed set replay_no = $1 where owed_no = any($2::bigint[])`,
+    [replayNo, owedNos],
+  );
+}
+
+/** An operator's replay settles whatever lies wholly in its range. */
+export async function coverByReplay(tx: Transaction, replayNo: number): Promise<void> {
+  await tx.run(
+    `update {ns}.owed o set replay_no = r.replay_no from {ns}.replays r
+     where r.replay_no = $1 and ${UNCLAIMED} and ${groupTakes('r.group_no')} and o.kind = coalesce(r.kind, o.kind)
+       and r.from_ms <= o.first_ms and r.to_ms >= o.last_ms`,
+    [replayNo],
+  );
+}
+
+/** What a replay may take. Undefined for an operator's, which takes all that it reads. */
+export async function stretchesOf(sql: Sql, replayNo: number): Promise<Stretch[] | undefined> {
+  const [replay] = await sql.rows<{ owed: boolean }>('select owed from {ns}.replays where replay_no = $1', [replayNo]);
+  return replay?.owed === false
+    ? undefined
+    : sql.rows(`${STRETCHES} where replay_no = $1 and not dismissed`, [replayNo]);
+}
+
+/**
+ * Call before a replay is cancelled, or its group loses a kind or is removed. What it has yet to deliver is owed again,
+ * and a group does not take back by itself what an operator has cancelled.
+ */
+export async function takeBackFromReplays(
+  sql: Sql,
+  of: { replayNo?: number; groupNo?: number; kind?: string | undefined },
+) {
+  await sql.run(
+    `update {ns}.owed o set replay_no = null, to_ms = coalesce(o.to_ms, r.to_ms),
+       declined_by = case when r.replay_no = $1 then declined_by || r.group_no else declined_by end
+     from {ns}.replays r where r.replay_no = o.replay_no and ${IN_REPLAY}
+       and (r.replay_no = $1 or r.group_no = $2) and coalesce($3, '*') in (o.kind, '*')`,
+    [of.replayNo ?? null, of.groupNo ?? null, of.kind ?? null],
+  );
+}
+
+export interface OwedKind extends KindCount {
+  firstMs: number;
+  lastMs: number;
+  /** The groups that have a handler for it now. */
+  groups: string[];
+}
+
+/** What waits for a handler or an operator: the largest kinds, and the sum of all. */
+export async function readOwed(
+  sql: Sql,
+  kind?: string,
+): Promise<{ kinds: OwedKind[]; total: { kinds: number; reminders: number } }> {
+  const rows = await sql.rows<OwedKind & { allKinds: number; all: number }>(
+    `select o.*, array(select distinct g.name from ${TAKEN} and k.kind in (o.kind, '*') order by 1) as groups from (
+       select kind, sum(reminders)::bigint as reminders, min(first_ms) as "firstMs", max(last_ms) as "lastMs",
+         count(*) over () as "allKinds", (sum(sum(reminders)) over ())::bigint as all
+       from {ns}.owed o where ${UNCLAIMED} and kind = coalesce($1, kind) group by 1 order by 2 desc, 1 limit ${KINDS_SHOWN}) o`,
+    [kind ?? null],
+  );
+  const total = { kinds: rows[0]?.allKinds ?? 0, reminders: rows[0]?.all ?? 0 };
+  return { kinds: rows.map(({ allKinds, all, ...rest }) => rest), total };
+}
+
+/** The kinds that a group's replays have yet to bring it. */
+export function owedInReplays(sql: Sql, groupNo: number): Promise<(KindCount & { firstMs: number })[]> {
+  return sql.rows(
+    `select o.kind, sum(reminders)::bigint as reminders, min(first_ms) as "firstMs"
+     from {ns}.owed o join {ns}.replays r using (replay_no) where r.group_no = $1 and ${IN_REPLAY}
+     group by 1 order by 3, 1 limit ${KINDS_SHOWN}`,
+    [groupNo],
+  );
+}
+
+/** The time from which `ready` must be kept for what is owed. */
+export async function owedSince(sql: Sql): Promise<number> {
+  const text = `select min(from_ms) as ms from {ns}.owed o where ${UNCLAIMED}`;
+  return (await oneRow<{ ms: number | null }>(sql, text)).ms ?? Infinity;
+}
+
+/** Of one kind, or of all. The rows stay for a while, so that a later stretch does not reach back over them. */
+export async function dismissOwed(sql: Sql, kind: string | undefined): Promise<void> {
+  await sql.run(
+    `update {ns}.owed o set dismissed = true, to_ms = coalesce(to_ms, {ns}.now_ms())
+     where ${UNCLAIMED} and kind = coalesce($1, kind)`,
+    [kind ?? null],
+  );
+}
