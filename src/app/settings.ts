@@ -33,7 +33,7 @@ export interface ConnectOptions<Tx = ClientBase> {
   sendTimeout?: Duration | undefined;
   /** How long after a process dies its partitions move. Default 10s. */
   sessionTimeout?: Duration | undefined;
-  /** Connections to Postgres. Default 10. */
+  /** Connections to Postgres. Default 20. */
   poolSize?: number | undefined;
   /** Default `warn` in the library and `info` on the command line. */
   logLevel?: string | undefined;

@@ -56,7 +56,7 @@ export function lackedRequests(versions: Versions): Shortfall[] {
   return REQUESTS.filter((wanted) => !accepts(versions, wanted)).map((wanted) => ({
     what: `Kafka ${lack(versions, wanted)}`,
     cost: wanted.cost,
-    fix: 'Upgrade the brokers, or see docs/managed.md for services that fit.',
+    fix: 'Upgrade the brokers, or see docs/production.md for services that fit.',
   }));
 }
 
