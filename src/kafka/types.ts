@@ -140,6 +140,8 @@ export interface Batch extends Fetched {
 export interface Claim extends TopicPartition {
   /** Where reading began. */
   readonly start: Committed;
+  /** Aborts when a rebalance begins, and at the latest with `revoked`. Until then, commits still count. */
+  readonly ending: AbortSignal;
   readonly revoked: AbortSignal;
   /** Stops fetching, and withholds from `poll` what is already fetched. */
   pause(): void;

@@ -59,13 +59,13 @@ export function commitOutcomes(
   const { partMs, transactionMs, beginMs, searchMs } = DEADLINES[where];
   const startedAt = clock.now();
   const route = soleRouteOf(works);
-  const firstQuery = where === 'dispatcher' ? undefined : ASK_ERASURES;
+  const firstQueries = where === 'dispatcher' ? undefined : [ASK_ERASURES];
   const watch = <T>(waiting: Promise<T>) => {
     const patience = onSlow && setTimeout(onSlow, PATIENCE_MS);
     return waiting.finally(() => clearTimeout(patience));
   };
   const commitPart: CommitPart = (part, mayOverlap) => {
-    const calling = { withinMs: transactionMs, watch, route, firstQuery, mayOverlap };
+    const calling = { withinMs: transactionMs, watch, route, firstQueries, mayOverlap };
     const commit = (some: readonly Work[]) => {
       const tries = { blameless: 0 };
       return keepTrying(context, 'write the ledger', () => tryToCommit(context, some, write, tries, calling));
@@ -97,7 +97,7 @@ interface Calling {
   /** Wraps each wait for user code. */
   watch<T>(waiting: Promise<T>): Promise<T>;
   route?: Route | undefined;
-  firstQuery?: string | undefined;
+  firstQueries?: string[] | undefined;
   /** Ripen has put other transactions of the handler beside this one. */
   mayOverlap?: boolean;
 }
@@ -108,7 +108,7 @@ async function tryToCommit(
   works: readonly Work[],
   write: Write,
   tries: Tries,
-  { withinMs, watch, route, firstQuery, mayOverlap }: Calling,
+  { withinMs, watch, route, firstQueries, mayOverlap }: Calling,
 ): Promise<EffectFailed | undefined> {
   const { clock, group, signal } = context;
   const service = group.settings.home?.db;
@@ -159,7 +159,7 @@ async function tryToCommit(
         written,
         skipped = [],
         unreached = [],
-      } = await context.db[begin](transact, { ...(service ? { timeoutMs } : options), firstQuery });
+      } = await context.db[begin](transact, { ...(service ? { timeoutMs } : options), firstQueries });
       for (const work of skipped) work.end('skipped');
       for (const work of unreached) work.putOff();
       await moveLinesOn(context, changedLines(written.accepted));

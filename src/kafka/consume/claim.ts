@@ -8,6 +8,7 @@ import type { Batch, Claim, Committed, Isolation, ReaderOptions } from '../types
 const SPAN_BYTES = 160;
 
 export interface ClaimOwner {
+  readonly ending: AbortSignal;
   /** What can be fetched or polled has changed. */
   changed(): void;
   commit(committed: Committed): Promise<void>;
@@ -50,6 +51,10 @@ export class PartitionClaim implements Claim {
     this.#owner = owner;
     this.#isolation = isolation;
     this.#lastCommit = { ...committed, done: source === 'kafka' ? Promise.resolve() : undefined };
+  }
+
+  get ending(): AbortSignal {
+    return this.#owner.ending;
   }
 
   get revoked(): AbortSignal {

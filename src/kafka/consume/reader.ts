@@ -168,6 +168,7 @@ export class GroupReader implements Reader {
   async #claim(session: Session, { assigned, member }: Joined): Promise<void> {
     const { clock, log } = this.#cluster.brokers.settings;
     const owner = {
+      ending: session.ending,
       commit: session.commit.bind(session),
       changed: () => {
         this.#offer();

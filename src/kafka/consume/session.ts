@@ -80,8 +80,8 @@ export class Session {
 
   end(): void {
     clearTimeout(this.#watchdog);
-    this.#over.abort();
     this.#ending.abort();
+    this.#over.abort();
     for (const pending of [...this.#queued.values(), ...this.#inFlight.values()]) pending.resolve();
   }
 

@@ -27,8 +27,8 @@ export interface TransactionOptions {
   timeoutMs?: number;
   /** Called when the work has failed and the connection turns out to be gone. */
   onLost?: () => void;
-  /** A query with no values that the work will make. It is sent with BEGIN, which saves a round trip. */
-  firstQuery?: string | undefined;
+  /** Queries with no values that the work will make. They are sent with BEGIN, which saves their round trips. */
+  firstQueries?: readonly string[] | undefined;
 }
 
 export class Database implements Sql {
@@ -100,7 +100,7 @@ export class Database implements Sql {
     const boundary = new Boundary(client, { is: 'pooled', settings, session: this.#sessions?.get(client) });
     const guard = isShared ? boundary : UNGUARDED;
     const query = (text: string, values?: readonly unknown[]) => this.#query(client, text, values, timeoutMs + 1000);
-    const { firstQuery } = options;
+    const { firstQueries = [] } = options;
     const answered = new Map<string, pg.QueryResult>();
     const tx: Transaction = {
       async rows(text, values) {
@@ -112,9 +112,9 @@ export class Database implements Sql {
     };
     let isReusable = true;
     try {
-      const opening = ['begin isolation level read committed', settings, ...guard.opening, firstQuery ?? ''];
+      const opening = ['begin isolation level read committed', settings, ...guard.opening, ...firstQueries];
       const opened = [await query(opening.join('; '))].flat();
-      if (firstQuery) answered.set(firstQuery, opened.at(-1) as pg.QueryResult);
+      for (const text of firstQueries.toReversed()) answered.set(text, opened.pop() as pg.QueryResult);
       const result = await work(tx, boundary);
       const answers = [await query([...guard.closing, 'commit'].join('; '))].flat();
       // Postgres answers the commit of a failed transaction with ROLLBACK, not with an error.

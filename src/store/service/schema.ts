@@ -7,7 +7,7 @@ import { RipenError } from '../../core/errors.js';
 import { identifyDatabase } from '../installation/installation.js';
 import { LITERAL_BACKSLASHES } from '../installation/migrate.js';
 import type { Database } from '../pg/database.js';
-import { inNamespace, oneRow, type Sql, waitForLock } from '../pg/sql.js';
+import { inNamespace, oneRow, type Sql, type Transaction, waitForLock } from '../pg/sql.js';
 
 const SETUP_TIMEOUT_MS = 10 * 60_000;
 const CREATE_LOG = `create table if not exists {ns}.service_migrations (
@@ -69,7 +69,7 @@ export async function identify(sql: Sql, namespace: string): Promise<Identity> {
 
 /** Safe to repeat and to race. Returns the files that it applied. Ripen's own database is left as it is. */
 export function prepare(db: Database, name: string | undefined): Promise<string[]> {
-  const work = async (tx: Sql) => {
+  const work = async (tx: Transaction) => {
     await waitForLock(tx, `ripen setup ${db.namespace}`);
     const { ripenId, encoding, hasSchema, hasLog, missing } = await survey(tx);
     if (ripenId) return [];
