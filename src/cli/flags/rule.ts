@@ -7,26 +7,30 @@ import { wholeNumber } from './values.js';
 
 export type RuleFlags = Omit<Repeat, 'on'> & { on?: string };
 
-const DETAILS = ['on', 'time', 'offset', 'startAt', 'until', 'count', 'missed'] as const;
+const DETAILS = ['interval', 'on', 'time', 'offset', 'startAt', 'until', 'count', 'missed'] as const;
 
 export function addRuleFlags(command: Command): Command {
   return command
     .option('--time-zone <zone>', 'the IANA zone of a series, or of a time with no offset')
     .optionsGroup('A series:')
-    .option('--every <period>', 'day, week, month, or a duration such as 5m')
+    .option('--every <period>', 'day, week, month, year, or a duration such as 5m')
+    .option('--interval <n>', 'only every nth day, week, month or year', wholeNumber('--interval'))
     .option('--cron <expression>', "such as '0 9 * * 1-5'")
-    .option('--on <day>', 'the weekday, or the day of the month, clamped to its last')
+    .option('--on <day>', "the weekday, the day of the month, or MM-DD; clamped to the month's last")
     .option('--time <HH:MM>', 'the time of day')
     .option('--offset <duration>', 'moves each occurrence after clamping, such as 1d or -2d')
     .option('--start-at <time>', 'no occurrence before this')
-    .option('--until <time>', 'no occurrence after this')
+    .option('--until <time>', 'no occurrence after this; a date includes its day')
     .option('--count <n>', 'end after this many', wholeNumber('--count'))
-    .option('--missed <policy>', 'after an outage: skip, latest (the default) or all');
+    .option(
+      '--missed <policy>',
+      'after an outage: skip, latest or all; default all, but latest for an endless series that is more than daily',
+    );
 }
 
 /** Undefined if the flags state no series. */
 export function repeatOf(flags: RuleFlags): Repeat | undefined {
-  const { every, cron, on, time, offset, startAt, until, count, missed, timeZone } = flags;
+  const { every, interval, cron, on, time, offset, startAt, until, count, missed, timeZone } = flags;
   if (every !== undefined && cron !== undefined) {
     throw invalidInput('flags', '--every and --cron are given together. Give only one of them.');
   }
@@ -36,5 +40,5 @@ export function repeatOf(flags: RuleFlags): Repeat | undefined {
     return undefined;
   }
   const day = on !== undefined && /^\d+$/.test(on) ? Number(on) : (on as Repeat['on']);
-  return { every, cron, on: day, time, offset, startAt, until, count, missed, timeZone };
+  return { every, interval, cron, on: day, time, offset, startAt, until, count, missed, timeZone };
 }

@@ -88,7 +88,9 @@ export function misreadingOf(expression: string): Misreading | undefined {
   const words = (wrapped ?? text).trim().split(/\s+/);
   if (words.length < 5 || words.length > 7) return undefined;
   const foreign = unsupportedDay(words) ?? withYear(words, wrapped !== undefined);
-  return foreign ?? (words.length === 7 ? undefined : overlongStep(words));
+  return (
+    foreign ?? (words.length === 7 ? undefined : (overlongStep(words) ?? numberedWeekday(words) ?? weekOfMonth(words)))
+  );
 }
 
 function unsupportedDay(words: readonly string[]): Misreading | undefined {
@@ -120,12 +122,41 @@ function withYear(words: readonly string[], wrapped: boolean): Misreading | unde
   };
 }
 
+/** `?` comes from Quartz, which counts weekdays from 1. Spring writes the same line, and counts from 0. */
+function numberedWeekday(words: readonly string[]): Misreading | undefined {
+  const weekdays = words.at(-1) ?? '';
+  if (words.at(-3) !== '?' || !/(?<![\d#/])\d/.test(weekdays)) return undefined;
+  const line = (named: string) => quote([...words.slice(0, -1), named].join(' '));
+  const asHere = `${line(nameWeekdays(weekdays, 0))} if Sunday is 0, as in Spring`;
+  const asQuartz = /(?<![\d#/])0/.test(weekdays)
+    ? ''
+    : `${line(fromQuartzWeekdays(weekdays))} if Sunday is 1, as in Quartz, or `;
+  return {
+    cause: 'has ? beside a weekday as a number, which schedulers count differently',
+    wayOut: `Name the day. Write ${asQuartz}${asHere}.`,
+  };
+}
+
+/** `1-7 * MON` is the first Monday in Spring, where both day fields must match. In cron it is eleven days a month. */
+function weekOfMonth(words: readonly string[]): Misreading | undefined {
+  const [dates = '', , weekdays = ''] = words.slice(-3);
+  const week = ['1-7', '8-14', '15-21', '22-28'].indexOf(dates) + 1;
+  if (week === 0 || !/^\w+$/.test(weekdays)) return undefined;
+  return {
+    cause: 'names both a week of the month and a weekday, and cron fires on a day that matches either',
+    wayOut: `Write ${quote(words.with(-3, '*').with(-1, `${weekdays}#${week}`).join(' '))}.`,
+  };
+}
+
 /** Quartz and AWS count from 1 for Sunday to 7 for Saturday, which they also write as L. */
 function fromQuartzWeekdays(word: string): string {
+  return nameWeekdays(word.replace(/^L$/, '7').replace(/(^|,)(\w+)\//g, '$1$2-7/'), 1);
+}
+
+function nameWeekdays(word: string, sunday: 0 | 1): string {
   return word
-    .replace(/^L$/, '7')
-    .replace(/(^|,)(\w+)\//g, '$1$2-7/')
-    .replace(/(?<![\d#/])([1-7])(L?)(?!\d)/g, (_, day, last) => (last ? `${day - 1}L` : (WEEKDAYS[day - 1] as string)));
+    .replace(/(^|,)0-7(?!\d)/g, (_, before) => `${before}0-6`)
+    .replace(/(?<![\d#/])0?([0-7])(?!\d)/g, (_, day) => WEEKDAYS.at((day - sunday) % 7) as string);
 }
 
 /** A step starts again with its field, so one that is longer than the field is never taken. */
@@ -139,7 +170,7 @@ function overlongStep(words: readonly string[]): Misreading | undefined {
       cause: `has a step of ${step} ${units}, but cron starts counting again after ${size}`,
       wayOut:
         units === 'months'
-          ? `Repeat every month and pass over the rest, or give every a number of days, such as '${step * 30}d'.`
+          ? `Write every: 'month' with interval: ${step}.`
           : `For a fixed period, write every: '${period}'.`,
     };
   }

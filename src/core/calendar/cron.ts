@@ -17,6 +17,8 @@ export interface Cron {
   readonly text: string;
   /** Names all 24 hours, and so runs through both passes of a repeated hour. */
   readonly everyHour: boolean;
+  /** How often it fires on a day that matches. */
+  readonly timesADay: number;
   /** The first matching wall time at or after `wallMs`. */
   firstFrom(wallMs: number): number;
   /** When it fires, such as `at 09:30, Monday through Friday`. */
@@ -104,6 +106,7 @@ function compile(text: string, fields: CronFieldCollection): Cron {
   return {
     text,
     everyHour: hours.length === 24,
+    timesADay: hours.length * minutes.length * seconds.length,
     words: () => cronWords(text, fields),
     firstFrom(wallMs) {
       if (wallMs < askedMs || wallMs > foundMs) {

@@ -7,19 +7,21 @@ import { invalidInput } from '../errors.js';
 import { badValue, checkChoice, checkFields, isRecord } from '../input/bad-input.js';
 import { DAY_MS, formatExactDuration, MAX_DURATION_MS, parseDuration } from '../input/duration.js';
 import type { Repeat, Weekday } from '../input/fields.js';
-import { clockMs, MAX_INSTANT_MS, parseInstant, parseWallTime } from '../input/instant.js';
+import { clockMs, MAX_INSTANT_MS, parseEnd, parseInstant, parseWallTime } from '../input/instant.js';
 import type { Missed } from '../model.js';
 import { type Cron, parseCron, refuseMisreadCron } from './cron.js';
-import { changeBetween, checkTimeZone, formatLocal, offsetAt } from './time-zone.js';
+import { CALENDAR_UNITS, type CalendarUnit, type DayWithin, dayWithin, firstDayFrom } from './days.js';
+import { changeBetween, checkTimeZone, formatLocal, offsetAt, startOfNextDay } from './time-zone.js';
 
 // A series' rule, and its stored form: the `Repeat` that states it, as JSON with defaults filled in, one spelling for
 // each value, and fields in a fixed order. A spread adds `shiftMs`, last.
 
-/** `on` (a weekday, with 0 for Sunday, or a day of the month) and `timeMs` come from the anchor where null. */
+/** `on` and `timeMs` come from the anchor where null. */
 export interface CalendarSchedule {
   readonly type: 'calendar';
-  readonly unit: 'day' | 'week' | 'month';
-  readonly on: number | null;
+  readonly unit: CalendarUnit;
+  readonly interval: number;
+  readonly on: DayWithin | null;
   readonly timeMs: number | null;
 }
 
@@ -54,6 +56,21 @@ export function toRule(repeat: unknown, options: { timeZone?: string; shiftMs?: 
 export function storedForm(rule: Rule, shiftMs = rule.shiftMs): string {
   const json = JSON.stringify(toRepeat(rule));
   return shiftMs === 0 ? json : `${json.slice(0, -1)}${SHIFT_FIELD}${shiftMs}}`;
+}
+
+/**
+ * Whether two stored rules keep the same rhythm, so that a series can change from one to the other and keep its place.
+ * They may differ in `missed`. They may also end at the start and at the end of one day: a date as `until` used to be
+ * stored as the first, and the program that gave it now declares the second.
+ */
+export function isSameRule(a: string, b: string): boolean {
+  return a === b || rhythmOf(parseRule(a)) === rhythmOf(parseRule(b));
+}
+
+function rhythmOf(rule: Rule): string {
+  const { until, timeZone } = rule;
+  const startsDay = until !== null && startOfNextDay(timeZone, until - 1) === until;
+  return storedForm({ ...rule, missed: 'all', until: startsDay ? startOfNextDay(timeZone, until) - 1 : until });
 }
 
 /** Reads and checks a stored rule. */
@@ -95,7 +112,8 @@ export function toRepeat(rule: Rule): Repeat {
   else if (schedule.type === 'period') repeat.every = formatExactDuration(schedule.periodMs);
   else {
     repeat.every = schedule.unit;
-    if (schedule.on !== null) repeat.on = schedule.unit === 'week' ? WEEKDAYS[schedule.on] : schedule.on;
+    if (schedule.interval > 1) repeat.interval = schedule.interval;
+    if (schedule.on !== null) repeat.on = formatOn(schedule.unit, schedule.on);
     if (schedule.timeMs !== null) repeat.time = formatTime(schedule.timeMs);
   }
   if (rule.offsetMs !== 0) repeat.offset = formatExactDuration(rule.offsetMs);
@@ -107,6 +125,11 @@ export function toRepeat(rule: Rule): Repeat {
   return repeat;
 }
 
+function formatOn(unit: CalendarUnit, { day, month }: DayWithin): Repeat['on'] {
+  if (unit === 'year') return new Date(Date.UTC(LEAP_YEAR, month, day)).toISOString().slice(5, 10) as Repeat['on'];
+  return unit === 'week' ? WEEKDAYS[day] : day;
+}
+
 function formatTime(timeMs: number): string {
   const end = timeMs % 60_000 === 0 ? 16 : timeMs % 1000 === 0 ? 19 : 23;
   return new Date(timeMs).toISOString().slice(11, end);
@@ -114,10 +137,11 @@ function formatTime(timeMs: number): string {
 
 /** The rule in words: `every month on day 31 at 09:00 (Asia/Seoul), 1d later, 12 times`. */
 export function describeRule(rule: Rule): string {
-  const { every, on, time, cron } = toRepeat(rule);
-  let when = cron === undefined ? `every ${every}` : `cron ${cron}`;
+  const { every, interval, on, time, cron } = toRepeat(rule);
+  let when = cron === undefined ? `every ${interval ? `${interval} ${every}s` : every}` : `cron ${cron}`;
   if (typeof on === 'number') when += ` on day ${on}`;
-  else if (on !== undefined) when += ` on ${on.charAt(0).toUpperCase()}${on.slice(1)}`;
+  else if (on !== undefined)
+    when += ` on ${every === 'year' ? dayAndMonth(on) : on.charAt(0).toUpperCase() + on.slice(1)}`;
   if (time !== undefined) when += ` at ${time}`;
   const parts = [rule.schedule.type === 'period' ? when : `${when} (${rule.timeZone})`];
   if (rule.schedule.type === 'cron') parts[0] += `: ${rule.schedule.cron.words()}`;
@@ -128,8 +152,18 @@ export function describeRule(rule: Rule): string {
   if (rule.startAt !== null) parts.push(`from ${formatLocal(rule.startAt, rule.timeZone)}`);
   if (rule.until !== null) parts.push(`until ${formatLocal(rule.until, rule.timeZone)}`);
   if (rule.count !== null) parts.push(rule.count === 1 ? 'once' : `${rule.count} times`);
-  if (rule.missed !== 'latest') parts.push(`${rule.missed === 'all' ? 'delivering all' : 'skipping'} missed runs`);
+  if (rule.missed !== defaultMissed(rule.schedule, rule.count)) parts.push(MISSED_WORDS[rule.missed]);
   return parts.join(', ');
+}
+
+const MISSED_WORDS: Readonly<Record<Missed, string>> = {
+  skip: 'skipping missed runs',
+  latest: 'delivering only the latest missed run',
+  all: 'delivering all missed runs',
+};
+
+function dayAndMonth(on: string): string {
+  return new Date(`${LEAP_YEAR}-${on}`).toLocaleDateString('en-GB', { day: 'numeric', month: 'long', timeZone: 'UTC' });
 }
 
 // Checks a `repeat` and turns it into a rule.
@@ -148,8 +182,22 @@ const MIN_PERIOD_MS = 100;
 const MAX_OFFSET_MS = 366 * DAY_MS;
 // A cursor's index must fit a 32-bit integer wherever a count ends the series.
 const MAX_COUNT = 2 ** 31 - 1;
+const MAX_INTERVAL = 1000;
+const LEAP_YEAR = 2000;
 const MISSED: readonly Missed[] = ['skip', 'latest', 'all'];
-const FIELDS = new Set(['every', 'on', 'time', 'offset', 'cron', 'timeZone', 'startAt', 'until', 'count', 'missed']);
+const FIELDS = new Set([
+  'every',
+  'interval',
+  'on',
+  'time',
+  'offset',
+  'cron',
+  'timeZone',
+  'startAt',
+  'until',
+  'count',
+  'missed',
+]);
 const TIME = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:\.(\d{3}))?)?$/;
 
 /** The rule that `repeat` states, with no shift. `outerZone` serves if it names no zone of its own. */
@@ -162,14 +210,18 @@ function readRepeat(repeat: unknown, outerZone: string | undefined): Rule {
   if (repeat.timeZone !== undefined) givenZone = checkTimeZone(repeat.timeZone, 'repeat.timeZone');
   else if (outerZone !== undefined) givenZone = checkTimeZone(outerZone, 'timeZone');
   const timeZone = givenZone ?? 'UTC';
+  const startAt = repeat.startAt === undefined ? null : parseInstant(repeat.startAt, 'repeat.startAt', givenZone);
+  const schedule = readSchedule(repeat, timeZone);
+  const count = repeat.count === undefined ? null : readWhole(repeat.count, 'repeat.count', MAX_COUNT);
+  const { missed = defaultMissed(schedule, count) } = repeat;
   const rule: Rule = {
-    startAt: repeat.startAt === undefined ? null : parseInstant(repeat.startAt, 'repeat.startAt', givenZone),
-    until: repeat.until === undefined ? null : parseInstant(repeat.until, 'repeat.until', givenZone),
-    schedule: readSchedule(repeat, timeZone),
+    startAt,
+    until: repeat.until === undefined ? null : parseEnd(repeat.until, 'repeat.until', givenZone),
+    schedule,
     timeZone,
     offsetMs: repeat.offset === undefined ? 0 : readOffset(repeat.offset),
-    count: repeat.count === undefined ? null : readWhole(repeat.count, 'repeat.count', MAX_COUNT),
-    missed: repeat.missed === undefined ? 'latest' : checkChoice(repeat.missed, 'repeat.missed', MISSED),
+    count,
+    missed: checkChoice(missed, 'repeat.missed', MISSED),
     shiftMs: 0,
   };
   if (rule.startAt !== null && rule.until !== null && firstOccurrence(rule, rule.startAt) === null) {
@@ -182,6 +234,13 @@ function readRepeat(repeat: unknown, outerZone: string | undefined): Rule {
   return rule;
 }
 
+/** Instalments and daily, weekly or monthly work are each owed. Of a frequent poll, only the newest is of any use. */
+function defaultMissed(schedule: Schedule, count: number | null): Missed {
+  const isFrequent =
+    schedule.type === 'period' ? schedule.periodMs < DAY_MS : schedule.type === 'cron' && schedule.cron.timesADay > 1;
+  return isFrequent && count === null ? 'latest' : 'all';
+}
+
 function readSchedule(repeat: Record<string, unknown>, timeZone: string): Schedule {
   const { every, cron } = repeat;
   if ((every === undefined) === (cron === undefined)) {
@@ -190,22 +249,27 @@ function readSchedule(repeat: Record<string, unknown>, timeZone: string): Schedu
       `repeat has ${every === undefined ? 'neither every nor' : 'both every and'} cron. Give one.`,
     );
   }
-  if (every === 'day' || every === 'week' || every === 'month') return readCalendar(every, repeat, timeZone);
+  const unit = CALENDAR_UNITS.find((each) => each === every);
+  if (unit) return readCalendar(unit, repeat, timeZone);
   const schedule: Schedule =
     cron === undefined
       ? { type: 'period', periodMs: readPeriod(every) }
       : { type: 'cron', cron: parseCron(cron, 'repeat.cron') };
-  for (const name of cron === undefined ? ['on', 'time', 'offset'] : ['on', 'time']) {
+  for (const name of cron === undefined ? ['interval', 'on', 'time', 'offset'] : ['interval', 'on', 'time']) {
     if (repeat[name] === undefined) continue;
     const beside = cron === undefined ? 'a fixed period' : 'cron';
-    throw badValue(`repeat.${name}`, repeat[name], `does not go with ${beside}. Repeat every day, week or month.`);
+    throw badValue(
+      `repeat.${name}`,
+      repeat[name],
+      `does not go with ${beside}. Repeat every day, week, month or year.`,
+    );
   }
   return schedule;
 }
 
 function readPeriod(every: unknown): number {
   if (typeof every === 'string' && !/\d/.test(every)) {
-    throw badValue('repeat.every', every, 'is not a period. Write day, week, month, or a duration such as 1h.');
+    throw badValue('repeat.every', every, 'is not a period. Write day, week, month, year, or a duration such as 1h.');
   }
   const periodMs = parseDuration(every, 'repeat.every');
   if (periodMs < MIN_PERIOD_MS)
@@ -213,7 +277,8 @@ function readPeriod(every: unknown): number {
   return periodMs;
 }
 
-function readCalendar(unit: CalendarSchedule['unit'], repeat: Record<string, unknown>, timeZone: string): Schedule {
+function readCalendar(unit: CalendarUnit, repeat: Record<string, unknown>, timeZone: string): Schedule {
+  const interval = repeat.interval === undefined ? 1 : readWhole(repeat.interval, 'repeat.interval', MAX_INTERVAL);
   let on = repeat.on === undefined ? null : readOn(unit, repeat.on);
   let timeMs = repeat.time === undefined ? null : readTime(repeat.time);
   if (repeat.startAt !== undefined) {
@@ -221,13 +286,20 @@ function readCalendar(unit: CalendarSchedule['unit'], repeat: Record<string, unk
     if (unit !== 'day') on ??= dayWithin(unit, wallMs);
     timeMs ??= timeOfDayMs(wallMs);
   }
-  return { type: 'calendar', unit, on, timeMs };
+  return { type: 'calendar', unit, interval, on, timeMs };
 }
 
-function readOn(unit: CalendarSchedule['unit'], on: unknown): number {
-  if (unit === 'day') throw badValue('repeat.on', on, 'does not go with every day. Repeat every week or month.');
-  if (unit === 'month') return readWhole(on, 'repeat.on', 31);
-  return WEEKDAYS.indexOf(checkChoice(typeof on === 'string' ? on.toLowerCase() : on, 'repeat.on', WEEKDAYS));
+function readOn(unit: CalendarUnit, on: unknown): DayWithin {
+  if (unit === 'day') throw badValue('repeat.on', on, 'does not go with every day. Repeat every week, month or year.');
+  if (unit === 'month') return { day: readWhole(on, 'repeat.on', 31), month: 0 };
+  if (unit === 'week') {
+    const name = checkChoice(typeof on === 'string' ? on.toLowerCase() : on, 'repeat.on', WEEKDAYS);
+    return { day: WEEKDAYS.indexOf(name), month: 0 };
+  }
+  const [, month, day] = (typeof on === 'string' && /^(\d\d)-(\d\d)$/.exec(on)) || [];
+  const date = dayWithin(unit, Date.UTC(LEAP_YEAR, Number(month) - 1, Number(day)));
+  if (date.month + 1 === Number(month)) return date;
+  throw badValue('repeat.on', on, 'is not a day of the year. Write the month and then the day, such as 03-15.');
 }
 
 function readTime(time: unknown): number {
@@ -326,18 +398,17 @@ function occurrenceFrom(rule: Rule, anchorMs: number, fromMs: number, index: num
 function wallClockFrom(rule: Rule, schedule: WallSchedule, anchorMs: number, fromMs: number): number {
   const last = lastAnswers.get(schedule);
   if (last && last.fromMs <= fromMs && fromMs <= last.ms) return last.ms;
-  const pattern = schedule.type === 'cron' ? schedule.cron : calendarPattern(schedule, rule.timeZone, anchorMs);
+  const pattern = schedule.type === 'cron' ? schedule.cron : calendarPattern(schedule, rule, anchorMs);
   // An offset's whole days keep the time on the wall clock. The rest is elapsed time.
   const elapsedMs = rule.offsetMs % DAY_MS;
   const ms = firstInstantFrom(pattern, rule.offsetMs - elapsedMs, rule.timeZone, fromMs - elapsedMs) + elapsedMs;
-  if (!needsAnchor(schedule)) lastAnswers.set(schedule, { fromMs, ms });
+  if (!needsAnchor(schedule, rule)) lastAnswers.set(schedule, { fromMs, ms });
   return ms;
 }
 
-function needsAnchor(schedule: WallSchedule): boolean {
-  return (
-    schedule.type === 'calendar' && (schedule.timeMs === null || (schedule.on === null && schedule.unit !== 'day'))
-  );
+function needsAnchor(schedule: WallSchedule, { startAt }: Rule): boolean {
+  if (schedule.type === 'cron' || startAt !== null) return false;
+  return schedule.interval > 1 || schedule.timeMs === null || (schedule.on === null && schedule.unit !== 'day');
 }
 
 /** The first instant from `startMs` at which the zone's clocks match the pattern, moved by `daysMs`. */
@@ -367,30 +438,17 @@ function firstInstantFrom(pattern: WallPattern, daysMs: number, timeZone: string
   return Infinity;
 }
 
-function calendarPattern(schedule: CalendarSchedule, timeZone: string, anchorMs: number): WallPattern {
-  const { unit } = schedule;
-  const anchorWallMs = needsAnchor(schedule) ? anchorMs + offsetAt(timeZone, anchorMs) : 0;
-  const timeMs = schedule.timeMs ?? timeOfDayMs(anchorWallMs);
-  const on = schedule.on ?? dayWithin(unit, anchorWallMs);
+function calendarPattern(schedule: CalendarSchedule, { timeZone, startAt }: Rule, anchorMs: number): WallPattern {
+  const originMs = startAt ?? anchorMs;
+  const originWallMs = originMs + offsetAt(timeZone, originMs);
+  const originDay = Math.floor(originWallMs / DAY_MS);
+  const timeMs = schedule.timeMs ?? timeOfDayMs(originWallMs);
+  const on = schedule.on ?? dayWithin(schedule.unit, originWallMs);
   return {
     everyHour: false,
-    firstFrom: (wallMs) => firstDayFrom(unit, on, Math.ceil((wallMs - timeMs) / DAY_MS)) * DAY_MS + timeMs,
+    firstFrom: (wallMs) =>
+      firstDayFrom(schedule, on, originDay, Math.ceil((wallMs - timeMs) / DAY_MS)) * DAY_MS + timeMs,
   };
-}
-
-function firstDayFrom(unit: CalendarSchedule['unit'], on: number, day: number): number {
-  if (unit === 'day') return day;
-  if (unit === 'week') return day + ((on - dayWithin(unit, day * DAY_MS) + 7) % 7);
-  const date = new Date(day * DAY_MS);
-  const year = date.getUTCFullYear();
-  const month = date.getUTCMonth() + (date.getUTCDate() > on ? 1 : 0);
-  return Math.min(Date.UTC(year, month, on), Date.UTC(year, month + 1, 0)) / DAY_MS;
-}
-
-/** A wall time's weekday (0 is Sunday), or its day of the month. */
-function dayWithin(unit: CalendarSchedule['unit'], wallMs: number): number {
-  if (unit === 'day') return 0;
-  return unit === 'week' ? new Date(wallMs).getUTCDay() : new Date(wallMs).getUTCDate();
 }
 
 function timeOfDayMs(wallMs: number): number {

@@ -110,6 +110,11 @@ export function wallToInstant(timeZone: string, wallMs: number): number {
   return wallMs - (settled ? change.afterMs : change.beforeMs);
 }
 
+/** When the day after that of an instant begins on the zone's clocks. */
+export function startOfNextDay(timeZone: string, ms: number): number {
+  return wallToInstant(timeZone, (Math.floor((ms + offsetAt(timeZone, ms)) / DAY_MS) + 1) * DAY_MS);
+}
+
 /** An instant on the zone's clocks, in ISO 8601: `2027-03-15T09:00:00+09:00`, with milliseconds if it has any. */
 export function formatLocal(ms: number, timeZone: string): string {
   const local = new Temporal.ZonedDateTime(BigInt(Math.ceil(ms)) * 1_000_000n, timeZone);

@@ -1,6 +1,6 @@
 /** Reads points in time, from a Date, epoch milliseconds or ISO 8601. */
 
-import { checkTimeZone, offsetAt, wallToInstant } from '../calendar/time-zone.js';
+import { checkTimeZone, offsetAt, startOfNextDay, wallToInstant } from '../calendar/time-zone.js';
 import { badValue } from './bad-input.js';
 
 /** The years 1000 to 9999, which Date, Postgres and four-digit ISO 8601 all read alike. */
@@ -11,6 +11,7 @@ export const MAX_INSTANT_MS = Date.UTC(10_000, 0, 1) - 1;
 const SMALLEST_EPOCH_MS = 1e11;
 const MAX_CHARACTERS = 64;
 const EPOCH = /^-?\d+(\.\d+)?$/;
+const DATE = /^\d{4}-\d\d-\d\d$/;
 const ISO =
   /^(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:(Z|UTC)|([+-])(\d\d)(?::?(\d\d)(?::(\d\d))?)?)?)?$/i;
 const NOT_A_TIME = 'is not a time. Write ISO 8601 with an offset, such as 2027-03-15T09:00:00Z, or epoch milliseconds.';
@@ -24,6 +25,13 @@ export function parseInstant(value: unknown, field: string, timeZone?: string): 
   const ms = readInstant(value, field, timeZone);
   if (ms >= MIN_INSTANT_MS && ms <= MAX_INSTANT_MS) return ms;
   throw badValue(field, value, 'is outside the years 1000 to 9999. An epoch time must be in milliseconds.');
+}
+
+/** As `parseInstant`, for the end of a range. A date alone includes its day, in the checked zone or else in UTC. */
+export function parseEnd(value: unknown, field: string, timeZone?: string): number {
+  if (typeof value !== 'string' || !DATE.test(value.trim())) return parseInstant(value, field, timeZone);
+  const zone = timeZone ?? 'UTC';
+  return Math.min(startOfNextDay(zone, parseInstant(value, field, zone)) - 1, MAX_INSTANT_MS);
 }
 
 /** The wall time that `value` names in a checked zone. Text with no offset is taken as written, even in a gap. */

@@ -22,8 +22,13 @@ test.each([
   ['0 18 ? * 2-6 *', /AWS.* Write "0 18 \* \* MON-FRI"/],
   ['0 9 ? * 3#2 *', /AWS.* Write "0 9 \* \* TUE#2"/],
   ['0 9 ? * 2/2 *', /AWS.* Write "0 9 \* \* MON-SAT\/2"/],
-  ['15 10 ? * 6L 2027-2029', /AWS.* Write "15 10 \* \* 5L", and give the years with startAt and until/],
+  ['15 10 ? * 6L 2027-2029', /AWS.* Write "15 10 \* \* FRIL", and give the years with startAt and until/],
   ['0 15 10 ? * 1,7 *', /Quartz.* Write "0 15 10 \* \* SUN,SAT"/],
+  ['0 15 10 ? * 6L', /Name the day. Write "0 15 10 \? \* FRIL" if Sunday is 1.* "0 15 10 \? \* SATL" if Sunday is 0/],
+  ['0 0 9 ? * 2-6', /Write "0 0 9 \? \* MON-FRI" if Sunday is 1.* "0 0 9 \? \* TUE-SAT"/],
+  ['0 9 ? * 3#2', /Write "0 9 \? \* TUE#2"/],
+  ['0 0 9 ? * 0', /Write "0 0 9 \? \* SUN" if Sunday is 0/],
+  ['0 0 9 1-7 * MON', /matches either. Write "0 0 9 \* \* MON#1"/],
   ['rate(5 minutes)', /fixed period.*every/],
   ['@every 90s', /fixed period.*every/],
   ['CRON_TZ=Asia/Tokyo 0 9 * * *', /timeZone/],
@@ -32,7 +37,7 @@ test.each([
   ['0/61 * * * * *', /step of 61 seconds.*every: '61s'/],
   ['0 0 */45 * *', /step of 45 days.*every: '45d'/],
   ['0 0 * * */14', /every: '14d'/],
-  ['0 0 1 */18 *', /step of 18 months/],
+  ['0 0 1 */18 *', /step of 18 months.*interval: 18/],
   ['0 9 15W * *', /uses 15W, for the nearest weekday/],
   ['0 0 9 LW * ?', /uses LW, for the nearest weekday/],
   ['0 0 9 L-3 * ?', /uses L-3.* Write L as the day, with offset: '-3d'/],
@@ -40,11 +45,12 @@ test.each([
   const message = refusal(() => toRule({ cron }));
   expect(message).toMatch(words);
   const [, spelling] = /Write "(.*?)"/.exec(message) ?? [];
-  if (spelling) expect(toRule({ cron: spelling })).toBe(stored(spelling));
+  if (spelling) expect(toRule({ cron: spelling, missed: 'latest' })).toBe(stored(spelling));
 });
 
 test.each([
   ['0 12 * * ? *', '01-01T00:12 01-01T01:12'],
+  ['0 15 10 ? * 6L', '01-30T10:15 02-27T10:15'],
   ['*/90 * * * *', '01-01T00:00 01-01T01:00'],
   ['0 */36 * * *', '01-01T00:00 01-02T00:00'],
 ])('a stored %s fires on, and an older producer can still declare it', (cron, occurrences) => {
@@ -62,9 +68,10 @@ test.each([
   ['@midnight', '@daily', '01-01T00:00 01-02T00:00'],
   ['*/60 * * * *', '*/60 * * * *', '01-01T00:00 01-01T01:00'],
   ['0 */24 * * *', '0 */24 * * *', '01-01T00:00 01-02T00:00'],
+  ['0 15 10 ? * FRIL', '0 15 10 ? * FRIL', '01-29T10:15 02-26T10:15'],
   ['0 0 12 * * ?', '0 0 12 * * ?', '01-01T12:00 01-02T12:00'],
 ])('%s is stored as %s', (cron, text, occurrences) => {
-  expect(toRule({ cron })).toBe(stored(text));
+  expect(toRule({ cron, missed: 'latest' })).toBe(stored(text));
   expect(firing(stored(text), occurrences.split(' ').length)).toBe(occurrences);
 });
 
@@ -80,7 +87,7 @@ test('an expression that cron-parser takes keeps its text, so that declaring it 
       continue;
     }
     taken++;
-    expect(toRule({ cron })).toBe(stored(cron));
+    expect(toRule({ cron, missed: 'latest' })).toBe(stored(cron));
   }
   expect(taken).toBeGreaterThan(300);
 });
@@ -101,5 +108,5 @@ test.each([
   ['0 0 L 2 *', 'at 00:00, on the last day of the month, only in February'],
   ['@weekly', 'at 00:00, only on Sunday'],
 ])('%s is said as "%s"', (cron, words) => {
-  expect(describeRule(parseRule(toRule({ cron })))).toBe(`cron ${cron} (UTC): ${words}`);
+  expect(describeRule(parseRule(JSON.stringify({ cron })))).toBe(`cron ${cron} (UTC): ${words}`);
 });

@@ -139,3 +139,73 @@ test('series that share a rule keep their own anchors', () => {
   expect(occurrences(monthly, '2027-01-10T10:00', 1, 60_000)).toEqual(['2027-02-10T09:01']);
   expect(occurrences(monthly, '2027-01-20T10:00', 1, 60_000)).toEqual(['2027-02-20T09:01']);
 });
+
+describe('A date as until', () => {
+  test.each([
+    ['UTC', '09:00', '2027-03-19T09:00'],
+    [undefined, '23:59', '2027-03-19T23:59'],
+    ['Asia/Seoul', '00:00', '2027-03-18T15:00'],
+    [timeZone, '23:30', '2027-03-20T03:30'],
+  ])('includes its day in %s, and no more', (timeZone, time, last) => {
+    const repeat = { every: 'day', time, timeZone, until: '2027-03-19' };
+    expect(occurrences(repeat, '2027-03-16T00:00', 9).at(-1)).toBe(last);
+  });
+
+  test('includes both passes of a last hour that is repeated', () => {
+    const repeat = { cron: '30 * * * *', timeZone: 'America/Santiago', until: '2027-04-03' };
+    expect(occurrences(repeat, '2027-04-04T02:00', 9)).toEqual(['2027-04-04T02:30', '2027-04-04T03:30']);
+  });
+});
+
+describe('Intervals and years', () => {
+  test.each([
+    [
+      { every: 'week', interval: 2, on: 'monday', time: '08:00', timeZone },
+      '2027-03-02T12:00',
+      '2027-03-08T13:00 2027-03-22T12:00 2027-04-05T12:00',
+    ],
+    [
+      { every: 'week', interval: 2, startAt: '2027-01-04T08:00Z' },
+      '2027-03-02T12:00',
+      '2027-03-15T08:00 2027-03-29T08:00',
+    ],
+    [
+      { every: 'week', interval: 2, startAt: '2027-03-14T02:30', timeZone },
+      '2027-01-01T00:00',
+      '2027-03-14T07:30 2027-03-28T06:30',
+    ],
+    [{ every: 'day', interval: 3, time: '09:00' }, '2027-02-26T08:00', '2027-02-26T09:00 2027-03-01T09:00'],
+    [{ every: 'day', interval: 3, time: '09:00' }, '2027-02-27T10:00', '2027-03-02T09:00 2027-03-05T09:00'],
+    [{ every: 'month', interval: 3 }, '2027-08-31T14:05', '2027-11-30T14:05 2028-02-29T14:05 2028-05-31T14:05'],
+    [{ every: 'month', interval: 3, on: 1, time: '09:00' }, '2027-03-02T00:00', '2027-04-01T09:00 2027-07-01T09:00'],
+    [
+      { every: 'month', interval: 3, startAt: '2027-01-31T09:00Z', offset: '-2d' },
+      '2027-01-01T00:00',
+      '2027-04-28T09:00 2027-07-29T09:00',
+    ],
+    [
+      { every: 'year', on: '02-29', time: '09:00' },
+      '2027-01-01T00:00',
+      '2027-02-28T09:00 2028-02-29T09:00 2029-02-28T09:00',
+    ],
+    [{ every: 'year' }, '2028-02-29T14:05', '2029-02-28T14:05 2030-02-28T14:05 2031-02-28T14:05 2032-02-29T14:05'],
+    [
+      { every: 'year', interval: 2, on: '01-15', time: '00:00' },
+      '2027-01-16T00:00',
+      '2028-01-15T00:00 2030-01-15T00:00',
+    ],
+    [
+      { every: 'year', interval: 10, startAt: '1961-12-31T06:00Z' },
+      '2027-01-01T00:00',
+      '2031-12-31T06:00 2041-12-31T06:00',
+    ],
+  ])('%j, declared at %s', (repeat, anchor, times) => {
+    expect(occurrences(repeat, anchor, times.split(' ').length).join(' ')).toBe(times);
+  });
+
+  test('series that share a rule each count from their own declaration', () => {
+    const repeat = { every: 'week', interval: 2, on: 'monday', time: '08:00' };
+    expect(occurrences(repeat, '2027-03-02T00:00', 2)).toEqual(['2027-03-08T08:00', '2027-03-22T08:00']);
+    expect(occurrences(repeat, '2027-03-09T00:00', 2)).toEqual(['2027-03-15T08:00', '2027-03-29T08:00']);
+  });
+});

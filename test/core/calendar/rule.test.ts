@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import {
   describeRule,
   firstOccurrence,
+  isSameRule,
   parseRule,
   storedForm,
   toRepeat,
@@ -15,12 +16,22 @@ test.each([
   [
     { missed: 'all', count: 12, offset: '-48h', timeZone: 'asia/seoul', time: '9:00:00', on: 31, every: 'month' },
     '{"every":"month","on":31,"time":"09:00","offset":"-2d","timeZone":"Asia/Seoul","count":12,"missed":"all"}',
-    'every month on day 31 at 09:00 (Asia/Seoul), 2d earlier, 12 times, delivering all missed runs',
+    'every month on day 31 at 09:00 (Asia/Seoul), 2d earlier, 12 times',
   ],
   [
     { every: 'week', startAt: '2027-03-14T02:30', timeZone: 'America/New_York' },
-    '{"every":"week","on":"sunday","time":"02:30","timeZone":"America/New_York","startAt":"2027-03-14T07:30:00.000Z","missed":"latest"}',
+    '{"every":"week","on":"sunday","time":"02:30","timeZone":"America/New_York","startAt":"2027-03-14T07:30:00.000Z","missed":"all"}',
     'every week on Sunday at 02:30 (America/New_York), from 2027-03-14T03:30:00-04:00',
+  ],
+  [
+    { time: '08:00', on: 'Monday', interval: 2, every: 'week', missed: 'latest' },
+    '{"every":"week","interval":2,"on":"monday","time":"08:00","timeZone":"UTC","missed":"latest"}',
+    'every 2 weeks on Monday at 08:00 (UTC), delivering only the latest missed run',
+  ],
+  [
+    { every: 'year', interval: 1, startAt: '2028-02-29T09:00Z' },
+    '{"every":"year","on":"02-29","time":"09:00","timeZone":"UTC","startAt":"2028-02-29T09:00:00.000Z","missed":"all"}',
+    'every year on 29 February at 09:00 (UTC), from 2028-02-29T09:00:00+00:00',
   ],
   [
     { cron: ' 0  9 * * thu', until: Date.UTC(2030, 0), missed: 'skip' },
@@ -31,6 +42,37 @@ test.each([
   expect(toRule(repeat, {})).toBe(json);
   expect(toRule(toRepeat(parseRule(json)), {})).toBe(json);
   expect(describeRule(parseRule(json))).toBe(words);
+});
+
+test.each([
+  [{ every: '5m' }, 'latest'],
+  [{ every: '23h' }, 'latest'],
+  [{ cron: '0 9,17 * * *' }, 'latest'],
+  [{ cron: '@hourly' }, 'latest'],
+  [{ every: '5m', count: 6 }, 'all'],
+  [{ cron: '@hourly', count: 6 }, 'all'],
+  [{ every: '24h' }, 'all'],
+  [{ every: 'day' }, 'all'],
+  [{ cron: '0 9 * * MON-FRI' }, 'all'],
+  [{ every: 'month', count: 6, missed: 'skip' }, 'skip'],
+])('%j has missed: %s', (repeat, missed) => expect(parseRule(toRule(repeat)).missed).toBe(missed));
+
+test('a stored rule keeps its meaning, and is the same rule as its unchanged declaration', () => {
+  const stored =
+    '{"every":"day","time":"09:00","timeZone":"Asia/Seoul","until":"2027-03-18T15:00:00.000Z","missed":"latest"}';
+  expect(storedForm(parseRule(stored))).toBe(stored);
+  const repeat = { every: 'day', time: '09:00', timeZone: 'Asia/Seoul', until: '2027-03-19' };
+  expect(toRule(repeat)).not.toBe(stored);
+  expect(isSameRule(stored, toRule(repeat))).toBe(true);
+  const changes = [
+    { until: '2027-03-18' },
+    { until: '2027-03-20' },
+    { until: undefined },
+    { time: '09:01' },
+    { interval: 2 },
+  ];
+  expect(changes.filter((change) => isSameRule(stored, toRule({ ...repeat, ...change })))).toEqual([]);
+  expect(isSameRule(stored, toRule(repeat, { shiftMs: 1 }))).toBe(false);
 });
 
 test('rules that differ only in their shift share one parsed schedule', () => {
@@ -52,6 +94,14 @@ test.each([
   [{ every: 'day', on: 1 }, 'every day'],
   [{ every: 'week', on: 1 }, 'monday'],
   [{ every: 'month', on: 32 }, '1 to 31'],
+  [{ every: 'year', on: 15 }, 'such as 03-15'],
+  [{ every: 'year', on: '15-03' }, 'such as 03-15'],
+  [{ every: 'year', on: '02-30' }, 'such as 03-15'],
+  [{ every: 'year', on: '03-00' }, 'such as 03-15'],
+  [{ every: 'week', interval: 0 }, '1 to 1000'],
+  [{ every: '1h', interval: 2 }, 'fixed period'],
+  [{ cron: '@daily', interval: 2 }, 'does not go with cron'],
+  [{ every: 'day', until: '2027-02-30' }, 'not a date'],
   [{ every: 'day', time: '24:00' }, 'time of day'],
   [{ every: 'day', offset: '400d' }, 'too large'],
   [{ every: 'day', count: 0 }, 'whole number'],
@@ -82,7 +132,7 @@ test('any rule, cron expression or damaged JSON gives a rule that reads back and
     fc.constantFrom('L', '5L', '1#5', '31', '0', 'FEB', '*/0', '1.5', '5-1', 'L-2', '1W', '9L', 'LL', '1,L'),
   );
   const cron = fc.array(atom, { minLength: 5, maxLength: 6 }).map((atoms) => JSON.stringify({ cron: atoms.join(' ') }));
-  const field = fc.constantFrom('every', 'on', 'time', 'offset', 'startAt', 'count', 'missed', 'shiftMs');
+  const field = fc.constantFrom('every', 'interval', 'on', 'time', 'offset', 'startAt', 'count', 'missed', 'shiftMs');
   const odd = fc.tuple(field, fc.jsonValue()).map(([name, value]) => JSON.stringify({ every: 'month', [name]: value }));
   const whole = '{"every":"month","on":31,"time":"09:00","offset":"-2d","shiftMs":50}';
   const damaged = fc
