@@ -2,7 +2,6 @@ import { Readable } from 'node:stream';
 import { expect, test, vi } from 'vitest';
 import { MAX_BODY_MIB } from '../../src/http/body.js';
 import { Budget } from '../../src/http/budget.js';
-import { parseJson } from '../../src/http/json.js';
 import { sharedRead } from '../../src/http/shared-read.js';
 import { begin, JSON_BODY, withoutServers } from './support.js';
 
@@ -18,7 +17,7 @@ test.concurrent('bad input gets a problem that names the field and the cause', a
     ['POST', '', { ...good, payload: 'x'.repeat(300_000) }, 'payload', '256 KiB'],
     ['POST', '', [good, { id: 'b', dueAt: '2030-01-01T09:00' }], '1.dueAt', 'None was scheduled'],
     ['POST', '', [good, null], '1.reminder', 'not an object'],
-    ['POST', '', '{"id":"a","delay":"1m","payload":{"n":9007199254740993}}', 'payload.n', 'as a string'],
+    ['POST', '', '{"id":"a","delay":"1m","payload":{"n":1e999}}', 'body', 'Infinity'],
     ['POST', '', `${'['.repeat(100_000)}${']'.repeat(100_000)}`, 'body', 'nested over 500'],
     ['POST', '', '{"id":', 'body', 'not valid JSON'],
     ['POST', '', '', 'body', 'empty'],
@@ -91,14 +90,6 @@ test('a budget refuses what does not fit, and gets back what failed work took', 
   });
   await expect(budget.lend(async (take) => [take(2), take(1)])).rejects.toMatchObject({ code: 'overloaded' });
   expect(budget.isIdle).toBe(true);
-});
-
-test('a number is refused only if parsing would change it', () => {
-  const kept =
-    '[9007199254740991, -9007199254740992, 1e300, 0.10000000000000001, "\\"9007199254740993[", {"a\\\\": 1}]';
-  expect(parseJson(kept)).toEqual(JSON.parse(kept));
-  expect(() => parseJson('[{}, {"a": "b", "c": [0, -12345678901234567890]}]')).toThrow(/^1\.c\.1 -1234/);
-  expect(() => parseJson('{"a": 1e999}')).toThrow(/^a 1e999/);
 });
 
 test('a shared read runs once for all callers, until it is stale', async () => {

@@ -2,7 +2,7 @@
 
 import { createScanner, type JSONScanner } from 'jsonc-parser';
 import { messageOf } from '../../core/errors.js';
-import { MAX_PAYLOAD_DEPTH, nestsDeeperThan } from '../../core/input/payload.js';
+import { MAX_PAYLOAD_DEPTH, parsePayloadJson } from '../../core/input/payload.js';
 
 export const TOO_DEEP = -2;
 const UNFINISHED = -1;
@@ -52,10 +52,10 @@ export function jsonFault(text: string, maxDepth = MAX_PAYLOAD_DEPTH): string | 
   // Spares plain text the cost of an exception.
   if (!/^(?:[[{"]|-?\d[\d.eE+-]*$|(?:true|false|null)$)/.test(text)) return 'is not JSON';
   try {
-    const value: unknown = JSON.parse(text);
-    const tooDeep = text.length > 2 * maxDepth && nestsDeeperThan(value, maxDepth);
-    return tooDeep ? `is nested more than ${MAX_PAYLOAD_DEPTH} deep` : null;
+    parsePayloadJson(text, maxDepth);
+    return null;
   } catch (error) {
+    if (error instanceof RangeError) return error.message;
     // The parser quotes the text around the fault, and a payload may hold secrets.
     return `is not valid JSON (${messageOf(error).replace(/, (?:\.\.\.)?".*/s, '')})`;
   }

@@ -15,7 +15,11 @@ test.each([[undefined], [null], [''], ['17'], [{ a: ['é', 1] }], ['"['.repeat(2
 
 test.each(
   [
-    [{ n: 1n }, 'BigInt'],
+    [{ n: [Number.NaN] }, 'payload.n[0] is NaN'],
+    [{ id: 1n, n: -Infinity }, 'payload.n is -Infinity'],
+    [{ price: { toJSON: () => Number.NaN } }, 'payload.price is NaN'],
+    [{ at: new Date('soon') }, 'payload.at is an Invalid Date'],
+    [{ id: 1n, cycle }, 'circular'],
     [cycle, 'circular'],
     [() => 1, 'function'],
     [new Map([[1, 2]]), 'Map'],
@@ -53,16 +57,47 @@ test.each(
 
 test('what JSON can say, or has always left out, is accepted', () => {
   const payload = {
-    numbers: [Number.NaN, Infinity, undefined, Object(1)],
+    numbers: [undefined, Object(1)],
     absent: undefined,
     empty: [{}, Object.create(null), new (class {})(), runInNewContext('({})')],
     written: [new Date(0), new URL('http://a/'), Object.assign(new Set('a'), { toJSON: () => ['a'] })],
   };
   expect(decodePayload(encodePayload(payload), [])).toStrictEqual({
-    numbers: [null, null, null, 1],
+    numbers: [null, 1],
     empty: [{}, {}, {}, {}],
     written: ['1970-01-01T00:00:00.000Z', 'http://a/', ['a']],
   });
+});
+
+test('an integer that a number cannot hold is a BigInt, and every other number stays one', () => {
+  const json =
+    '{"n":1234567890123456789,"m":[-9007199254740992,9007199254740991,1e+20,0.12345678901234568],"s":"\\"9007199254740993"}';
+  const value = {
+    n: 1234567890123456789n,
+    m: [-(2n ** 53n), 2 ** 53 - 1, 1e20, 0.12345678901234568],
+    s: '"9007199254740993',
+  };
+  expect(decodePayload(Buffer.from(json), [])).toStrictEqual(value);
+  expect(encodePayload(value).toString()).toBe(json);
+  expect(encodePayload([5n]).toString()).toBe('[5]');
+  expect(decodePayload(Buffer.from('9'.repeat(400)), [])).toBe(10n ** 400n - 1n);
+  expect(decodePayload(Buffer.from('[1e999]'), [])).toBe('[1e999]');
+});
+
+test('any mixture of BigInts, numbers and strings of digits comes back as it went', () => {
+  const large = fc.bigInt({ min: 2n ** 53n, max: 2n ** 80n });
+  const leaf = fc.oneof(
+    large,
+    large.map((n) => -n),
+    large.map(Number),
+    large.map(String),
+    fc.integer(),
+    fc.string(),
+  );
+  const payloads = fc.oneof(leaf, fc.dictionary(fc.oneof(fc.string(), large.map(String)), fc.array(leaf)));
+  for (const payload of fc.sample(payloads, { seed: 7, numRuns: 300 })) {
+    expect(decodePayload(encodePayload(payload), [])).toEqual(payload);
+  }
 });
 
 test('bytes are copied, and stay bytes when marked', () => {
