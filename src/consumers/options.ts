@@ -42,7 +42,7 @@ export interface Consumer {
 const OPTIONS = new Set(['group', 'handlers', 'from', 'observe', 'lease', 'maxPending', 'moved']);
 const GROUP_NAME = /^[A-Za-z0-9][\w.-]{0,99}$/;
 
-export function checkConsumeOptions(options: ConsumeOptions): Omit<GroupSettings, 'groupNo'> & { observes: boolean } {
+export function checkConsumeOptions(options: ConsumeOptions): Omit<GroupSettings, 'groupNo'> {
   if (typeof options !== 'object' || options === null)
     throw invalidInput('options', 'consume needs { group, handlers }.');
   checkFields(options, OPTIONS);

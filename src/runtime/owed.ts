@@ -45,10 +45,10 @@ export class OwedNotes {
   }
 }
 
-/** Starts a replay of what is owed to the group, if anything is. Its processes call this regularly. */
-export async function claimOwed(rt: Runtime, groupNo: number): Promise<void> {
+/** Starts a replay of what is owed to the group, and says whether anything is. Its processes call this regularly. */
+export async function claimOwed(rt: Runtime, groupNo: number): Promise<boolean> {
   const stretches = await owedTo(rt.db, groupNo);
-  if (stretches.length === 0) return;
+  if (stretches.length === 0) return false;
   const owedNos = stretches.map(({ owedNo }) => owedNo);
   const [kind = null, other] = new Set(stretches.map((stretch) => stretch.kind));
   const fromMs = stretches.reduce((least, stretch) => Math.min(least, stretch.fromMs), Infinity);
@@ -65,6 +65,7 @@ export async function claimOwed(rt: Runtime, groupNo: number): Promise<void> {
     };
     await giveToReplay(tx, await addReplay(tx, request, ranges), owedNos);
   });
+  return true;
 }
 
 /** Those of the records that a replay should take. That is all of them, unless `claimOwed` began it. */

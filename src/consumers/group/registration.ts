@@ -31,7 +31,7 @@ import { checkConsumer, checkHome } from './home.js';
 /** Where a new group starts. A group that exists goes on from where it was. */
 export type From = 'oldest' | 'latest' | Instant;
 
-export type Joining = Omit<GroupSettings, 'groupNo'> & { observes?: boolean | undefined; consumer?: ConsumerSort };
+export type Joining = Omit<GroupSettings, 'groupNo'> & { consumer?: ConsumerSort };
 
 export function parseFrom(from: From | undefined): 'start' | 'end' | number | undefined {
   if (from === undefined) return undefined;

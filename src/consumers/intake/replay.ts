@@ -1,6 +1,7 @@
 /** Works through the group's replays, a leased cursor at a time. The ledger makes reading a record twice harmless. */
 import type { LaneGate } from '../../runtime/lane-gate.js';
 import { keepRunning } from '../../runtime/loops.js';
+import { claimOwed, wantedByReplay } from '../../runtime/owed.js';
 import { advanceCursor, type LeasedCursor, leaseCursor } from '../../store/delivery/replays.js';
 import { mirroredOffsets } from '../../store/flow/offsets.js';
 import type { ConsumerContext } from '../context.js';
@@ -16,7 +17,10 @@ export function runReplays(context: ConsumerContext, gate: LaneGate): Promise<vo
   let current: { key: string; intake: Intake } | undefined;
   return keepRunning(context, 'replay', async () => {
     const cursor = await leaseCursor(db, group.settings.groupNo, group.settings.leaseMs);
-    if (!cursor) return clock.sleep(IDLE_POLL_MS, signal);
+    if (!cursor) {
+      if (!(await claimOwed(context, group.settings.groupNo))) await clock.sleep(IDLE_POLL_MS, signal);
+      return;
+    }
     const { replayNo, topic, kind, rerun } = cursor;
     const key = `${replayNo} ${topic}`;
     if (current?.key !== key) {
@@ -36,7 +40,12 @@ async function replayOneRead(context: ConsumerContext, gate: LaneGate, intake: I
   // It never passes the lane, or a reminder could go before an earlier one of its order key that the lane has yet to read.
   const end = Math.max(Math.min(leased.end, await laneOffset(context, leased)), offset);
   const { records, nextOffset } = await kafka.read({ ...from, offset }, READ_BYTES);
-  const arrived = records.filter((record) => record.offset < end).map((record) => ({ from, record, suspect: false }));
+  const inRange = records.filter((record) => record.offset < end);
+  const arrived = (await wantedByReplay(context, leased.replayNo, inRange)).map((record) => ({
+    from,
+    record,
+    suspect: false,
+  }));
   const offsetAt = (index: number) => arrived[index]?.record.offset ?? Math.min(nextOffset, end);
 
   let cursor: LeasedCursor | undefined = leased;

@@ -36,11 +36,13 @@ export async function flagBlockingGroups(sql: Sql, groupNos: readonly number[]):
 }
 
 export async function savePause(sql: Sql, groupNo: number, kind: string | undefined, paused: boolean): Promise<void> {
-  if (kind === undefined) await sql.run('update {ns}.groups set paused = $2 where group_no = $1', [groupNo, paused]);
-  else {
+  if (kind === undefined) {
+    const text = 'update {ns}.groups set paused = $2, resumed_ms = {ns}.now_ms() where group_no = $1 and paused <> $2';
+    await sql.run(text, [groupNo, paused]);
+  } else {
     await sql.run(
-      `insert into {ns}.group_kinds (group_no, kind, handled, paused) values ($1, $2, false, $3)
-       on conflict (group_no, kind) do update set paused = $3`,
+      `insert into {ns}.group_kinds as k (group_no, kind, handled, paused) values ($1, $2, false, $3)
+       on conflict (group_no, kind) do update set paused = $3, resumed_ms = {ns}.now_ms() where k.paused <> $3`,
       [groupNo, kind, paused],
     );
   }

@@ -99,12 +99,15 @@ export async function registerKinds(sql: Sql, groupNo: number, kinds: readonly s
   );
 }
 
+// A cancel that was sent during a pause must stop its reminder, so the pause lasts until that cancel is in the marks.
+const IS_PAUSED = `(paused or resumed_ms > 0 and resumed_ms > (select coalesce(through_ms, 0) from {ns}.marks_watermark))`;
+
 export function readGroupState(sql: Sql, groupNo: number): Promise<GroupState> {
   return oneRow(
     sql,
-    `select g.paused is not null as exists, coalesce(g.paused, true) as paused, g.service_id as "serviceId",
+    `select g.paused is not null as exists, coalesce(${IS_PAUSED}, true) as paused, g.service_id as "serviceId",
        array(select kind from {ns}.group_kinds where group_no = $1 and handled) as kinds,
-       array(select kind from {ns}.group_kinds where group_no = $1 and paused) as "pausedKinds"
+       array(select kind from {ns}.group_kinds where group_no = $1 and ${IS_PAUSED}) as "pausedKinds"
      from (select) one left join {ns}.groups g on g.group_no = $1`,
     [groupNo],
   );
