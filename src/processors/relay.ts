@@ -15,7 +15,7 @@ import {
   takeOtherCommands,
   takeUrgentCommands,
 } from '../store/flow/outbox-commands.js';
-import type { Sql } from '../store/pg/sql.js';
+import type { Transaction } from '../store/pg/sql.js';
 import type { ProcessorContext } from './context.js';
 import { type Commands, placeRecord, placeResends } from './router/command-feed.js';
 import { planCommands, storePlan } from './router/command-plan.js';
@@ -65,7 +65,7 @@ export function runRelay(context: ProcessorContext): Promise<void> {
 }
 
 /** Applies one batch of commands, and returns whether there was one. */
-async function admit(context: ProcessorContext, take: (tx: Sql) => Promise<OutboxCommand[]>): Promise<boolean> {
+async function admit(context: ProcessorContext, take: (tx: Transaction) => Promise<OutboxCommand[]>): Promise<boolean> {
   const plan = await context.db.transaction(async (tx) => apply(context, tx, await take(tx)));
   if (!plan) return false;
   reportDead(context, 'relay', plan.dead);
@@ -73,7 +73,7 @@ async function admit(context: ProcessorContext, take: (tx: Sql) => Promise<Outbo
   return true;
 }
 
-async function apply(context: ProcessorContext, tx: Sql, rows: readonly OutboxCommand[]) {
+async function apply(context: ProcessorContext, tx: Transaction, rows: readonly OutboxCommand[]) {
   if (rows.length === 0) return undefined;
   const commands: Commands = { placed: [], dead: [] };
   for (const row of rows) {
@@ -97,7 +97,7 @@ async function apply(context: ProcessorContext, tx: Sql, rows: readonly OutboxCo
 }
 
 /** The rows are deleted in the transaction that waits for Kafka, so a crash sends them again. */
-async function send(context: ProcessorContext, tx: Sql): Promise<number> {
+async function send(context: ProcessorContext, tx: Transaction): Promise<number> {
   // The ordinary lane goes first, but a steady trickle of it must not starve the bulk lane.
   let sent = 0;
   for (const lane of LANES) {

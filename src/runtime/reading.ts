@@ -9,7 +9,6 @@ import type { InRecord, Loss, Reader, ReaderOptions, TopicPartition } from '../k
 import type { DeadLetter } from '../store/delivery/dead-letters.js';
 import { mirroredOffsets } from '../store/flow/offsets.js';
 import { raiseAlarm } from '../store/installation/alarms.js';
-import { readTakeover, recordTakeover } from '../store/installation/takeover.js';
 import { refuseOtherDatabase } from './binding.js';
 import type { Running } from './context.js';
 import { keepTrying } from './loops.js';
@@ -19,8 +18,6 @@ export interface ReadOptions {
   groupId: string;
   topics: readonly string[];
   budgetBytes: number;
-  /** Called at each assignment, before any offset is looked up. */
-  prepare?(): Promise<void>;
 }
 
 /** `schedule` is read past open Kafka transactions, and `CommandFeed` applies each when it commits. */
@@ -39,8 +36,6 @@ export async function withReader(rt: Running, options: ReadOptions, work: (reade
       // A process that outlived a move to another database is given partitions again when the new ones join.
       await refuseOtherDatabase(rt);
       await noteTopics(rt, await rt.kafka.admin.describeTopics(options.topics));
-      if (isSchedule) await requireTakeover(rt, options.groupId);
-      await options.prepare?.();
     },
     fallbackOffsets: () => mirroredOffsets(rt.db, options.groupId),
     onLoss: (loss) => reportLoss(rt, options.groupId, loss),
@@ -58,16 +53,6 @@ export async function gather({ clock, signal }: Running, reader: Reader, forMs: 
   for (const claim of claims) claim.pause();
   await clock.sleep(forMs, signal);
   for (const claim of claims) claim.resume();
-}
-
-/**
- * A router of release 0.1 gives a transaction's commands other positions, so nobody else reads `schedule` while one
- * runs. Kafka keeps the two releases from sharing a group: to be in the routers' group shows that those have left.
- */
-async function requireTakeover({ db, names }: Running, groupId: string): Promise<void> {
-  if ((await readTakeover(db)) !== undefined) return;
-  if (groupId !== names.routerGroup) throw new Error('the routers of release 0.1 have yet to be replaced.');
-  await recordTakeover(db);
 }
 
 export async function reportLoss(rt: Running, reader: string, { topic, partition, from, to }: Loss): Promise<void> {

@@ -13,20 +13,14 @@ import { ALIVE_WITHIN_MS } from '../lag/groups.js';
 const PATIENCE_MS = 30_000;
 const POLL_MS = 50;
 
-/** Refuses unless these roles are running, and every `serve` knows of moves and erasures. Returns the processes. */
-export async function requireRoles({ db }: Runtime, verb: string, needed: readonly Role[]) {
+/** Refuses unless these roles are running. */
+export async function requireRoles({ db }: Runtime, verb: string, needed: readonly Role[]): Promise<void> {
   const processes = await liveProcesses(db, ALIVE_WITHIN_MS);
   const missing = needed.filter((role) => !processes.some(({ roles }) => roles.includes(role)));
   if (missing.length > 0) {
     const cause = `${verb} needs the ${new Intl.ListFormat('en-GB').format(missing)}, which no process is running`;
     throw new RipenError('not-set-up', `${cause}. Run \`ripen serve --roles ${missing.join(',')}\`.`);
   }
-  const old = processes.find(({ historyMs }) => historyMs === null);
-  if (!old) return processes;
-  throw new RipenError(
-    'not-set-up',
-    `a \`serve\` of release 0.1 on ${old.host} would ignore ${verb}. Upgrade it first.`,
-  );
 }
 
 /** Polls until `isDone`. `otherwise` is the message if that takes too long. */

@@ -8,7 +8,7 @@ import { addTagMarks, deleteStoppedBy } from '../../store/flow/marks.js';
 import { hasFrontReached } from '../../store/flow/watermarks.js';
 import type { ProcessorContext } from '../context.js';
 import { type Chunk, CommandFeed, placeResends } from './command-feed.js';
-import { planCommands, storeMarks, storeReminders } from './command-plan.js';
+import { hasReminders, planCommands, storeMarks, storeReminders } from './command-plan.js';
 import { carryOut, isBehind, type Routing } from './routing.js';
 import { backShare } from './shares.js';
 
@@ -48,7 +48,7 @@ async function route(context: ProcessorContext, chunk: Chunk): Promise<number> {
     // The front may have left these unfiled.
     else await addTagMarks(db, plan.tagMarks);
     await deleteStoppedBy(db, plan.idMarks);
-    await storeReminders(db, plan);
+    if (hasReminders(plan)) await db.transaction((tx) => storeReminders(tx, plan));
   });
   context.meter.count('routed', 'router', placed.length - arrivals.length);
   return soonestDueAt;

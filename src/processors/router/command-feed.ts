@@ -18,7 +18,6 @@ import { keepTrying } from '../../runtime/loops.js';
 import { decoded, sourceOf, unreadableLetter } from '../../runtime/reading.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
 import { firstPositions } from '../../store/flow/resends.js';
-import { readTakeover } from '../../store/installation/takeover.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { Refused, Unreadable, type Wire } from '../../wire/types.js';
 import { Transactions } from './transactions.js';
@@ -136,8 +135,6 @@ interface Reading {
  */
 export class CommandFeed {
   readonly #readings = new WeakMap<Claim, Reading>();
-  /** Release 0.1 may have applied a transaction that committed before this, by when its records were appended. */
-  #takeoverMs: number | undefined;
 
   constructor(
     private readonly rt: Running,
@@ -161,7 +158,7 @@ export class CommandFeed {
         const atMs = record.unreadable ? reading.atMs : this.#timeOf(record, batch, reading);
         if (isNew && record.ends === 'commit') {
           for await (const { member, appendedMs } of reading.transactions.endedBy(record)) {
-            await this.#place(claim, member, this.#timesInTransaction(appendedMs, atMs), chunk);
+            await this.#place(claim, member, timesInTransaction(appendedMs, atMs), chunk);
             if (isFull(chunk)) yield await cut(claim, reading);
           }
         }
@@ -188,7 +185,6 @@ export class CommandFeed {
   }
 
   async #readingOf({ claim, from, logStart }: Batch): Promise<Reading> {
-    this.#takeoverMs ??= await keepTrying(this.rt, 'read the installation', () => readTakeover(this.rt.db));
     let reading = this.#readings.get(claim);
     if (!reading) {
       const { readTo, appliedTo, atMs, open } = readBookmark(claim.start);
@@ -209,17 +205,6 @@ export class CommandFeed {
     return Math.max(atMs, appendTime ? timestamp : Math.min(timestamp, Math.floor(this.rt.clock.now())));
   }
 
-  #timesInTransaction(appendedMs: number, commitMs: number): Times {
-    const writtenMs = Math.min(appendedMs, commitMs);
-    if (this.#isBeforeTakeover(commitMs)) return { atMs: writtenMs };
-    const atMs = Math.max(writtenMs, commitMs - COMMIT_LAG_MS);
-    return { atMs, writtenMs, commitLagMs: commitMs - atMs };
-  }
-
-  #isBeforeTakeover(atMs: number): boolean {
-    return atMs < (this.#takeoverMs ?? 0);
-  }
-
   async #place(claim: Claim, record: InRecord, times: Times, chunk: Chunk): Promise<void> {
     const share = this.shareOf?.(record, times.atMs) ?? 'everything';
     if (share === 'nothing') return;
@@ -238,8 +223,7 @@ export class CommandFeed {
   #noteProgress(chunk: Chunk, claim: Claim, { nextOffset, appliedTo, atMs, transactions }: Reading): Chunk {
     if (claim.revoked.aborted) return chunk;
     const bookmark = makeBookmark({ readTo: nextOffset, appliedTo, atMs }, transactions.open());
-    const mayStepBack = bookmark.open.length > 0 && this.#isBeforeTakeover(atMs);
-    chunk.progress.set(claim, { nextOffset, atMs: mayStepBack ? 0 : atMs - roomForCommitMs(bookmark), bookmark });
+    chunk.progress.set(claim, { nextOffset, atMs: atMs - roomForCommitMs(bookmark), bookmark });
     return chunk;
   }
 
@@ -248,6 +232,12 @@ export class CommandFeed {
     await keepTrying(this.rt, 'look up resent commands', () => placeResends(this.rt.db, chunk.placed));
     return chunk;
   }
+}
+
+function timesInTransaction(appendedMs: number, commitMs: number): Times {
+  const writtenMs = Math.min(appendedMs, commitMs);
+  const atMs = Math.max(writtenMs, commitMs - COMMIT_LAG_MS);
+  return { atMs, writtenMs, commitLagMs: commitMs - atMs };
 }
 
 function emptyChunk(): Chunk {

@@ -7,7 +7,7 @@ import { addKindMarks, addTagMarks, deleteStoppedBy, insertIdMarks, readMarks } 
 import { addOrdered } from '../../store/flow/ordered.js';
 import { park, type Stored } from '../../store/flow/parked.js';
 import { addSeriesCommands } from '../../store/flow/series.js';
-import type { Sql } from '../../store/pg/sql.js';
+import type { Sql, Transaction } from '../../store/pg/sql.js';
 import type { ProcessorContext } from '../context.js';
 import type { Commands } from './command-feed.js';
 
@@ -67,7 +67,7 @@ export function planCommands(
 }
 
 /** Writes all of the plan but `near`. Safe to repeat, and it asks nothing of Postgres if there is nothing to write. */
-export async function storePlan(sql: Sql, plan: Plan): Promise<void> {
+export async function storePlan(sql: Transaction, plan: Plan): Promise<void> {
   await storeMarks(sql, plan);
   await deleteStoppedBy(sql, plan.idMarks);
   await storeReminders(sql, plan);
@@ -81,8 +81,12 @@ export async function storeMarks(sql: Sql, plan: Plan): Promise<void> {
   await addSeriesCommands(sql, plan.series);
 }
 
+export function hasReminders({ parked, ordered, dead }: Plan): boolean {
+  return parked.length + ordered.length + dead.length > 0;
+}
+
 /** Writes the parked reminders that still stand, the ordered ones, and the dead letters. */
-export async function storeReminders(sql: Sql, plan: Plan): Promise<void> {
+export async function storeReminders(sql: Transaction, plan: Plan): Promise<void> {
   if (plan.parked.length > 0) {
     const { marks } = await readMarks(
       sql,

@@ -9,12 +9,11 @@ import {
   withoutSuperseded,
 } from '../../core/flow/priority.js';
 import { keepTrying, spaceOut, untilStopped } from '../../runtime/loops.js';
-import { mirroredOffsets, mirrorOffsets } from '../../store/flow/offsets.js';
 import { addUnfiled } from '../../store/flow/unfiled-marks.js';
-import { addFrontWatermark, hasFrontWatermark, readBackWatermark } from '../../store/flow/watermarks.js';
+import { readBackWatermark } from '../../store/flow/watermarks.js';
 import type { ProcessorContext } from '../context.js';
 import { type Chunk, CommandFeed, placeResends } from './command-feed.js';
-import { planCommands, storeMarks, storeReminders } from './command-plan.js';
+import { hasReminders, planCommands, storeMarks, storeReminders } from './command-plan.js';
 import { carryOut, isBehind, type Routing } from './routing.js';
 import { frontShare } from './shares.js';
 import { SHORTEST_TICK_MS } from './watermark.js';
@@ -22,25 +21,6 @@ import { SHORTEST_TICK_MS } from './watermark.js';
 // From this many in a chunk, copies of cancels by tag are a burst, and the back gives them their rows.
 const BURST_TAG_MARKS = 100;
 const BACK_POLL_MS = 100;
-
-/**
- * Call before either reader starts. The first to do so sets the front where the routers of release 0.1 have got to, since
- * they did both parts. No back reader has run by then, so nothing below those offsets was left for the front.
- */
-export async function placeFront({ db, kafka: { admin }, names }: ProcessorContext): Promise<void> {
-  if (await hasFrontWatermark(db)) return;
-  const [own, committed, mirrored] = await Promise.all([
-    admin.committed(names.frontGroup),
-    admin.committed(names.routerGroup),
-    mirroredOffsets(db, names.routerGroup),
-  ]);
-  const offsets = new Map([...mirrored, ...committed].map((offset) => [offset.partition, offset]));
-  await db.transaction(async (tx) => {
-    // A front with offsets of its own has run, and it is the database that is new.
-    if ((await addFrontWatermark(tx)) && own.length === 0)
-      await mirrorOffsets(tx, names.frontGroup, [...offsets.values()]);
-  });
-}
 
 export function readFront(context: ProcessorContext, routing: Routing): Promise<void> {
   const front = new Front(context, routing);
@@ -90,7 +70,7 @@ class Front {
       const isBurst = plan.tagMarks.length >= BURST_TAG_MARKS;
       if (isBurst) await addUnfiled(db, plan.tagMarks);
       await storeMarks(db, isBurst ? { ...plan, tagMarks: [] } : plan);
-      await storeReminders(db, plan);
+      if (hasReminders(plan)) await db.transaction((tx) => storeReminders(tx, plan));
     });
     context.meter.count('routed', 'router', routed);
     return soonestDueAt;

@@ -10,7 +10,7 @@ import { Wakeup } from '../../runtime/wakeup.js';
 import type { ProcessorContext } from '../context.js';
 import { applyDeclarations } from '../series/declarations.js';
 import { readBack } from './back.js';
-import { placeFront, readFront } from './front.js';
+import { readFront } from './front.js';
 import { Watermark } from './watermark.js';
 
 // The front has to fetch its way past whatever is the back's, as fast as producers write it.
@@ -18,7 +18,7 @@ const BUDGET_BYTES = { front: 24 << 20, back: 2 << 20 };
 
 export function runRouter(context: ProcessorContext): Promise<void> {
   const { clock, names } = context;
-  const options = { topics: [names.schedule], prepare: () => placeFront(context) };
+  const options = { topics: [names.schedule] };
   return withReader(context, { ...options, groupId: names.frontGroup, budgetBytes: BUDGET_BYTES.front }, (front) =>
     withReader(context, { ...options, groupId: names.routerGroup, budgetBytes: BUDGET_BYTES.back }, (back) => {
       const declarationsWait = new Wakeup(clock);

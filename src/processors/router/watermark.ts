@@ -8,8 +8,7 @@
  * - The **marks watermark** is, per partition, the later of the two. Release, retries and declarations go by the
  *   lowest, so a cancel cannot be overtaken by its reminder, and nothing waits for bulk or distant reminders.
  * - The **full watermark** is the back's, and says also that every distant reminder is parked. The sweep and the janitor
- *   need that. So does release 0.1, which knows no other: its routers use the back's group, do both parts, and may take
- *   over at any offset that the back has committed.
+ *   need that.
  *
  * An idle partition has no record to show that time has passed, so each tick makes the argument afresh:
  *

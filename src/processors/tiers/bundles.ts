@@ -23,6 +23,6 @@ export async function openBundles(rt: Running, stage: string, claim: Claim, reco
 
 export async function writeDeadLetters(rt: Running, stage: string, dead: readonly DeadLetter[]): Promise<void> {
   if (dead.length === 0) return;
-  await keepTrying(rt, 'write dead letters', () => addDeadLetters(rt.db, dead));
+  await keepTrying(rt, 'write dead letters', () => rt.db.transaction((tx) => addDeadLetters(tx, dead)));
   reportDead(rt, stage, dead);
 }

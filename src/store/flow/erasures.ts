@@ -6,7 +6,7 @@
 import { covers, type Erasable, type Erasure } from '../../core/flow/erasure.js';
 import { isAfter } from '../../core/flow/position.js';
 import { texts } from '../pg/arrays.js';
-import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
+import { oneRow, type Sql } from '../pg/sql.js';
 
 // Locks the table in ROW SHARE mode, and no row. A plain read would not tell a writer from a backup.
 const ASKING = 'not exists (select from {ns}.erasures where false for key share)';
@@ -24,15 +24,15 @@ export function readErasures(sql: Sql, reminders: readonly Omit<Erasable, 'posit
   );
 }
 
-/** Those of the reminders that are erased. It sends no ids unless one is older than the latest erasure. */
-export async function erasedAmong<Item extends Erasable>(
-  tx: Transaction,
-  reminders: readonly Item[],
-): Promise<Set<Item>> {
+/**
+ * Those of the reminders that are erased. A writer passes its transaction. It sends no ids unless one is older than the
+ * latest erasure.
+ */
+export async function erasedAmong<Item extends Erasable>(sql: Sql, reminders: readonly Item[]): Promise<Set<Item>> {
   if (reminders.length === 0) return new Set();
-  const { latest } = await oneRow<{ latest: Buffer | null }>(tx, ASK_ERASURES);
+  const { latest } = await oneRow<{ latest: Buffer | null }>(sql, ASK_ERASURES);
   const suspects = latest ? reminders.filter(({ position }) => !isAfter(position, latest)) : [];
-  const erasures = suspects.length > 0 ? await readErasures(tx, suspects) : [];
+  const erasures = suspects.length > 0 ? await readErasures(sql, suspects) : [];
   return new Set(suspects.filter((reminder) => erasures.some((erasure) => covers(erasure, reminder))));
 }
 

@@ -20,14 +20,14 @@ export interface OrderedRow {
 }
 
 /** Safe to repeat. Leaves out what has been erased. */
-export async function addOrdered(sql: Sql, offered: readonly Stored[]): Promise<void> {
+export async function addOrdered(tx: Transaction, offered: readonly Stored[]): Promise<void> {
   const erased = await erasedAmong(
-    sql,
+    tx,
     offered.map(({ reminder }) => reminder),
   );
   const items = offered.filter(({ reminder }) => !erased.has(reminder));
   if (items.length === 0) return;
-  await sql.run(
+  await tx.run(
     `insert into {ns}.ordered (due_ms, position, command_id, key_hash, id, body)
      select * from unnest($1::bigint[], $2::bytea[], $3::bytea[], $4::integer[], $5::text[], $6::bytea[])
      order by 1, 2 on conflict do nothing`,

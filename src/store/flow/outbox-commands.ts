@@ -43,9 +43,7 @@ const OUTBOX_ROW = `partition = ${OUTBOX_WATERMARK}`;
 // `at_ms + 0` is how the index spells the time.
 const URGENT = '{ns}.outbox_commands where urgent order by at_ms + 0, seq';
 const ALL = '{ns}.outbox_commands order by at_ms, seq';
-// Tells this relay from one of release 0.1, which migration 009 shuts out. It lasts until the transaction ends.
-const AS_RELAY = `set_config('ripen.relay', 'on', true) is not null`;
-const LOCK_BACK = `pg_try_advisory_xact_lock(hashtextextended('ripen relay {ns}', 0)) and ${AS_RELAY}`;
+const LOCK_BACK = `pg_try_advisory_xact_lock(hashtextextended('ripen relay {ns}', 0))`;
 
 /**
  * Advances the front's watermark as far as it can go, and says what work there is. It reads no row of the back's, of
@@ -54,28 +52,16 @@ const LOCK_BACK = `pg_try_advisory_xact_lock(hashtextextended('ripen relay {ns}'
  * The `ctid` matches only if the row is still as this statement's snapshot shows it. If another relay has taken commands
  * since, the snapshot may lack the rest of their transaction, and the watermark stays.
  */
-export async function advanceFront(sql: Sql): Promise<{ commands: boolean; reminders: boolean }> {
-  const { isTakenOver, ...found } = await oneRow<{ isTakenOver: boolean; commands: boolean; reminders: boolean }>(
+export function advanceFront(sql: Sql): Promise<{ commands: boolean; reminders: boolean }> {
+  return oneRow(
     sql,
     `with oldest as (select at_ms from ${URGENT} limit 1), advanced as (
        update {ns}.front_watermarks
        set applied_through_ms = greatest(applied_through_ms, least({ns}.now_ms(), (select at_ms from oldest)) - 1)
-       where applied_through_ms > 0
-         and ctid = (select ctid from {ns}.front_watermarks where ${OUTBOX_ROW} for update skip locked)
+       where ctid = (select ctid from {ns}.front_watermarks where ${OUTBOX_ROW} for update skip locked)
      )
-     select applied_through_ms > 0 as "isTakenOver", exists (select from oldest) as commands,
-       ${leastOf('lane', 'outbox')} is not null as reminders
-     from {ns}.front_watermarks where ${OUTBOX_ROW}`,
+     select exists (select from oldest) as commands, ${leastOf('lane', 'outbox')} is not null as reminders`,
   );
-  return !isTakenOver && (await takeOver(sql)) ? advanceFront(sql) : found;
-}
-
-/** Starts the front where the back stands, under the lock that a relay of release 0.1 holds while it takes commands. */
-async function takeOver(sql: Sql): Promise<boolean> {
-  const text = `update {ns}.front_watermarks set applied_through_ms = greatest(back.ms, 1)
-    from (select applied_through_ms as ms from {ns}.watermarks where ${OUTBOX_ROW} for update) back
-    where ${OUTBOX_ROW} and applied_through_ms = 0`;
-  return (await sql.run(text)) > 0;
 }
 
 /** Advances the back's watermark as far as it can go, and says whether the oldest row is the back's to take. */
@@ -98,8 +84,8 @@ export async function advanceBack(sql: Sql): Promise<boolean> {
 export async function takeUrgentCommands(tx: Transaction): Promise<OutboxCommand[]> {
   const [front] = await tx.rows<{ ms: number }>(
     `update {ns}.front_watermarks set applied_through_ms = applied_through_ms where partition = (
-       select partition from {ns}.front_watermarks where ${OUTBOX_ROW} and applied_through_ms > 0 for update skip locked)
-     returning applied_through_ms as ms, ${AS_RELAY}`,
+       select partition from {ns}.front_watermarks where ${OUTBOX_ROW} for update skip locked)
+     returning applied_through_ms as ms`,
   );
   if (!front) return [];
   const rows = await tx.rows<Row>(
@@ -114,9 +100,7 @@ export async function takeUrgentCommands(tx: Transaction): Promise<OutboxCommand
 
 /** Removes and returns the oldest commands, up to the first urgent one. There is one taker at a time. */
 export async function takeOtherCommands(tx: Transaction): Promise<OutboxCommand[]> {
-  const [mayTake] = await tx.rows(
-    `select from {ns}.front_watermarks where ${OUTBOX_ROW} and applied_through_ms > 0 and (select ${LOCK_BACK})`,
-  );
+  const [mayTake] = await tx.rows(`select where ${LOCK_BACK}`);
   if (!mayTake) return [];
   const earliestMs = `greatest((select applied_through_ms + 1 from {ns}.watermarks where ${OUTBOX_ROW}),
     (select at_ms from {ns}.late_transactions where transaction_id = taken.transaction_id))`;

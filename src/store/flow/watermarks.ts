@@ -67,15 +67,6 @@ export async function readBackWatermark(sql: Sql): Promise<number> {
   return (await oneRow<{ ms: number }>(sql, text)).ms;
 }
 
-export async function hasFrontWatermark(sql: Sql): Promise<boolean> {
-  return (await sql.rows('select from {ns}.front_watermarks where partition = 0')).length > 0;
-}
-
-/** Records that `schedule` has a front reader. True for the first caller alone. */
-export async function addFrontWatermark(sql: Sql): Promise<boolean> {
-  return (await sql.run('insert into {ns}.front_watermarks values (0, 0) on conflict do nothing')) > 0;
-}
-
 /** Every mark, series declaration and parked reminder through this time is stored. */
 export async function readWatermark(sql: Sql): Promise<number> {
   return (await oneRow<{ through_ms: number }>(sql, 'select through_ms from {ns}.watermark')).through_ms;

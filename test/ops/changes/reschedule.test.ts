@@ -55,14 +55,11 @@ async function beginMove(id, dueAt) {
   return () => recordMove(rt.db, move, { reminder, body: rt.wire.encodeReminder(reminder) });
 }
 
-test('says that it needs the catalog, and that an old serve would ignore it', async () => {
+test('says that it needs the catalog', async () => {
   await expect(ns.ripen.reschedule('a', { delay: '1s' })).rejects.toThrow(
     'needs the catalog, which no process is running',
   );
   await ns.serve({ roles: ['catalog'] });
-  await ns.sql(`insert into {ns}.processes values ('old', 'old-host', '{release}', 0, {ns}.now_ms() + ${HOUR_MS})`);
-  await until(() => expect(ns.ripen.reschedule('a', { delay: '1s' })).rejects.toThrow('release 0.1 on old-host'));
-  await ns.sql(`delete from {ns}.processes where process_id = 'old'`);
 });
 
 test('a cancel or replace that a move has not seen still stops it, even if it is then overdue', async () => {

@@ -17,7 +17,7 @@ const commandAt = (atMs, { offset, timestamp }, writtenMs = timestamp) => ({
   position: makePosition(atMs, 0, offset, 0).toString('hex'),
 });
 
-function partitionWith(log, { takeoverMs = 0 } = {}) {
+function partitionWith(log) {
   const state = { log, logStart: 0, committed: { offset: 0, metadata: '' }, applied: [], errors: [], vouchedMs: 0 };
   const slice = (offset, count) => {
     const from = Math.max(offset, state.logStart);
@@ -27,7 +27,7 @@ function partitionWith(log, { takeoverMs = 0 } = {}) {
   const rt = {
     signal: new AbortController().signal,
     log: { error: (_fields, message) => state.errors.push(message) },
-    db: { rows: async () => [{ takeover_ms: takeoverMs }], run: async () => {} },
+    db: { run: async () => {} },
     kafka: { read: async ({ offset }) => slice(offset, 7) },
     wire: { decodeCommands: async (_record, { position }) => [{ commandId: position }] },
   };
@@ -119,24 +119,6 @@ test.for([4, 150])('with %i producers, each command counts once, wherever owners
   expect(overflows > 0).toBe(producers > 50);
 });
 
-test('a transaction that committed before the takeover has the positions that release 0.1 gave it', async () => {
-  const log = logOf([
-    { at: 1, producerId: '1' },
-    { at: 2, producerId: '2' },
-    { at: 3 },
-    { at: 4, producerId: '1', ends: 'commit' },
-    { at: 900, producerId: '2', ends: 'commit' },
-  ]);
-  const partition = partitionWith(log, { takeoverMs: START_MS + 5 });
-  const owner = partition.newOwner();
-  for (const _ of log) await owner.read(1);
-  expect(partition.applied).toEqual([
-    commandAt(START_MS + 3, log[2]),
-    commandAt(START_MS + 1, log[0]),
-    commandAt(START_MS + 700, log[1]),
-  ]);
-});
-
 test('the deleted records of a transaction raise an alarm, and do not hold the offset', async () => {
   const log = logOf([{ producerId: '1' }, { producerId: '1' }, { producerId: '1', ends: 'commit' }, {}]);
   for (const [logStart, lost, left] of [
@@ -178,7 +160,6 @@ test.each([
 ])('a reader that takes %s of 12 MB has %i chunks', async (share, count) => {
   const rt = {
     signal: new AbortController().signal,
-    db: { rows: async () => [{ takeover_ms: 0 }] },
     wire: { decodeCommands: async () => [{}] },
   };
   const claim = { topic: 'schedule', partition: 0, start: { offset: 0, metadata: '' }, revoked: rt.signal };

@@ -96,17 +96,3 @@ test.concurrent('an urgent resend keeps the position of a first copy that the ba
     letGo();
   }
 });
-
-test.concurrent('the front starts where routers that had none stopped', async (context) => {
-  const t = await install({ finished: context.onTestFinished, partitions: 1 });
-  await t.ripen.schedule({ id: 'routed', delay: '0s' });
-  await t.ripen.schedule({ id: 'waiting', delay: '0s' });
-  const options = { topics: [t.names.schedule], budgetBytes: 1 << 20, fallbackOffsets: async () => [] };
-  const earlier = t.kafka.reader({ ...options, groupId: t.names.routerGroup });
-  await earlier.joined;
-  await earlier.claims()[0].commit(1, String(await now(t)));
-  await earlier.stop();
-  await Promise.all([t.serve(), t.consumeAll()]);
-  await untilDrained(t);
-  expect(await t.effects()).toEqual(['waiting']);
-});

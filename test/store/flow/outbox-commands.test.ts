@@ -113,18 +113,6 @@ test('the front visits no row of a backlog, committed or not, and passes it', as
   expect(await watermark('watermarks')).toBeLessThan(ms);
 });
 
-test('a relay of release 0.1 works until a later one has run, and then changes nothing', async ({ onTestFinished }) => {
-  const { sql, take } = await outbox(onTestFinished);
-  const advance = 'update {ns}.watermarks set applied_through_ms = applied_through_ms + 1 where partition = -1';
-  await write(sql, 'a', true);
-  expect(await take(takeUrgentCommands)).toEqual([]);
-  expect([await sql.run(advance), await sql.run('delete from {ns}.outbox_commands')]).toEqual([1, 1]);
-  await advanceFront(sql);
-  await advanceBack(sql);
-  expect(await sql.run(advance)).toBe(0);
-  await expect(sql.run('delete from {ns}.outbox_commands')).rejects.toThrow(/upgrade this process/);
-});
-
 test('the SQL function finds urgent what the router would, and every replace', async ({ onTestFinished }) => {
   const { sql } = await outbox(onTestFinished);
   const expected = [];
