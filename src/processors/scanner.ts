@@ -6,7 +6,8 @@
 
 import type { Cursor } from '../core/calendar/rule.js';
 import { orderKeyOf } from '../core/flow/order.js';
-import { advanceSeries } from '../core/flow/series.js';
+import { positionMs } from '../core/flow/position.js';
+import { advanceSeries, type Skip } from '../core/flow/series.js';
 import { alignWait } from '../core/shared-wakeups.js';
 import { keepRunning, together } from '../runtime/loops.js';
 import { addDeadLetters } from '../store/delivery/dead-letters.js';
@@ -14,7 +15,14 @@ import { readMarks } from '../store/flow/marks.js';
 import { addOrdered } from '../store/flow/ordered.js';
 import { addToOutbox } from '../store/flow/outbox.js';
 import { moveParked, type Stored } from '../store/flow/parked.js';
-import { deleteSeries, hasDueSeries, lockDueSeries, moveCursors } from '../store/flow/series.js';
+import {
+  addSkips,
+  deleteSeries,
+  hasDueSeries,
+  lockDueSeries,
+  moveCursors,
+  readDeclaredThrough,
+} from '../store/flow/series.js';
 import { hasUnswept, sweepCancelled } from '../store/flow/sweep.js';
 import { recordScan } from '../store/installation/installation.js';
 import type { Sql } from '../store/pg/sql.js';
@@ -62,6 +70,7 @@ async function scanSeries(context: ProcessorContext): Promise<void> {
   const throughMs = clock.now() + Math.min(SERIES_LEAD_MS, ladder.current().horizonMs);
   const isDue = await hasDueSeries(db, throughMs);
   const step = isDue ? await db.transaction((tx) => advance(context, tx, throughMs)) : undefined;
+  if (step) meter.count('missed', 'series', step.missed);
   if (step && step.written > 0) {
     meter.count('scanned', 'series', step.written);
     wake.relay.ring();
@@ -77,17 +86,23 @@ async function advance({ wire }: ProcessorContext, tx: Sql, throughMs: number) {
     tx,
     readable.map(({ pattern }) => pattern),
   );
+  const declaredThroughMs = await readDeclaredThrough(tx);
   const gone = dead.map(({ id }) => id);
   const moves: { id: string; next: Cursor | null }[] = [];
   const written: Stored[] = [];
+  const skipped: Skip[] = [];
   let bytes = 0;
   let more = rows.length === BATCH || rows.reduce((sum, row) => sum + row.body.length, 0) > OCCURRENCE_BUDGET.bytes / 2;
   for (const series of readable) {
-    if (marks.standing(series.pattern).cancelledBy) gone.push(series.id);
-    else if (written.length >= OCCURRENCE_BUDGET.count || bytes >= OCCURRENCE_BUDGET.bytes) more = true;
+    const { cancelledBy } = marks.standing(series.pattern);
+    if (cancelledBy) {
+      // A declaration from before the cancel may yet take the cancelled tag off the series.
+      if (positionMs(cancelledBy.position) <= declaredThroughMs) gone.push(series.id);
+    } else if (written.length >= OCCURRENCE_BUDGET.count || bytes >= OCCURRENCE_BUDGET.bytes) more = true;
     else {
-      const { occurrences, next } = advanceSeries(series, { nowMs, throughMs, limit: OCCURRENCES_PER_SERIES });
+      const { occurrences, skips, next } = advanceSeries(series, { nowMs, throughMs, limit: OCCURRENCES_PER_SERIES });
       for (const reminder of occurrences) written.push({ reminder, body: wire.encodeReminder(reminder) });
+      skipped.push(...skips);
       bytes += occurrences.length * series.body.length;
       moves.push({ id: series.id, next });
       more ||= next !== null && next.dueAt <= throughMs;
@@ -100,9 +115,11 @@ async function advance({ wire }: ProcessorContext, tx: Sql, throughMs: number) {
   );
   await addOrdered(tx, written.filter(isOrdered));
   await moveCursors(tx, moves);
+  await addSkips(tx, skipped);
   await deleteSeries(tx, gone);
   await addDeadLetters(tx, dead);
-  return { written: written.length, more };
+  const missed = skipped.reduce((sum, skip) => sum + skip.occurrences, 0);
+  return { written: written.length, missed, more: more && moves.length + gone.length > 0 };
 }
 
 async function sweep({ clock, db, signal }: ProcessorContext): Promise<void> {

@@ -6,14 +6,14 @@ import { type IdMark, Marks, NO_GENERATION } from '../core/flow/marks.js';
 import { isMovedAway, type Move } from '../core/flow/move.js';
 import { makePosition } from '../core/flow/position.js';
 import { deliveryOf, idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../core/flow/reminder.js';
-import { advanceSeries, declareSeries, type Series, seriesConflict } from '../core/flow/series.js';
+import { advanceSeries, declareSeries, isInTimeToRevise, type Series, seriesConflict } from '../core/flow/series.js';
 import type { MovePlan } from '../core/history/moving.js';
 import type { Command, Delivery, Reminder } from '../core/model.js';
 
 interface Held {
   reminder: Reminder;
-  /** For an occurrence: its series, and where that stands once this is released. */
-  of?: { series: Series; next: Series['next'] };
+  /** For an occurrence. */
+  series?: Series;
 }
 
 /** A reminder that was turned away because its id is in use. */
@@ -31,6 +31,8 @@ export class Timeline {
   /** The command ids of the reminders that release dropped. */
   readonly cancelledAtRelease: Buffer[] = [];
   readonly series = new Map<string, Series>();
+  /** The patterns of the declarations that changed a living series, in their order. */
+  readonly revisions: Reminder[] = [];
   readonly ready: { delivery: Delivery; atMs: number }[] = [];
   conflicts: Conflict[] = [];
   readonly moves = new Map<string, Move>();
@@ -82,8 +84,8 @@ export class Timeline {
   /** Moves what is due, and not cancelled, to `ready`. */
   release(): void {
     while (this.nextDueAt <= this.nowMs) {
-      const { reminder, of } = this.#held.pop() as Held;
-      if (isMovedAway(reminder, this.moves.get(reminder.id))) continue;
+      const { reminder, series } = this.#held.pop() as Held;
+      if (this.#isSentAgain(reminder)) continue;
       const { cancelledBy, generation } = this.marks.standing(reminder);
       if (cancelledBy) {
         this.cancelledAtRelease.push(reminder.commandId);
@@ -95,18 +97,21 @@ export class Timeline {
         continue;
       }
       this.ready.push({ delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION), atMs: this.nowMs });
-      if (!of) continue;
-      of.series.next = of.next;
-      this.#holdNextOccurrence(of.series);
+      if (series && series === this.series.get(reminder.id)) this.#holdNextOccurrence(series);
     }
   }
 
   /** What has yet to be released, soonest first. */
   waiting(): Reminder[] {
     const reminders = this.#held.data.map(({ reminder }) => reminder);
-    const stands = (each: Reminder) =>
-      !this.marks.standing(each).cancelledBy && !isMovedAway(each, this.moves.get(each.id));
+    const stands = (each: Reminder) => !this.marks.standing(each).cancelledBy && !this.#isSentAgain(each);
     return reminders.filter(stands).sort(inDueOrder);
+  }
+
+  /** Whether another copy is to fire in this one's place, after a move or a revision. */
+  #isSentAgain(copy: Reminder): boolean {
+    if (copy.occurrence === 0) return isMovedAway(copy, this.moves.get(copy.id));
+    return this.revisions.some(({ id, position }) => id === copy.id && isInTimeToRevise(position, copy));
   }
 
   #positionOf({ resendKey }: Command, sequence: number): Buffer {
@@ -125,10 +130,12 @@ export class Timeline {
     const firedIn = this.ready.flatMap(({ delivery: d }) =>
       d.id === pattern.id && d.occurrence === 0 ? [d.generation] : [],
     );
-    const result = declareSeries({ pattern, rule }, { current: this.series.get(pattern.id), firedIn }, this.marks);
+    const holders = { current: this.series.get(pattern.id), firedIn };
+    const result = declareSeries({ pattern, rule }, holders, this.marks, this.nowMs);
     if (result.is === 'conflict') this.conflicts.push({ reminder: pattern, error: result.reason, atMs: this.nowMs });
     if ('mark' in result && result.mark) this.idMarks.push(result.mark);
-    if (result.is !== 'started') return;
+    if (result.is === 'revised') this.revisions.push(pattern);
+    if (!('series' in result)) return;
     this.series.set(pattern.id, result.series);
     this.#holdNextOccurrence(result.series);
   }
@@ -137,7 +144,8 @@ export class Timeline {
     if (!series.next) return;
     const { dueAt } = series.next;
     const { occurrences, next } = advanceSeries(series, { nowMs: dueAt, throughMs: dueAt, limit: 1 });
-    for (const reminder of occurrences) this.#held.push({ reminder, of: { series, next } });
+    for (const reminder of occurrences) this.#held.push({ reminder, series });
+    series.next = next;
   }
 }
 

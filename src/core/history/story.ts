@@ -3,14 +3,7 @@
  * follow: the types, how a story is told from the facts, where the id's present reminder stands, and the story in words.
  */
 
-import {
-  describeRule,
-  firstOccurrence,
-  latestOccurrence,
-  nextOccurrence,
-  parseRule,
-  toRepeat,
-} from '../calendar/rule.js';
+import { describeRule, parseRule, toRepeat } from '../calendar/rule.js';
 import { covers, type Erasure } from '../flow/erasure.js';
 import { isSavedAgain, type Prior } from '../flow/identity.js';
 import {
@@ -25,7 +18,8 @@ import {
 } from '../flow/marks.js';
 import { governs, type Move } from '../flow/move.js';
 import { orderKeyOf } from '../flow/order.js';
-import { positionMs } from '../flow/position.js';
+import { isAfter, positionMs } from '../flow/position.js';
+import { occurrenceAfter } from '../flow/series.js';
 import { printable } from '../input/bad-input.js';
 import { formatDuration } from '../input/duration.js';
 import type { Repeat } from '../input/fields.js';
@@ -76,6 +70,8 @@ export interface Story {
   expiresAfterMs: number | null;
   target: string | null;
   repeat: Repeat | null;
+  /** The occurrences that its `missed` rule has dropped, within the history. Absent if it has dropped none. */
+  missed?: MissedOccurrences;
   /** When it was last rescheduled, and its due time before that. Absent if it never was. */
   movedAt?: Date;
   movedFrom?: Date;
@@ -102,6 +98,11 @@ export interface Story {
   passedOverBy?: string[];
   /** Null if Kafka did not say in time. */
   catalog: CatalogLag | null;
+}
+
+export interface MissedOccurrences {
+  count: number;
+  firstDueAt: Date;
 }
 
 export interface StoryCommand {
@@ -152,7 +153,12 @@ export interface CatalogLag {
 export interface Scheduled {
   reminder: Reminder;
   rule: string | null;
+  /** Of a living series. */
+  anchorMs?: number | null;
 }
+
+/** When a series was started. Declaring it again with other content does not change that. */
+export const anchorOf = ({ anchorMs, reminder }: Scheduled): number => anchorMs ?? positionMs(reminder.position);
 
 /** A group's ledger row, with its pending row if it has one. */
 export interface RecordedDelivery extends Prior {
@@ -181,6 +187,9 @@ export interface StoryFacts {
   scheduled: readonly Scheduled[];
   /** The series that the id now has, if any. */
   series?: Scheduled | undefined;
+  /** The position of the latest declaration that changed what a series of this id carries. */
+  revisedAt?: Buffer | undefined;
+  missed?: MissedOccurrences | undefined;
   idMarks: readonly IdMark[];
   tagMarks: readonly TagMark[];
   kindMarks: readonly KindMark[];
@@ -236,6 +245,7 @@ export function tellStory(facts: StoryFacts, nowMs: number): Story | undefined {
     expiresAfterMs: reminder?.expiresAfterMs ?? null,
     target: reminder?.target ?? null,
     repeat: scheduled?.rule ? toRepeat(parseRule(scheduled.rule)) : null,
+    ...(facts.missed && { missed: facts.missed }),
     ...(move && { movedAt: new Date(move.movedAt), movedFrom: new Date(move.from) }),
     ...(erasure && { erasedAt: new Date(erasure.erasedMs) }),
     cancelledAt: dateOf(cancelledBy && positionMs(cancelledBy.position)),
@@ -386,7 +396,8 @@ export function situationOf(facts: StoryFacts, nowMs: number): Situation | undef
   if (dueAt === null) {
     if (cancelledBy) return { ...known, state: 'cancelled', cancelledInTime: true };
     if (!scheduled?.rule) return { ...known, state: outcomeOf(deliveries) ?? 'waiting' };
-    const next = occurrenceAfter(scheduled.rule, positionMs(scheduled.reminder.position), nowMs);
+    // From the rule, since a series' row has moved on by the time its next occurrence is a minute off.
+    const next = occurrenceAfter(parseRule(scheduled.rule), anchorOf(scheduled), nowMs)?.dueAt ?? null;
     return { ...known, dueAt: next, state: next === null ? 'ended' : 'waiting' };
   }
   // The ledger comes first: release may decide twice after a crash, and what a group got stays got.
@@ -400,7 +411,7 @@ export function situationOf(facts: StoryFacts, nowMs: number): Situation | undef
 }
 
 /** Commands that are known whole, and then those of which only a ledger row or a replace's mark is left. */
-function tracesOf({ id, series, scheduled, deliveries, idMarks, move }: StoryFacts): Trace[] {
+function tracesOf({ id, series, scheduled, deliveries, idMarks, move, revisedAt }: StoryFacts): Trace[] {
   const traces = new Map<string, Trace>();
   const add = (trace: Trace) => {
     const key = trace.subject.commandId.toString('hex');
@@ -409,6 +420,7 @@ function tracesOf({ id, series, scheduled, deliveries, idMarks, move }: StoryFac
   for (const each of series ? [series, ...scheduled] : scheduled) {
     const { kind, position, replaces } = each.reminder;
     let dueAt = each.rule === null && each.reminder.occurrence === 0 ? each.reminder.dueAt : null;
+    if (dueAt === null && revisedAt && isAfter(revisedAt, position)) continue;
     if (move && dueAt !== null && governs(move, each.reminder)) {
       // Release drops the duplicates of a reminder that was moved.
       if (!move.commandId.equals(each.reminder.commandId)) continue;
@@ -419,6 +431,7 @@ function tracesOf({ id, series, scheduled, deliveries, idMarks, move }: StoryFac
   // With no tags, kind or exact position, only the id's own marks can be held against these.
   const bare = (commandId: Buffer, position: Buffer) => ({ id, kind: '', tags: [], commandId, position });
   for (const row of deliveries) {
+    if (row.occurrence !== 0 && [...traces.values()].some((trace) => trace.scheduled?.rule)) continue;
     const mark = idMarks.find(({ commandId }) => commandId.equals(row.generation));
     const own = mark?.commandId.equals(row.commandId) ? mark : undefined;
     add({
@@ -465,20 +478,6 @@ function precedence(a: Candidate, b: Candidate, series: Scheduled | undefined): 
 
 function outcomeOf(deliveries: readonly RecordedDelivery[]): Outcome | undefined {
   return OUTCOMES_BY_WEIGHT.find((outcome) => deliveries.some((row) => row.outcome === outcome));
-}
-
-/** From the rule, since a series' row has moved on by the time its next occurrence is a minute off. */
-function occurrenceAfter(ruleText: string, anchorMs: number, nowMs: number): number | null {
-  const rule = parseRule(ruleText);
-  const first = firstOccurrence(rule, anchorMs);
-  if (!first || first.dueAt > nowMs) return first?.dueAt ?? null;
-  // Only a count makes it matter how many have gone before.
-  let latest = rule.count === null ? { dueAt: nowMs, index: 0 } : first;
-  for (let before = -1; rule.count !== null && before !== latest.index; ) {
-    before = latest.index;
-    latest = latestOccurrence(rule, anchorMs, latest, nowMs);
-  }
-  return nextOccurrence(rule, anchorMs, latest)?.dueAt ?? null;
 }
 
 // A story in plain words. Users' text is escaped, so the lines are safe in a terminal.
@@ -528,6 +527,12 @@ function scheduleLines(story: Story): string[] {
   if (scheduledAt) lines.push(`Scheduled at ${time(scheduledAt)}.`);
   if (repeat) lines.push(`Repeats ${describeRule(parseRule(JSON.stringify(repeat)))}.`);
   if (dueAt) lines.push(`${repeat ? 'Next due' : 'Due'} at ${time(dueAt)}.`);
+  if (story.missed) {
+    const { count, firstDueAt } = story.missed;
+    lines.push(
+      `Its \`missed\` rule dropped ${counted(count, 'late occurrence')}. The first was due at ${time(firstDueAt)}.`,
+    );
+  }
   if (story.movedAt && story.movedFrom) lines.push(`Moved at ${time(story.movedAt)}, from ${time(story.movedFrom)}.`);
   if (expiresAfterMs !== null) lines.push(`Expires ${formatDuration(expiresAfterMs)} after it is due.`);
   if (target !== null) lines.push(`Goes to the topic ${text(target)}.`);

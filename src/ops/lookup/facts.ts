@@ -62,6 +62,7 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
   const of = {
     catalog: byId(rows.catalog),
     stored: byId(decoded),
+    revisions: byId(rows.revisions),
     marks: byId(rows.marks),
     dropped: byId(rows.dropped),
     ledger: byId(rows.ledger),
@@ -86,6 +87,7 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
       id,
       scheduled,
       series: stored.find(({ place }) => place === 'series'),
+      revisedAt: of.revisions(id)[0]?.position,
       idMarks: [...of.marks(id), ...tookEffect.flatMap(marksOf)],
       tagMarks: [...new Set(scheduled.flatMap(({ reminder }) => reminder.tags))].flatMap((t) => tagMarks.get(t) ?? []),
       kindMarks: kindMarks.filter((mark) => scheduled.some(({ reminder }) => reminder.kind === mark.kind)),

@@ -1,8 +1,9 @@
 import type { AwaitingGroup } from '../../core/history/awaiting.js';
-import { groupsThatLack, type Situation, type Story, tellStory } from '../../core/history/story.js';
+import { anchorOf, groupsThatLack, type Situation, type Story, tellStory } from '../../core/history/story.js';
 import { checkText, MAX_ID_BYTES } from '../../core/input/limits.js';
 import { LANES } from '../../core/model.js';
 import type { Runtime } from '../../runtime/context.js';
+import { readMissed } from '../../store/admin/lookup.js';
 import { findWhereabouts, readListeners, readPassedOver } from '../../store/admin/lookup-groups.js';
 import { readErasures } from '../../store/flow/erasures.js';
 import { LIVE_WITHIN_MS } from '../groups.js';
@@ -18,10 +19,12 @@ export async function lookUp(rt: Runtime, id: string): Promise<Story | undefined
   const kind = known?.situation?.kind;
   const passedOver = kind ? await readPassedOver(rt.db, kind) : [];
   const awaitedBy = known?.situation ? await awaitingGroups(rt, id, known.situation) : [];
-  const erasures = await readErasures(rt.db, [known?.situation?.scheduled?.reminder ?? { id, tags: [] }]);
+  const scheduled = known?.situation?.scheduled;
+  const missed = scheduled?.rule ? await readMissed(rt.db, id, anchorOf(scheduled)) : undefined;
+  const erasures = await readErasures(rt.db, [scheduled?.reminder ?? { id, tags: [] }]);
   // The story comes last, because its parsed payload can take thirty times the room of the bytes.
   const catalog = await lag;
-  const story = known && tellStory({ ...known.facts, passedOver, awaitedBy, erasures }, nowMs);
+  const story = known && tellStory({ ...known.facts, passedOver, awaitedBy, erasures, missed }, nowMs);
   return story && { ...story, catalog };
 }
 

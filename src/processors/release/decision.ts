@@ -5,15 +5,17 @@ import { CANCEL_NOTICE_MS, type IdMark, NO_GENERATION } from '../../core/flow/ma
 import { isMovedAway, type Move } from '../../core/flow/move.js';
 import { positionMs } from '../../core/flow/position.js';
 import { deliveryOf, isMissed, watermarkNeeded } from '../../core/flow/reminder.js';
-import { seriesConflict } from '../../core/flow/series.js';
+import { type Skip, skipOf } from '../../core/flow/series.js';
 import type { Delivery, Entry, Reminder } from '../../core/model.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
-import { type MarksView, readMarks } from '../../store/flow/marks.js';
+import type { MarksView } from '../../store/flow/marks.js';
 import { readMoves } from '../../store/flow/moves.js';
-import { seriesUnder } from '../../store/flow/series.js';
 import type { Sql } from '../../store/pg/sql.js';
+import type { Objection } from '../series/at-release.js';
 import { conflictLetter } from '../series/stored.js';
 import type { Held } from './queue.js';
+
+const DECLARATION_POLL_MS = 100;
 
 /** Where those go that may not be released yet. */
 interface Queue<Item> {
@@ -25,7 +27,7 @@ interface Candidates<Item> {
   held: readonly Item[];
   /** What each of `held` decodes to. */
   reminders: readonly Reminder[];
-  conflicts: ReadonlyMap<Reminder, string>;
+  objections: ReadonlyMap<Reminder, Objection>;
   /** By id. */
   moves: ReadonlyMap<string, Move>;
 }
@@ -41,7 +43,7 @@ export interface Decision<Item> {
   fired: Fired<Item>[];
   dead: DeadLetter[];
   cancelled: number;
-  missed: number;
+  missed: Skip[];
   /** Cancelled too close to the due time for the marks alone to tell, later, that it worked. */
   cancelledLate: Reminder[];
   /** Marks in use that the janitor might otherwise take for spent. */
@@ -60,7 +62,7 @@ export function decide<Item extends Entry>(
     fired: [],
     dead: [],
     cancelled: 0,
-    missed: 0,
+    missed: [],
     cancelledLate: [],
     oldGenerations: [],
   };
@@ -70,19 +72,20 @@ export function decide<Item extends Entry>(
     const move = candidates.moves.get(reminder.id);
     // A copy that is due at once must still hear of every cancel that came before its move.
     const needsMs = Math.max(watermarkNeeded(reminder), move?.dueAt === reminder.dueAt ? move.movedAt : 0);
-    item.dueAt = reminder.dueAt;
-    if (reminder.dueAt > view.nowMs) queue.postpone(item);
+    const objection = candidates.objections.get(reminder);
+    item.dueAt = objection?.is === 'undecided' ? view.nowMs + DECLARATION_POLL_MS : reminder.dueAt;
+    if (item.dueAt > view.nowMs) queue.postpone(item);
     else if (needsMs > view.watermarkMs) queue.block(item, needsMs);
     else if (isMovedAway(reminder, move)) decision.dropped.push(item);
     else {
       const { cancelledBy, generation } = view.marks.standing(reminder);
-      const conflict = candidates.conflicts.get(reminder);
       if (cancelledBy) {
         decision.cancelled++;
         if (positionMs(cancelledBy.position) > reminder.dueAt - CANCEL_NOTICE_MS) decision.cancelledLate.push(reminder);
-      } else if (conflict) decision.dead.push(conflictLetter('release', { reminder, body: item.body }, conflict));
-      else if (isMissed(reminder, view.nowMs)) decision.missed++;
-      else {
+      } else if (objection?.is === 'conflict') {
+        decision.dead.push(conflictLetter('release', { reminder, body: item.body }, objection.reason));
+      } else if (isMissed(reminder, view.nowMs)) decision.missed.push(skipOf(reminder));
+      else if (objection?.is !== 'revised') {
         if (generation && positionMs(generation.position) < oldBefore) decision.oldGenerations.push(generation);
         decision.fired.push({ held: item, delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION) });
         continue;
@@ -104,21 +107,6 @@ export async function movesOf(sql: Sql, reminders: readonly Reminder[], view: Ma
     reminders.map(({ id }) => id),
     { lock: true },
   );
-}
-
-/** The single reminders whose ids belong to a series, each with the reason. */
-export async function seriesConflicts(sql: Sql, reminders: readonly Reminder[], view: MarksView) {
-  const conflicts = new Map<Reminder, string>();
-  const ids = view.hasSeries ? reminders.filter(({ occurrence }) => occurrence === 0).map(({ id }) => id) : [];
-  const found = ids.length > 0 ? await seriesUnder(sql, ids) : [];
-  if (found.length === 0) return conflicts;
-  const { marks } = await readMarks(sql, found);
-  const byId = new Map(found.map((pattern) => [pattern.id, pattern]));
-  for (const reminder of reminders) {
-    const reason = seriesConflict(reminder, byId.get(reminder.id), marks);
-    if (reason) conflicts.set(reminder, reason);
-  }
-  return conflicts;
 }
 
 export function unreadableEntry({ body }: Entry, error: string): DeadLetter {

@@ -10,12 +10,14 @@ import { decoded, withReader } from '../../runtime/reading.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
 import { addCancelledAtRelease, MarksReader, touchMarks } from '../../store/flow/marks.js';
+import { addSkips } from '../../store/flow/series.js';
 import { readMarksWatermark } from '../../store/flow/watermarks.js';
 import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
+import { seriesObjections } from '../series/at-release.js';
 import { openBundles, writeDeadLetters } from '../tiers/bundles.js';
 import { forward } from '../tiers/forward.js';
-import { decide, movesOf, seriesConflicts, unreadableEntry } from './decision.js';
+import { decide, movesOf, unreadableEntry } from './decision.js';
 import { readGap } from './gaps.js';
 import { type Held, ReleaseQueue } from './queue.js';
 import { ReadySender } from './ready.js';
@@ -99,17 +101,18 @@ class Release {
 
     const { held, reminders } = await this.#decode(context, due);
     const view = await keepTrying(context, 'read the marks', () => this.#marks.read(reminders));
-    const conflicts = await keepTrying(context, 'look for series', () => seriesConflicts(db, reminders, view));
+    const objections = await keepTrying(context, 'look for series', () => seriesObjections(db, reminders, view));
     const moves = await keepTrying(context, 'read the moves', () => movesOf(db, reminders, view));
     const decision = decide(
       this.#queue,
-      { held, reminders, conflicts, moves },
+      { held, reminders, objections, moves },
       view,
       context.ladder.current().horizonMs,
     );
     await writeDeadLetters(context, 'release', decision.dead);
     await keepTrying(context, 'record what release decided', async () => {
       await addCancelledAtRelease(db, decision.cancelledLate);
+      await addSkips(db, decision.missed);
       await touchMarks(db, decision.oldGenerations);
     });
     await this.#ready.send(context, decision.fired);
@@ -117,7 +120,7 @@ class Release {
     for (const item of decision.dropped) this.#queue.done(item);
     this.#queue.unblock(view.watermarkMs);
     meter.count('cancelled', 'release', decision.cancelled);
-    meter.count('missed', 'release', decision.missed);
+    meter.count('missed', 'release', decision.missed.length);
     if (decision.fired.length + decision.dropped.length > 0) {
       this.#blockedPollMs = BLOCKED_POLL_MS.first;
       this.#room.ring();

@@ -21,10 +21,12 @@ import {
   type OrderedRow,
   soonestOrdered,
 } from '../../store/flow/ordered.js';
+import { addSkips } from '../../store/flow/series.js';
 import type { Transaction } from '../../store/pg/sql.js';
 import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
-import { decide, type Fired, movesOf, seriesConflicts, unreadableEntry } from './decision.js';
+import { seriesObjections } from '../series/at-release.js';
+import { decide, type Fired, movesOf, unreadableEntry } from './decision.js';
 import { headersOf } from './ready.js';
 
 const SEND_TIMEOUT_MS = 10_000;
@@ -78,14 +80,14 @@ class Sequencer {
     if (rows.length === 0) return 0;
     const { held, reminders, dead } = await this.#decode(rows);
     const view = await new MarksReader(tx).read(reminders);
-    const conflicts = await seriesConflicts(tx, reminders, view);
+    const objections = await seriesObjections(tx, reminders, view);
     const moves = await movesOf(tx, reminders, view);
     const early: OrderedRow[] = [];
     const notYet = (row: OrderedRow) => early.push(row);
     const { horizonMs } = context.ladder.current();
     const decision = decide(
       { postpone: notYet, block: notYet },
-      { held, reminders, conflicts, moves },
+      { held, reminders, objections, moves },
       view,
       horizonMs,
     );
@@ -94,12 +96,13 @@ class Sequencer {
     dead.push(...decision.dead);
     await addDeadLetters(tx, dead);
     await addCancelledAtRelease(tx, decision.cancelledLate);
+    await addSkips(tx, decision.missed);
     await touchMarks(tx, decision.oldGenerations);
     const unsent = await this.#send(decision.fired);
     await deleteOrdered(tx, unsent.size === 0 ? rows : rows.filter((row) => !unsent.has(row)));
     reportDead(context, 'release', dead);
     context.meter.count('cancelled', 'release', decision.cancelled);
-    context.meter.count('missed', 'release', decision.missed);
+    context.meter.count('missed', 'release', decision.missed.length);
     return rows.length;
   }
 

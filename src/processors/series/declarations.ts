@@ -1,10 +1,10 @@
 /**
- * Turns declarations, the commands that schedule a series, into series. Declaring one that exists changes nothing
- * unless it was cancelled in between, and that cancel may be in any partition. So a declaration waits in Postgres until
- * the watermark has passed it, when every earlier cancel is known.
+ * Turns declarations, the commands that schedule a series, into series. One that exists keeps its rhythm, unless it
+ * was cancelled in between, and that cancel may be in any partition. So a declaration waits in Postgres until the
+ * watermark has passed it, when every earlier cancel is known.
  */
 
-import type { IdMark } from '../../core/flow/marks.js';
+import type { IdMark, Subject } from '../../core/flow/marks.js';
 import { declareSeries, type Series } from '../../core/flow/series.js';
 import { groupBy } from '../../core/lists.js';
 import { keepRunning } from '../../runtime/loops.js';
@@ -13,7 +13,7 @@ import type { Wakeup } from '../../runtime/wakeup.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import { readFiredSingles } from '../../store/delivery/ledger.js';
 import { addIdMarks, readMarks } from '../../store/flow/marks.js';
-import { lockSeries, saveSeries, takeSeriesCommands } from '../../store/flow/series.js';
+import { addRevisions, lockSeries, saveSeries, takeSeriesCommands } from '../../store/flow/series.js';
 import type { Sql } from '../../store/pg/sql.js';
 import type { ProcessorContext } from '../context.js';
 import { conflictLetter, withPatterns } from './stored.js';
@@ -37,27 +37,30 @@ async function applyBatch({ wire }: ProcessorContext, tx: Sql): Promise<{ taken:
   const ids = [...new Set(rows.map((row) => row.id))];
   const stored = await withPatterns(wire, 'router', await lockSeries(tx, ids));
   const fired = groupBy(await readFiredSingles(tx, ids), ({ id }) => id);
-  const { marks } = await readMarks(
+  const { marks, nowMs } = await readMarks(
     tx,
     [...declared.readable, ...stored.readable].map(({ pattern }) => pattern),
   );
 
   const current = new Map<string, Series>(stored.readable.map((series) => [series.id, series]));
-  const started = new Map<string, { series: Series; body: Buffer }>();
+  const changed = new Map<string, { series: Series; body: Buffer }>();
+  const revisions: Subject[] = [];
   const newMarks: IdMark[] = [];
   const dead: DeadLetter[] = [...declared.dead, ...stored.dead];
   for (const declaration of declared.readable) {
     const { id, body, pattern } = declaration;
     const firedIn = fired.get(id)?.map(({ generation }) => generation) ?? [];
-    const result = declareSeries(declaration, { current: current.get(id), firedIn }, marks);
+    const result = declareSeries(declaration, { current: current.get(id), firedIn }, marks, nowMs);
     if ('mark' in result && result.mark) newMarks.push(result.mark);
-    if (result.is === 'started') {
+    if (result.is === 'revised') revisions.push(pattern);
+    if ('series' in result) {
       current.set(id, result.series);
-      started.set(id, { series: result.series, body });
+      changed.set(id, { series: result.series, body });
     } else if (result.is === 'conflict')
       dead.push(conflictLetter('router', { reminder: pattern, body }, result.reason));
   }
-  await saveSeries(tx, [...started.values()]);
+  await saveSeries(tx, [...changed.values()]);
+  await addRevisions(tx, revisions);
   await addIdMarks(tx, newMarks);
   await addDeadLetters(tx, dead);
   return { taken: rows.length, dead };

@@ -1,14 +1,14 @@
 /** Everything that the tables hold under some ids. Each read is an index probe per id, and returns a bounded number. */
 
 import type { IdMark, KindMark, TagMark } from '../../core/flow/marks.js';
-import type { RecordedDelivery } from '../../core/history/story.js';
+import type { MissedOccurrences, RecordedDelivery } from '../../core/history/story.js';
 import type { Reminder } from '../../core/model.js';
 import type { DeadReason } from '../delivery/dead-letters.js';
 import { sameDelivery } from '../delivery/delivery-rule.js';
 import type { CatalogDetails } from '../flow/catalog.js';
 import { byteas, texts } from '../pg/arrays.js';
 import type { StoredFailure } from '../pg/columns.js';
-import type { Sql } from '../pg/sql.js';
+import { oneRow, type Sql } from '../pg/sql.js';
 
 export interface CatalogRow {
   id: string;
@@ -28,6 +28,7 @@ export interface BodyRow {
   id: string;
   place: 'parked' | 'series' | 'released';
   rule: string | null;
+  anchorMs: number | null;
   body: Buffer;
 }
 
@@ -47,6 +48,7 @@ export interface LetterRow {
 export interface IdRows {
   catalog: CatalogRow[];
   bodies: BodyRow[];
+  revisions: { id: string; position: Buffer }[];
   marks: IdMark[];
   dropped: { id: string; commandId: Buffer }[];
   ledger: (RecordedDelivery & { failures: StoredFailure[] })[];
@@ -70,12 +72,16 @@ const CATALOG = `
 
 const BODIES = `
   select wanted as id, b.* from ${IDS}, lateral (
-    (select 'parked' as place, null as rule, body from {ns}.parked where id = u.wanted order by due_ms + 0, position limit 3)
-    union all (select 'series', rule, body from {ns}.series where id = u.wanted)
-    union all (select 'released', null, body from {ns}.pending where id = u.wanted order by due_ms desc limit 1)
-    union all (select 'released', null, value from {ns}.dead_letters where id = u.wanted and generation is not null
+    (select 'parked' as place, null as rule, null::bigint as "anchorMs", body from {ns}.parked
+     where id = u.wanted order by due_ms + 0, position limit 3)
+    union all (select 'series', rule, anchor_ms, body from {ns}.series where id = u.wanted)
+    union all (select 'released', null, null, body from {ns}.pending where id = u.wanted order by due_ms desc limit 1)
+    union all (select 'released', null, null, value from {ns}.dead_letters where id = u.wanted and generation is not null
       order by due_ms desc limit 1)
   ) b`;
+
+const REVISIONS = `
+  select r.* from ${IDS}, lateral (select * from {ns}.series_revisions where id = u.wanted order by position desc limit 1) r`;
 
 const MARKS = `
   select id, command_id as "commandId", position, replaces, due_ms as "dueAt"
@@ -129,6 +135,7 @@ export async function readIdRows(
   return {
     catalog: await sql.rows(CATALOG, [wanted, limit.commands]),
     bodies: await sql.rows(BODIES, [wanted]),
+    revisions: await sql.rows(REVISIONS, [wanted]),
     marks: await sql.rows(MARKS, [wanted, limit.commands]),
     dropped: await sql.rows(DROPPED, [wanted, limit.commands]),
     ledger: await sql.rows(LEDGER, [wanted, limit.deliveries]),
@@ -176,6 +183,18 @@ export async function readKindMarks(sql: Sql, reminders: readonly Pick<Reminder,
      ) m`,
     [texts(reminders, (r) => r.kind), byteas(reminders, (r) => r.position)],
   );
+}
+
+/** What a series has skipped since a time. Release may skip a second copy of an occurrence, which does not count. */
+export async function readMissed(sql: Sql, id: string, sinceMs: number): Promise<MissedOccurrences | undefined> {
+  const { count, firstMs } = await oneRow<{ count: number | null; firstMs: number }>(
+    sql,
+    `select sum(occurrences)::bigint as count, min(due_ms) as "firstMs" from {ns}.series_skips s
+     where id = $1 and due_ms >= $2 and not exists (select from {ns}.groups g, lateral (
+       select from {ns}.ledger where id = $1 and group_no = g.group_no and occurrence = s.due_ms offset 0) l)`,
+    [id, sinceMs],
+  );
+  return count === null ? undefined : { count, firstDueAt: new Date(firstMs) };
 }
 
 /** The payloads of logged commands, in the order asked. Apart, because an id's history may hold many large ones. */

@@ -1,9 +1,9 @@
-/** The tables of series: declarations that wait to be applied, and each series with its next due time. */
+/** The tables of series: declarations that wait to be applied, each series with its next due time, revisions and skips. */
 
 import type { Cursor } from '../../core/calendar/rule.js';
 import type { Subject } from '../../core/flow/marks.js';
 import { orderKeyOf } from '../../core/flow/order.js';
-import type { Series } from '../../core/flow/series.js';
+import type { Series, Skip } from '../../core/flow/series.js';
 import { bigints, booleans, byteas, textLists, texts } from '../pg/arrays.js';
 import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import type { Stored } from './parked.js';
@@ -12,10 +12,15 @@ export interface SeriesRow {
   id: string;
   rule: string;
   body: Buffer;
+  anchorMs: number;
   next: Cursor | null;
 }
 
-const COLUMNS = `id, rule, body,
+/** Through this time every cancel has left its mark, and every declaration has been applied. */
+export const DECLARED_THROUGH_MS = `least((select through_ms from {ns}.marks_watermark),
+  {ns}.position_ms(${leastOf('position', 'series_commands')}) - 1)`;
+
+const COLUMNS = `id, rule, body, coalesce(anchor_ms, {ns}.position_ms(position)) as "anchorMs",
   case when next_due_ms is not null then json_build_object('dueAt', next_due_ms, 'index', next_index) end as next`;
 
 /** Bodies can be large, so a batch ends at this many bytes, whatever its count. */
@@ -39,7 +44,7 @@ export async function addSeriesCommands(sql: Sql, items: readonly (Stored & { ru
 }
 
 /** Removes and returns, in order, the first declarations that the marks watermarks have passed. One taker at a time. */
-export async function takeSeriesCommands(tx: Sql, limit: number): Promise<Omit<SeriesRow, 'next'>[]> {
+export async function takeSeriesCommands(tx: Sql, limit: number): Promise<Pick<SeriesRow, 'id' | 'rule' | 'body'>[]> {
   const lock = `select pg_try_advisory_xact_lock(hashtextextended('ripen series {ns}', 0)) as locked`;
   if (!(await oneRow<{ locked: boolean }>(tx, lock)).locked) return [];
   return tx.rows(
@@ -91,26 +96,73 @@ export async function hasDueSeries(sql: Sql, throughMs: number): Promise<boolean
 
 export async function saveSeries(tx: Sql, items: readonly { series: Series; body: Buffer }[]): Promise<void> {
   if (items.length === 0) return;
+  const columns = [
+    'next_due_ms',
+    'next_index',
+    'command_id',
+    'position',
+    'kind',
+    'rule',
+    'body',
+    'ordered',
+    'anchor_ms',
+  ];
   await tx.run(
-    `insert into {ns}.series (next_due_ms, next_index, id, command_id, position, kind, tags, rule, body, ordered)
-     select next_due_ms, next_index, id, command_id, position, kind, tags::text[], rule, body, ordered
-     from unnest($1::bigint[], $2::bigint[], $3::text[], $4::bytea[], $5::bytea[], $6::text[], $7::text[], $8::text[],
-       $9::bytea[], $10::boolean[]) s(next_due_ms, next_index, id, command_id, position, kind, tags, rule, body, ordered)
-     on conflict (id) do update set (next_due_ms, next_index, command_id, position, kind, tags, rule, body, ordered) =
-       (excluded.next_due_ms, excluded.next_index, excluded.command_id, excluded.position, excluded.kind,
-        excluded.tags, excluded.rule, excluded.body, excluded.ordered)`,
+    `insert into {ns}.series (id, tags, ${columns}) select id, tags::text[], ${columns}
+     from unnest($1::text[], $2::text[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::text[], $8::text[],
+       $9::bytea[], $10::boolean[], $11::bigint[]) s(id, tags, ${columns})
+     on conflict (id) do update set (tags, ${columns}) = (excluded.tags, ${columns.map((name) => `excluded.${name}`)})`,
     [
+      texts(items, (s) => s.series.pattern.id),
+      textLists(items, (s) => s.series.pattern.tags),
       bigints(items, (s) => s.series.next?.dueAt ?? null),
       bigints(items, (s) => s.series.next?.index ?? null),
-      texts(items, (s) => s.series.pattern.id),
       byteas(items, (s) => s.series.pattern.commandId),
       byteas(items, (s) => s.series.pattern.position),
       texts(items, (s) => s.series.pattern.kind),
-      textLists(items, (s) => s.series.pattern.tags),
       texts(items, (s) => s.series.rule),
       byteas(items, (s) => s.body),
       booleans(items, (s) => orderKeyOf(s.series.pattern) !== null),
+      bigints(items, (s) => s.series.anchorMs),
     ],
+  );
+}
+
+export async function addRevisions(tx: Sql, patterns: readonly Subject[]): Promise<void> {
+  if (patterns.length === 0) return;
+  await tx.run(
+    'insert into {ns}.series_revisions select * from unnest($1::text[], $2::bytea[]) on conflict do nothing',
+    [texts(patterns, (p) => p.id), byteas(patterns, (p) => p.position)],
+  );
+}
+
+/** The positions of the first revision of a series after an occurrence's own, and of the first declaration that waits. */
+export interface LaterDeclarations {
+  revised: Buffer | null;
+  waiting: Buffer | null;
+}
+
+/** In the order of the occurrences. One statement, so that a declaration which is being applied is seen as one of the two. */
+export function readLaterDeclarations(sql: Sql, occurrences: readonly Subject[]): Promise<LaterDeclarations[]> {
+  const firstIn = (table: string) => leastOf('position', `${table} where id = o.wanted and position > o.own`);
+  return sql.rows(
+    `select ${firstIn('series_revisions')} as revised, ${firstIn('series_commands')} as waiting
+     from unnest($1::text[], $2::bytea[]) with ordinality o(wanted, own, place) order by place`,
+    [texts(occurrences, (o) => o.id), byteas(occurrences, (o) => o.position)],
+  );
+}
+
+export async function readDeclaredThrough(sql: Sql): Promise<number> {
+  return (await oneRow<{ ms: number }>(sql, `select ${DECLARED_THROUGH_MS} as ms`)).ms;
+}
+
+/** Safe to repeat. */
+export async function addSkips(sql: Sql, skips: readonly Skip[]): Promise<void> {
+  if (skips.length === 0) return;
+  await sql.run(
+    `insert into {ns}.series_skips (id, due_ms, occurrences)
+     select * from unnest($1::text[], $2::bigint[], $3::bigint[]) order by 1, 2 on conflict do nothing`,
+    [texts(skips, (s) => s.id), bigints(skips, (s) => s.dueAt), bigints(skips, (s) => s.occurrences)],
   );
 }
 

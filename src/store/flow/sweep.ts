@@ -5,6 +5,7 @@
 
 import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import { STOPS } from './mark-rule.js';
+import { DECLARED_THROUGH_MS } from './series.js';
 import { deleteParked, deleteSeriesAt } from './stopped-rows.js';
 import { deleteFiled } from './unfiled-marks.js';
 
@@ -17,7 +18,7 @@ export async function hasUnswept(sql: Sql): Promise<boolean> {
   return (await oneRow<{ found: boolean }>(sql, text)).found;
 }
 
-/** One bounded step. Returns whether it did anything. */
+/** One bounded step. Returns whether it did anything. It waits for declarations, which may take a tag off a series. */
 export async function sweepCancelled(sql: Sql, limit: number): Promise<boolean> {
   await deleteFiled(sql);
   let changed = 0;
@@ -29,7 +30,8 @@ export async function sweepCancelled(sql: Sql, limit: number): Promise<boolean> 
       sql,
       `with m as materialized (
          select ctid as row, * from {ns}.${marks}
-         where not swept and {ns}.position_ms(position) <= (select through_ms from {ns}.watermark)
+         where not swept
+           and {ns}.position_ms(position) <= (select least(through_ms, ${DECLARED_THROUGH_MS}) from {ns}.watermark)
          order by position limit ${MARKS_PER_STEP} for update skip locked
        ), stopped_parked as (${stoppedIn('parked')}), stopped_series as (${stoppedIn('series')}),
        parked as (${deleteParked('stopped_parked')}), series as (${deleteSeriesAt('stopped_series')}),

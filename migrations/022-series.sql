@@ -1,0 +1,23 @@
+-- A series that is declared again takes the new content and keeps its rhythm. See src/core/flow/series.ts.
+
+-- The time that the series' rule counts from, where that is not the time of its position.
+alter table {ns}.series add column anchor_ms bigint;
+
+-- Each declaration that changed a living series. Release drops the copies of occurrences that it has sent again.
+create table {ns}.series_revisions (
+  id text collate "C" not null,
+  position bytea not null,
+  primary key (id, position)
+);
+
+-- Release asks whether an occurrence's series has a declaration waiting.
+create index on {ns}.series_commands (id, position);
+
+-- Occurrences that a series' `missed` rule dropped: this many in a row, of which the first was due at due_ms.
+create table {ns}.series_skips (
+  due_ms bigint not null,
+  occurrences bigint not null,
+  recorded_ms bigint not null default {ns}.now_ms(),
+  id text collate "C" not null,
+  primary key (id, due_ms)
+);
