@@ -42,7 +42,7 @@ export function factsOf(id: string, timeline: Timeline, groups: readonly TestGro
     move: timeline.moves.get(id),
     erasures: timeline.erasures,
     cancelledAtRelease: timeline.cancelledAtRelease,
-    refused: conflicts.map(({ reminder }) => reminder.commandId),
+    inConflict: conflicts.map(({ reminder }) => reminder.commandId),
     deliveries: groups.flatMap((group) => deliveriesOf(id, group)),
     deadLetters: deadLettersOf(id, timeline, groups),
     catalog: { behindRecords: 0, completeThrough: null },

@@ -1,10 +1,12 @@
 /** The router, the tiers and release, in memory: commands go in, and deliveries come out at their due times. */
 
 import TinyQueue from 'tinyqueue';
+import { conflictsAmong, type IdState, rivalsAmong, withoutGivingWay } from '../core/flow/conflicts.js';
 import { covers, type Erasure, withoutContent } from '../core/flow/erasure.js';
+import { keepsFirst } from '../core/flow/keep-first.js';
 import { type IdMark, Marks, NO_GENERATION } from '../core/flow/marks.js';
 import { isMovedAway, type Move } from '../core/flow/move.js';
-import { makePosition } from '../core/flow/position.js';
+import { isAfter, makePosition, positionMs } from '../core/flow/position.js';
 import { deliveryOf, idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../core/flow/reminder.js';
 import { advanceSeries, declareSeries, isInTimeToRevise, type Series, seriesConflict } from '../core/flow/series.js';
 import type { MovePlan } from '../core/history/moving.js';
@@ -34,16 +36,43 @@ export class Timeline {
   /** The patterns of the declarations that changed a living series, in their order. */
   readonly revisions: Reminder[] = [];
   readonly ready: { delivery: Delivery; atMs: number }[] = [];
-  conflicts: Conflict[] = [];
   readonly moves = new Map<string, Move>();
   readonly erasures: (Erasure & { erasedMs: number })[] = [];
   readonly #held = new TinyQueue<Held>([], (a, b) => inDueOrder(a.reminder, b.reminder));
+  /** By id: the single reminders that were scheduled since its latest cancel or replace. */
+  readonly #singles = new Map<string, Reminder[]>();
+  #refused: Conflict[] = [];
   readonly #firstPositions = new Map<string, Buffer>();
 
   constructor(public nowMs: number) {}
 
   get nextDueAt(): number {
     return this.#held.peek()?.reminder.dueAt ?? Infinity;
+  }
+
+  /** The reminders that were turned away, and as in the catalog, those that will be unless a cancel comes first. */
+  get conflicts(): Conflict[] {
+    const released = new Set(this.ready.map(({ delivery }) => delivery.commandId));
+    const foreseen = [...this.#singles].flatMap(([id, singles]) => {
+      const state: IdState = {
+        marks: this.marks,
+        fired: singles.map(({ commandId }) => commandId).filter((commandId) => released.has(commandId)),
+        series: this.series.get(id)?.pattern,
+        move: this.moves.get(id),
+      };
+      return conflictsAmong(rivalsAmong(singles, state), state);
+    });
+    const turnedAway = new Set(this.#refused.map(({ reminder }) => reminder.commandId));
+    return foreseen
+      .filter(({ reminder }) => !turnedAway.has(reminder.commandId))
+      .map((conflict) => ({ ...conflict, atMs: positionMs(conflict.reminder.position) }))
+      .concat(this.#refused);
+  }
+
+  /** However many groups turn a command away, it has one dead letter. */
+  refuse(reminder: Reminder, error: string): void {
+    if (this.#refused.some((other) => other.reminder.commandId.equals(reminder.commandId))) return;
+    this.#refused.push({ reminder, error, atMs: this.nowMs });
   }
 
   /** `sequence` orders the commands of one instant. */
@@ -56,13 +85,18 @@ export class Timeline {
     else if (command.repeat !== null) this.#declare(reminderOf(placed), command.repeat);
     else {
       if (command.verb === 'replace') this.#mark(idMarkOf(placed));
-      this.#held.push({ reminder: reminderOf(placed) });
+      this.#hold(reminderOf(placed));
     }
   }
 
   /** The copy of an earlier move, or the original, may already stand at that time. */
   move({ move, reminder }: MovePlan): void {
     this.moves.set(move.id, move);
+    const singles = this.#singles.get(move.id) ?? [];
+    this.#singles.set(
+      move.id,
+      singles.map((each) => (each.commandId.equals(move.commandId) ? reminder : each)),
+    );
     const isThere = this.#held.data.some(
       (held) => held.reminder.commandId.equals(move.commandId) && held.reminder.dueAt === move.dueAt,
     );
@@ -71,7 +105,7 @@ export class Timeline {
 
   erase(erasure: Erasure): void {
     this.erasures.push({ ...erasure, erasedMs: this.nowMs });
-    this.conflicts = this.conflicts.filter(({ reminder }) => !covers(erasure, reminder));
+    this.#refused = this.#refused.filter(({ reminder }) => !covers(erasure, reminder));
     for (const placed of this.commands)
       if (covers(erasure, reminderOf(placed))) placed.command = withoutContent(placed.command);
     for (const item of this.ready) if (covers(erasure, item.delivery)) item.delivery = withoutContent(item.delivery);
@@ -93,7 +127,7 @@ export class Timeline {
       }
       const error = seriesConflict(reminder, this.series.get(reminder.id)?.pattern, this.marks);
       if (error) {
-        this.conflicts.push({ reminder, error, atMs: this.nowMs });
+        this.refuse(reminder, error);
         continue;
       }
       this.ready.push({ delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION), atMs: this.nowMs });
@@ -121,18 +155,34 @@ export class Timeline {
     return position;
   }
 
+  #hold(reminder: Reminder): void {
+    if (this.#givesWay(reminder)) return;
+    this.#singles.set(reminder.id, [...(this.#singles.get(reminder.id) ?? []), reminder]);
+    this.#held.push({ reminder });
+  }
+
+  #givesWay(reminder: Reminder): boolean {
+    if (!keepsFirst(reminder)) return false;
+    const series = this.series.get(reminder.id);
+    const earlier = [...(this.#singles.get(reminder.id) ?? []), ...(series ? [series.pattern] : [])];
+    return !withoutGivingWay([...earlier, reminder], this.marks).includes(reminder);
+  }
+
   #mark(mark: IdMark): void {
     this.marks.addId(mark);
     this.idMarks.push(mark);
+    const later = this.#singles.get(mark.id)?.filter(({ position }) => !isAfter(mark.position, position));
+    if (later) this.#singles.set(mark.id, later);
   }
 
   #declare(pattern: Reminder, rule: string): void {
+    if (this.#givesWay(pattern)) return;
     const firedIn = this.ready.flatMap(({ delivery: d }) =>
       d.id === pattern.id && d.occurrence === 0 ? [d.generation] : [],
     );
     const holders = { current: this.series.get(pattern.id), firedIn };
     const result = declareSeries({ pattern, rule }, holders, this.marks, this.nowMs);
-    if (result.is === 'conflict') this.conflicts.push({ reminder: pattern, error: result.reason, atMs: this.nowMs });
+    if (result.is === 'conflict') this.refuse(pattern, result.reason);
     if ('mark' in result && result.mark) this.idMarks.push(result.mark);
     if (result.is === 'revised') this.revisions.push(pattern);
     if (!('series' in result)) return;

@@ -4,6 +4,7 @@
  */
 
 import { describeRule, parseRule, toRepeat } from '../calendar/rule.js';
+import { withoutGivingWay } from '../flow/conflicts.js';
 import { covers, type Erasure } from '../flow/erasure.js';
 import { isSavedAgain, type Prior } from '../flow/identity.js';
 import {
@@ -200,6 +201,8 @@ export interface StoryFacts {
   cancelledAtRelease: readonly Buffer[];
   /** The command ids of commands that became dead letters instead of taking effect. */
   refused?: readonly Buffer[];
+  /** The command ids of those with an `id-conflict`. A single reminder's may be only foreseen, until it is due. */
+  inConflict?: readonly Buffer[];
   deliveries: readonly RecordedDelivery[];
   deadLetters: readonly StoryDeadLetter[];
   discarded?: readonly DiscardedLetter[];
@@ -381,10 +384,12 @@ export function situationOf(facts: StoryFacts, nowMs: number): Situation | undef
   for (const mark of facts.idMarks) marks.addId(mark);
   for (const mark of facts.tagMarks) marks.addTag(mark);
   for (const mark of facts.kindMarks) marks.addKind(mark);
-  const candidates = tracesOf(facts).map((trace): Candidate => {
+  const candidates = tracesOf(facts, marks).map((trace): Candidate => {
     const standing = marks.standing(trace.subject);
     const deliveries = facts.deliveries.filter((row) => isDeliveryOf(row, trace, standing.generation));
-    const isRefused = facts.refused?.some((commandId) => commandId.equals(trace.subject.commandId)) ?? false;
+    const isOwn = (commandId: Buffer) => commandId.equals(trace.subject.commandId);
+    const isTurnedAway = (trace.dueAt ?? 0) <= nowMs && !deliveries.some((row) => isOwn(row.commandId));
+    const isRefused = Boolean(facts.refused?.some(isOwn) || (isTurnedAway && facts.inConflict?.some(isOwn)));
     return { ...trace, ...standing, deliveries, isRefused };
   });
   const [present] = candidates.sort((a, b) => precedence(a, b, facts.series));
@@ -411,13 +416,20 @@ export function situationOf(facts: StoryFacts, nowMs: number): Situation | undef
 }
 
 /** Commands that are known whole, and then those of which only a ledger row or a replace's mark is left. */
-function tracesOf({ id, series, scheduled, deliveries, idMarks, move, revisedAt }: StoryFacts): Trace[] {
+function tracesOf({ id, series, scheduled, deliveries, idMarks, move, revisedAt }: StoryFacts, marks: Marks): Trace[] {
   const traces = new Map<string, Trace>();
   const add = (trace: Trace) => {
     const key = trace.subject.commandId.toString('hex');
     if (!traces.has(key)) traces.set(key, trace);
   };
-  for (const each of series ? [series, ...scheduled] : scheduled) {
+  const known = series ? [series, ...scheduled] : scheduled;
+  const kept = new Set(
+    withoutGivingWay(
+      known.map(({ reminder }) => reminder),
+      marks,
+    ),
+  );
+  for (const each of known.filter(({ reminder }) => kept.has(reminder))) {
     const { kind, position, replaces } = each.reminder;
     let dueAt = each.rule === null && each.reminder.occurrence === 0 ? each.reminder.dueAt : null;
     if (dueAt === null && revisedAt && isAfter(revisedAt, position)) continue;
@@ -489,7 +501,8 @@ const counted = (count: number, noun: string) => `${count} ${noun}${count === 1 
 export function storyLines(story: Story): string[] {
   const kind = story.kind === null ? '' : ` (${text(story.kind)})`;
   const state = story.state === 'delivered' && story.awaitedBy ? 'delivered, but not to every group' : story.state;
-  const lines = [`${text(story.id)}${kind}: ${state}`, ...scheduleLines(story), ...cancelLines(story)];
+  const conflict = story.deadLetters.some(({ reason }) => reason === 'id-conflict') ? ', with an id-conflict' : '';
+  const lines = [`${text(story.id)}${kind}: ${state}${conflict}`, ...scheduleLines(story), ...cancelLines(story)];
   if (story.state === 'due') lines.push('It is due, and no group has recorded it yet. `ripen lag` shows any hold-up.');
   lines.push(...story.deliveries.map(deliveryLine), ...(story.awaitedBy ?? []).map(awaitingLine));
   lines.push(...passedOverLines(story), ...[...(story.discarded ?? []), ...story.deadLetters].map(deadLetterLine));

@@ -4,7 +4,6 @@
  */
 
 import type { IdMark } from '../../core/flow/marks.js';
-import { positionMs } from '../../core/flow/position.js';
 import {
   HISTORY_COMMANDS,
   LATEST_DELIVERIES,
@@ -19,16 +18,15 @@ import type { Reminder } from '../../core/model.js';
 import type { Runtime } from '../../runtime/context.js';
 import {
   type BodyRow,
-  type CatalogRow,
   type LetterRow,
   readIdRows,
   readIdSizes,
   readKindMarks,
-  readPayloads,
   readTagMarks,
 } from '../../store/admin/lookup.js';
+import { commandOfSource } from '../../store/delivery/dead-letters.js';
+import { type CatalogRow, loggedReminder, readPayloads } from '../../store/flow/catalog.js';
 import { readMoves } from '../../store/flow/moves.js';
-import { loadHeaders } from '../../store/pg/arrays.js';
 import { loadGeneration } from '../../store/pg/columns.js';
 import { Unreadable } from '../../wire/types.js';
 
@@ -39,7 +37,6 @@ export interface Known {
 
 // One more than is shown, to tell whether there are more.
 const LIMIT = { commands: HISTORY_COMMANDS + 1, deliveries: LATEST_DELIVERIES };
-const REFUSED_COMMAND = 'command/';
 
 /** In the order of `ids`. Of the commands from the catalog, only each id's present reminder has its payload. */
 export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: number): Promise<Known[]> {
@@ -70,10 +67,10 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
   };
   const lacksPayload: Reminder[] = [];
   const known = ids.map((id): Known => {
-    const refused = of
-      .letters(id)
-      .filter(({ source }) => source.startsWith(REFUSED_COMMAND))
-      .map(({ source }) => Buffer.from(source.slice(REFUSED_COMMAND.length), 'hex'));
+    const letters = of.letters(id).flatMap(({ source, reason }) => {
+      const commandId = commandOfSource(source);
+      return commandId ? { commandId, isConflict: reason === 'id-conflict' } : [];
+    });
     const logged = new Map(of.catalog(id).flatMap((row) => (row.verb === 'cancel' ? [] : [[scheduledOf(row), row]])));
     // An occurrence on its way to a group does not carry its rule, so the logged declaration goes before it.
     const stored = of.stored(id);
@@ -82,6 +79,7 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
       ...logged.keys(),
       ...stored.filter(({ reminder }) => reminder.occurrence !== 0),
     ];
+    const refused = letters.filter(({ isConflict }) => !isConflict).map(({ commandId }) => commandId);
     const tookEffect = of.catalog(id).filter((row) => !refused.some((commandId) => commandId.equals(row.commandId)));
     const facts: StoryFacts = {
       id,
@@ -94,6 +92,7 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
       move: moves.get(id),
       cancelledAtRelease: of.dropped(id).map((row) => row.commandId),
       refused,
+      inConflict: letters.filter(({ isConflict }) => isConflict).map(({ commandId }) => commandId),
       deliveries: of.ledger(id).map((row) => ({ ...row, generation: loadGeneration(row.generation) })),
       deadLetters: of.letters(id).flatMap((row) => (row.discardedMs === null ? letterOf(row) : [])),
       discarded: of
@@ -137,26 +136,8 @@ async function decodeBodies({ wire }: Runtime, rows: readonly BodyRow[]): Promis
   });
 }
 
-function scheduledOf({ id, commandId, position, verb, kind, dueAt, tags, details }: CatalogRow): Scheduled {
-  const reminder: Reminder = {
-    id,
-    commandId,
-    position,
-    tags,
-    kind: kind ?? '',
-    payload: null,
-    headers: loadHeaders(details?.headers ?? []),
-    expiresAfterMs: details?.expiresAfterMs ?? null,
-    lane: details?.lane ?? 'ordinary',
-    target: details?.target ?? null,
-    targetKey: details?.targetKey === undefined ? null : Buffer.from(details.targetKey, 'base64'),
-    dueAt: dueAt ?? positionMs(position),
-    replaces: verb === 'replace',
-    occurrence: 0,
-    nextDueAt: null,
-    missed: null,
-  };
-  return { reminder, rule: details?.rule ?? null };
+function scheduledOf(row: CatalogRow): Scheduled {
+  return { reminder: loggedReminder(row), rule: row.details?.rule ?? null };
 }
 
 /** The catalog may be ahead of the router. A replace by a series is left out, since it may turn out to change nothing. */

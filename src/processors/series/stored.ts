@@ -1,5 +1,5 @@
 import type { Reminder } from '../../core/model.js';
-import type { DeadLetter } from '../../store/delivery/dead-letters.js';
+import { commandSource, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import type { Stored } from '../../store/flow/parked.js';
 import { Unreadable, type Wire } from '../../wire/types.js';
 
@@ -25,7 +25,7 @@ export function conflictLetter(stage: string, { reminder, body }: Stored, error:
   const { id, kind, commandId } = reminder;
   const record = { key: null, value: body, headers: [] };
   return {
-    source: `command/${commandId.toString('hex')}`,
+    source: commandSource(commandId),
     stage,
     reason: 'id-conflict',
     error,

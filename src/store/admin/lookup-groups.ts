@@ -27,6 +27,12 @@ export function readListeners(sql: Sql, kind: string, aliveWithinMs: number): Pr
   );
 }
 
+/** The groups that have a live process, and are not paused. */
+export async function readRunningGroups(sql: Sql, aliveWithinMs: number): Promise<string[]> {
+  const text = 'select name from {ns}.groups where seen_ms > {ns}.now_ms() - $1 and not paused';
+  return (await sql.rows<{ name: string }>(text, [aliveWithinMs])).map(({ name }) => name);
+}
+
 export interface Sought {
   id: string;
   kind: string;

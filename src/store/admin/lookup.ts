@@ -5,23 +5,10 @@ import type { MissedOccurrences, RecordedDelivery } from '../../core/history/sto
 import type { Reminder } from '../../core/model.js';
 import type { DeadReason } from '../delivery/dead-letters.js';
 import { sameDelivery } from '../delivery/delivery-rule.js';
-import type { CatalogDetails } from '../flow/catalog.js';
+import { type CatalogRow, LATEST_COMMANDS, readCatalog } from '../flow/catalog.js';
 import { byteas, texts } from '../pg/arrays.js';
 import type { StoredFailure } from '../pg/columns.js';
 import { oneRow, type Sql } from '../pg/sql.js';
-
-export interface CatalogRow {
-  id: string;
-  commandId: Buffer;
-  position: Buffer;
-  verb: 'schedule' | 'replace' | 'cancel';
-  kind: string | null;
-  dueAt: number | null;
-  tags: string[];
-  /** Null if it has no payload. */
-  payloadBytes: number | null;
-  details: CatalogDetails | null;
-}
 
 /** `body` is an encoded reminder, or for `released` a delivery. */
 export interface BodyRow {
@@ -56,19 +43,6 @@ export interface IdRows {
 }
 
 const IDS = 'unnest($1::text[]) u(wanted)';
-
-// An id that was scheduled very often has its live reminder among the oldest: the one due first since its last mark.
-const CATALOG = `
-  select id, command_id as "commandId", position, kind, due_ms as "dueAt", coalesce(tags, '{}') as tags,
-    case when kind is null then 'cancel' when details ? 'replaces' then 'replace' else 'schedule' end as verb,
-    octet_length(payload) as "payloadBytes", details
-  from ${IDS}, lateral (
-    (select * from {ns}.catalog where id = u.wanted order by position desc limit $2)
-    union all
-    (select * from {ns}.catalog where id = u.wanted and kind is not null
-       and position >= coalesce((select position from {ns}.marks where id = u.wanted order by position desc limit 1), '')
-     order by due_ms + 0, position limit 1)
-  ) c`;
 
 const BODIES = `
   select wanted as id, b.* from ${IDS}, lateral (
@@ -133,7 +107,7 @@ export async function readIdRows(
 ): Promise<IdRows> {
   const wanted = texts(ids, String);
   return {
-    catalog: await sql.rows(CATALOG, [wanted, limit.commands]),
+    catalog: await readCatalog(sql, ids, limit.commands),
     bodies: await sql.rows(BODIES, [wanted]),
     revisions: await sql.rows(REVISIONS, [wanted]),
     marks: await sql.rows(MARKS, [wanted, limit.commands]),
@@ -152,7 +126,7 @@ export async function readIdSizes(
   // A payload comes from a body where there is one, and otherwise from one command of the catalog.
   const rows = await sql.rows<{ id: string; bytes: number }>(
     `select id, (greatest(sum(body), max(payload)) + sum(other))::bigint as bytes from (
-       select id, 0 as body, "payloadBytes" as payload, octet_length(concat(tags, details)) as other from (${CATALOG}) c
+       select id, 0 as body, "payloadBytes" as payload, octet_length(concat(tags, details)) as other from (${LATEST_COMMANDS}) c
        union all select id, octet_length(body), 0, 0 from (${BODIES}) b
        union all select id, 0, 0, octet_length(failures::text) from (${LEDGER}) l
      ) parts group by id`,
@@ -195,15 +169,4 @@ export async function readMissed(sql: Sql, id: string, sinceMs: number): Promise
     [id, sinceMs],
   );
   return count === null ? undefined : { count, firstDueAt: new Date(firstMs) };
-}
-
-/** The payloads of logged commands, in the order asked. Apart, because an id's history may hold many large ones. */
-export async function readPayloads(sql: Sql, commands: readonly { id: string; commandId: Buffer }[]) {
-  if (commands.length === 0) return [];
-  const rows = await sql.rows<{ payload: Buffer | null }>(
-    `select (select payload from {ns}.catalog where id = u.wanted and command_id = u.command) as payload
-     from unnest($1::text[], $2::bytea[]) with ordinality u(wanted, command, place) order by place`,
-    [texts(commands, (c) => c.id), byteas(commands, (c) => c.commandId)],
-  );
-  return rows.map((row) => row.payload);
 }

@@ -38,17 +38,30 @@ export interface DeadLetter {
   failed?: { delivery: Delivery; rerun: number; attempts: number; failures: readonly Failure[]; notify: boolean };
 }
 
-/** Leaves out those of reminders that have been erased. */
-export async function addDeadLetters(sql: Sql, offered: readonly DeadLetter[]): Promise<void> {
+/** The stage of a letter that is written ahead of time, for a conflict that a cancel may yet mend. */
+export const FORESEEING_STAGE = 'catalog';
+
+const COMMAND = 'command/';
+
+/** The source of a letter about a whole command. Every stage and group that turns the command away shares it. */
+export const commandSource = (commandId: Buffer): string => `${COMMAND}${commandId.toString('hex')}`;
+
+export function commandOfSource(source: string): Buffer | undefined {
+  return source.startsWith(COMMAND) ? Buffer.from(source.slice(COMMAND.length), 'hex') : undefined;
+}
+
+/** Returns those that are new. Leaves out those of reminders that have been erased, and conflicts that were discarded. */
+export async function addDeadLetters(sql: Sql, offered: readonly DeadLetter[]): Promise<DeadLetter[]> {
   const about = (letter: DeadLetter) => letter.about ?? letter.failed?.delivery;
   const erased: Set<unknown> = await erasedAmong(
     sql,
     offered.flatMap((letter) => about(letter) ?? []),
   );
   const letters = offered.filter((letter) => !erased.has(about(letter)));
-  if (letters.length === 0) return;
+  if (letters.length === 0) return [];
+  await confirmForeseen(sql, letters);
   const optional = (text: string | null | undefined) => (text == null ? null : storableText(text.slice(0, 512)));
-  await sql.run(
+  const written = await sql.rows<{ source: string }>(
     `insert into {ns}.dead_letters (source, stage, reason, error, id, kind, group_no, key, value, headers,
        generation, occurrence, due_ms, lane, rerun, attempts, failures, notify_ms, position, line)
      select source, stage, reason, error, id, kind, group_no, key, value, headers::jsonb,
@@ -58,7 +71,8 @@ export async function addDeadLetters(sql: Sql, offered: readonly DeadLetter[]): 
        $16::integer[], $17::text[], $18::boolean[], $19::bytea[], $20::text[])
        d(source, stage, reason, error, id, kind, group_no, key, value, headers,
          generation, occurrence, due_ms, lane, rerun, attempts, failures, notify, position, line)
-     on conflict (source) do nothing`,
+     where reason <> 'id-conflict' or not exists (select from {ns}.discarded x where x.id = d.id and x.source = d.source offset 0)
+     on conflict (source) do nothing returning source`,
     [
       texts(letters, (d) => d.source),
       texts(letters, (d) => d.stage),
@@ -81,6 +95,20 @@ export async function addDeadLetters(sql: Sql, offered: readonly DeadLetter[]): 
       byteas(letters, (d) => d.position ?? null),
       texts(letters, (d) => (d.failed ? lineOf(d.failed.delivery) : null)),
     ],
+  );
+  const sources = new Set(written.map(({ source }) => source));
+  return letters.filter(({ source }) => sources.has(source));
+}
+
+/** Takes over the catalog's letters for these conflicts. Each keeps its number, and can no longer be withdrawn. */
+async function confirmForeseen(sql: Sql, letters: readonly DeadLetter[]): Promise<void> {
+  const certain = letters.filter(({ reason, stage }) => reason === 'id-conflict' && stage !== FORESEEING_STAGE);
+  if (certain.length === 0) return;
+  await sql.run(
+    `update {ns}.dead_letters d set stage = c.stage, value = c.value
+     from unnest($1::text[], $2::text[], $3::bytea[]) c(source, stage, value)
+     where d.source = any($1::text[]) and d.source = c.source and d.stage = '${FORESEEING_STAGE}'`,
+    [texts(certain, (d) => d.source), texts(certain, (d) => d.stage), byteas(certain, (d) => d.record.value)],
   );
 }
 
