@@ -10,7 +10,7 @@ test('the catalog rests for a running group that is behind, and for no other tra
   async function rest() {
     const startedAt = rt.clock.now();
     let restedMs = 0;
-    const clock = { now: () => Math.floor(startedAt) + restedMs, sleep: async (ms) => void (restedMs += ms) };
+    const clock = { now: () => Math.floor(startedAt) + restedMs, sleep: async (ms) => (restedMs += ms) };
     await new GivingWay({ ...rt, clock, signal: new AbortController().signal }).after(100);
     return restedMs;
   }

@@ -11,6 +11,7 @@ import type { Reminder } from '../../core/model.js';
 import { alignWait, WAKE_STEP_MS } from '../../core/shared-wakeups.js';
 import { atMost } from '../../kafka/connection/waiting.js';
 import { keepRunning, spaceOut } from '../../runtime/loops.js';
+import { OwedNotes } from '../../runtime/owed.js';
 import { decoded, reportDead } from '../../runtime/reading.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import { addCancelledAtRelease, MarksReader, touchMarks } from '../../store/flow/marks.js';
@@ -43,6 +44,7 @@ export function runSequencer(context: ProcessorContext): Promise<void> {
 
 class Sequencer {
   readonly #topic: string;
+  readonly #owed = new OwedNotes();
   readonly #stalled = new Set<number>();
   #spread = { of: 0, over: 0 };
   #busyAt = -Infinity;
@@ -124,6 +126,7 @@ class Sequencer {
   /** Returns the rows that Kafka has not acknowledged in time. */
   async #send(fired: readonly Fired<OrderedRow>[]): Promise<Set<OrderedRow>> {
     const { db, kafka, log, meter, signal, wire } = this.context;
+    await this.#owed.note(this.context, fired);
     const values = await wire.encodeDeliveries(fired);
     const items = fired.map(({ held, delivery }, index) => ({
       held,
