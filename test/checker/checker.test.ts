@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { check, explain } from '../faults/checker/index.mjs';
 import { levelOf } from '../faults/checker/levels.mjs';
 import { recoveries } from '../faults/checker/recovery.mjs';
-import { SORTS } from '../faults/checker/sorts.mjs';
+import { SORT_NAMES } from '../faults/checker/sorts.mjs';
 import { UNRULY } from '../faults/checker/unruly.mjs';
 
 const acked = (sentMs) => ({ sentMs, ackedMs: sentMs + 10, status: 'acked' });
@@ -36,10 +36,37 @@ const rest = (...parts) => ({ parts: parts.map((more) => half({ part: 'second', 
 const keyed = (more = {}) => [put({ orderKey: 'k', ...more }), put({ ids: ['b'], orderKey: 'k', dueMs: 9020 })];
 const next = (atMs) => effect({ id: 'b', dueMs: 9020, atMs });
 const unruly = (kind) => [put({ kind })];
+const move = (more = {}) => ({ op: 'reschedule', ids: ['a'], dueMs: 5000, moved: true, ...acked(300), ...more });
+const unsureMove = move({ ...unknown, moved: undefined });
+const erase = (sentMs, more = {}) => cancel(sentMs, { op: 'erase', ...more });
+const rival = (more = {}) => put({ version: 2, ...acked(200), ...more });
+const conflict = { dead: [{ group: 'g', id: 'a', reason: 'id-conflict' }] };
+const unattempted = cancel(9500, { isBeforeAttempts: true });
+const inAudit = { group: 'audit' };
+/** The group `g` has cancelled it, and the observer has the rest. */
+const observed = (more = {}) => ({ observers: ['audit'], ...ended('cancelled'), calls: [call('k', inAudit)], ...more });
+const late = put({ kind: 'late' });
+const pulled = put({ kind: 'pulled' });
+const received = (atMs) => call('k', { group: 'workers', askedMs: atMs - 100, atMs });
+const snoozed = (outcome, ...times) => ({
+  ...ended(outcome, { group: 'workers' }),
+  calls: times.map(received),
+  snoozes: [{ group: 'workers', id: 'a', ackedMs: 9200, untilMs: 12_000 }],
+});
+/** Two reports, a second apart. What is due at 9000 has waited 6 s at the first. */
+const told = (status, overdueMs, { atMs = 15_000, ...more } = {}) => ({
+  reports: [atMs, atMs + 1000].map((atMs) => ({
+    ...{ atMs, maxMs: 2000, verdict: { status }, stages: [], watermarks: [], unhandled: [] },
+    groups: [{ name: 'g', overdueMs }],
+    ...more,
+  })),
+});
+/** The handler of the kind `late` came after its reminder was due. */
+const owed = (more) => ({ deployedMs: 18_000, ...told('warning', 0, more) });
 
 /** Every log also has one healthy reminder. The ledger matches the effects, plus what `more` adds. */
 function verdictOn(commands, effects, { ledger = [], groups = ['g'], ...more } = {}) {
-  const all = [...effects, ...groups.map((group) => effect({ id: 'healthy', group }))];
+  const all = [...effects, ...groups.map((group) => effect({ id: 'healthy', group, atMs: 9000 }))];
   return check({
     ...{ calls: [], dead: [], malformed: [], alarms: [], crashes: [], faults: [], groups, ...more },
     commands: [...commands, put({ ids: ['healthy'] })],
@@ -94,6 +121,34 @@ describe('the checker accepts', () => {
       [],
       { malformed: [garbage], dead: [{ id: 'x', group: null, value: 'x' }] },
     ],
+    ['a move', [put(), move()], at(5000)],
+    ['the last of two moves', [put(), move(), move({ dueMs: 7000, ...acked(400) })], at(7000)],
+    ['an unacknowledged move that was made', [put(), unsureMove], at(5000)],
+    ['an unacknowledged move that was not', [put(), unsureMove], at(9000)],
+    ['a move that came too late', [put(), move({ moved: false, ...acked(7000) })], at(9000)],
+    ['no move after a cancel', [put(), cancel(200), move({ moved: false })], []],
+    ['an erasure', [put(), erase(200)], []],
+    ['an effect before its erasure', [put(), erase(20_000)], [effect()]],
+    ['a run that was under way at its erasure', [outside, erase(9500)], [effect()], { calls: [call('k')] }],
+    ['a conflict that the first use won', [put(), rival()], [effect()], conflict],
+    ['a conflict that the second use won', [put(), rival()], [effect({ version: 2 })], conflict],
+    ['a second use that asked to be dropped', [put(), rival({ keepFirst: true })], [effect()]],
+    [
+      'a delivery that was saved again in its own place',
+      [replace(100), replace(200)],
+      [second],
+      ended('cancelled', second),
+    ],
+    ['an observer of what was cancelled after its release', [outside, unattempted], [effect(inAudit)], observed()],
+    ['an early answer that a frozen worker met late', [pulled], [], snoozed('delivered', 9100, 9250, 12_000)],
+    ['a true verdict', [put()], [effect()], told('critical', 6000)],
+    ['a figure that is short by a sample', [put()], [effect()], told('critical', 5000)],
+    ['a stage that has the figure', [put()], [effect()], told('critical', 0, { stages: [{ overdueMs: 6000 }] })],
+    ['a watermark that has it', [put()], [effect()], told('critical', 0, { watermarks: [{ behindMs: 6000 }] })],
+    ['OK within the limit', [put()], [effect()], told('ok', 2000, { atMs: 11_000 })],
+    ['OK for what began before the next report', [put()], [effect({ atMs: 15_900 })], told('ok', 0)],
+    ['OK for a run that has begun', [outside], [effect()], { ...told('ok', 0), calls: [call('k', { atMs: 9000 })] }],
+    ['OK for what was only just scheduled', [put(acked(14_500))], [effect()], told('ok', 0)],
     ['a buried malformed record', [], [], { malformed: [garbage], dead: [{ id: null, value: 'x' }] }],
   ])('%s', (_, commands, effects, more = {}) => {
     expect(judge(commands, effects, more)).toEqual([]);
@@ -171,6 +226,56 @@ describe('the checker finds', () => {
     ['dead-letter', 'a healthy reminder buried', [], [], { dead: [{ ...letter, kind: 'batch' }] }],
     ['order', 'a later reminder of a key that went first', keyed(), [effect(), next(19_000)]],
     ['order', 'one that was begun first', keyed(), [effect(), next(21_000)], { calls: [next(19_000)] }],
+    ['wrong-time', 'a move that was not made', [put(), move()], at(9000)],
+    ['wrong-time', 'a refused move that was made', [put(), move({ moved: false, ...acked(7000) })], at(5000)],
+    ['wrong-time', 'the first of two moves', [put(), move(), move({ dueMs: 7000, ...acked(400) })], at(5000)],
+    ['repeated', 'both sides of a move', [put(), unsureMove], at(5000, 9000)],
+    ['lost', 'a moved reminder', [put(), move()], []],
+    ['move', 'a refusal with time to spare', [put(), move({ moved: false })], at(9000)],
+    ['move', 'a move of what was cancelled', [put(), cancel(200), move()], []],
+    ['cancel-ignored', 'a moved reminder', [put(), move(), cancel(400)], at(5000)],
+    ['cancel-ignored', 'an erasure', [put(), erase(200)], [effect()]],
+    ['unerased', 'an effect after a late erasure', [put(), erase(9500)], [effect()]],
+    ['unerased', 'a payload that was kept', [put(), erase(200, { kept: true })], []],
+    ['lost', 'a second use that vanished', [put(), rival()], [effect()]],
+    ['lost', 'a conflict that neither use won', [put(), rival()], [], conflict],
+    ['repeated', 'both uses of an id', [put(), rival()], [effect(), effect({ version: 2 })], conflict],
+    ['keep-first', 'a second use that won', [put(), rival({ keepFirst: true })], [effect({ version: 2 })]],
+    ['keep-first', 'a conflict', [put(), rival({ keepFirst: true })], [effect()], conflict],
+    ['dead-letter', 'a duplicate that was called a conflict', [put(), put(acked(200))], [effect()], conflict],
+    [
+      'lost',
+      'a replace that was cancelled in its own place',
+      [replace(100), replace(200)],
+      [],
+      ended('cancelled', second),
+    ],
+    ['cancel-ignored', 'an attempt that had not begun', [put(), unattempted], [effect()]],
+    ['groups-differ', 'an observer that missed a release', [outside, unattempted], [], observed({ calls: [] })],
+    ['outcome', 'an observer that heeded a cancel', [outside, unattempted], [], observed(ended('cancelled', inAudit))],
+    ['lost', 'what was owed, beside an observer', [late], [effect(inAudit)], { observers: ['audit'] }],
+    ['lost', 'what no worker pulled', [pulled], []],
+    ['lost', 'what only the ledger says was pulled', [pulled], [], snoozed('delivered')],
+    ['early', 'a snooze that was cut short', [pulled], [], snoozed('delivered', 9100, 11_999)],
+    ['cancel-ignored', 'a snoozed reminder', [pulled, cancel(10_000)], [], snoozed('delivered', 9100, 12_000)],
+    ['false-green', 'OK past the limit', [put()], [effect()], told('ok', 6000)],
+    ['false-green', 'a mere warning past the limit', [put()], [effect()], told('warning', 6000)],
+    ['false-green', 'an owed kind that is not named', [late], [effect()], owed({ unhandled: [{ kind: 'other' }] })],
+    ['understated', 'a clock that began again', [put()], [effect()], told('critical', 4999)],
+    [
+      'understated',
+      "another group's figure",
+      [put()],
+      [effect()],
+      told('critical', 0, { groups: [{ name: 'h', overdueMs: 6000 }] }),
+    ],
+    [
+      'understated',
+      "the catalog's figure",
+      [put()],
+      [effect()],
+      told('critical', 0, { stages: [{ role: 'catalog', overdueMs: 6000 }] }),
+    ],
     ['alarm', 'a false alarm', [], [], { alarms: [{ kind: 'loss', message: 'gone' }] }],
     ['crash', 'a process that died', [], [], { crashes: ['serve-1 exited'] }],
     ['slow-recovery', 'a long wait', [put()], [effect({ atMs: 40_001 })], { faults: [{ startMs: 0, endMs: 10_000 }] }],
@@ -201,6 +306,19 @@ describe('the checker counts', () => {
     ['target-topic', [targeted], [], sent(call('k'))],
     ['cancelled-by-kind', [swept, sweep(100, 200)], []],
     ['spared-by-kind', [swept, sweep(0, 99)], [effect()]],
+    ['moved', [put(), move()], at(5000)],
+    ['erased', [put(), erase(200)], []],
+    ['conflict', [put(), rival()], [effect()], conflict],
+    ['keep-first', [put(), rival({ keepFirst: true })], [effect()]],
+    ['pulled', [pulled], [], { ...snoozed('delivered', 9100), snoozes: [] }],
+    ['snoozed', [put({ kind: 'snoozing' })], [effect()], { calls: [call('k', { snoozes: true }), call('k')] }],
+    ['snoozed-by-pull', [pulled], [], snoozed('delivered', 9100, 12_000)],
+    ['cancelled-in-snooze', [pulled, cancel(10_000)], [], snoozed('cancelled', 9100)],
+    ['cancelled-before-attempt', [put(), unattempted], [], ended('cancelled')],
+    ['observed-after-cancel', [outside, unattempted], [effect(inAudit)], observed()],
+    ['owed', [late], [effect()], { deployedMs: 18_000 }],
+    ['lag-while-late', [put()], [effect()], told('critical', 6000)],
+    ['lag-while-owed', [late], [effect()], owed({ unhandled: [{ kind: 'late' }] })],
     ['replay-gaps', [put({ dueMs: 9500 })], at(9500), replay({ fromMs: 9500 })],
     ['replay-rerun', [replayed], [effect(), again], rerun()],
   ];
@@ -212,7 +330,7 @@ describe('the checker counts', () => {
   });
 
   test('no sort that lacks an example here', () => {
-    expect(examples.map(([sort]) => sort).sort()).toEqual(Object.keys(SORTS).sort());
+    expect(examples.map(([sort]) => sort).sort()).toEqual(SORT_NAMES.toSorted());
   });
 
   test('nothing that could not have failed', () => {

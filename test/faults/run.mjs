@@ -17,6 +17,7 @@ const { values } = parseArgs({
     faults: text(),
     overlap: text('4'),
     only: text(),
+    prune: { type: 'boolean' },
     kafka: text(),
     results: text(),
   },
@@ -30,6 +31,7 @@ const plan = {
   rate: positive('rate', values.rate),
   leastFaults: positive('faults', values.faults ?? leastFaults),
   overlap: positive('overlap', values.overlap),
+  mustPrune: values.prune,
   kinds: values.only?.split(',') ?? Object.keys(known),
 };
 if (plan.kinds.some((kind) => !known[kind])) {

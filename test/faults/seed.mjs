@@ -10,6 +10,7 @@ import { WORKLOADS } from './workloads.mjs';
 
 const WARM_UP_MS = 3000;
 const SEEDS_TO_COVER = 4;
+const PRUNE_WITHIN_MS = 240_000;
 
 /** Takes from the deck the first faults that may overlap. */
 function drawRound(faults, deck, size) {
@@ -21,7 +22,7 @@ function drawRound(faults, deck, size) {
   return round;
 }
 
-async function injectFaults(run, faults, { seed, kinds, overlap, durationMs, leastFaults }) {
+async function injectFaults(run, faults, { seed, kinds, overlap, durationMs, leastFaults, mustPrune }) {
   const startedMs = Date.now();
   const random = seeded(`${seed}/faults`);
   // Each seed must draw its share, so that consecutive seeds cover every kind. Sorting spreads those that clash.
@@ -30,7 +31,12 @@ async function injectFaults(run, faults, { seed, kinds, overlap, durationMs, lea
   let deck = [...random.shuffle(opening), ...random.shuffle(kinds.filter((kind) => !opening.includes(kind)))];
   await sleep(WARM_UP_MS);
   const owed = new Set(opening);
-  for (let drawn = 0, count = 0; owed.size > 0 || count < leastFaults || Date.now() < startedMs + durationMs; ) {
+  const lacksPruning = async () => mustPrune && (await run.audit.prunedCount()) === 0;
+  for (let drawn = 0, count = 0; ; ) {
+    if (owed.size === 0 && count >= leastFaults && Date.now() >= startedMs + durationMs) {
+      if (!(await lacksPruning())) return [];
+      if (Date.now() > startedMs + PRUNE_WITHIN_MS) return [{ rule: 'absent', message: 'the janitor pruned nothing' }];
+    }
     if (deck.length === 0) deck = random.shuffle(kinds);
     await run.sendWitnesses?.();
     const round = drawRound(faults, deck, overlap).map(async (kind) => {
@@ -46,7 +52,6 @@ async function injectFaults(run, faults, { seed, kinds, overlap, durationMs, lea
     const [isDelivering] = await Promise.all([run.probe(2 * RECOVERY_BOUND_MS), run.cluster.kafka.inSync()]);
     if (!isDelivering) return [{ rule: 'slow-recovery', message: 'delivery did not resume' }];
   }
-  return [];
 }
 
 /** Returns the checker's verdict. The folder of logs is kept if there is a violation. */

@@ -1,77 +1,118 @@
-/** Judges a run: the clients' log of commands against the ledger, the effects, the dead letters and the alarms. */
+/** Judges a run: the clients' log of commands against the ledger, the effects, the dead letters, the alarms and `lag`. */
+import { asCall, audienceOf, LATE_KIND, withOutsideEffects } from './audiences.mjs';
+import { judgeErasures, judgeMoves, judgeRivals, judgeSnoozes, rivalsIn, withMoves, withoutLoser } from './changes.mjs';
 import { judgeOrder } from './order.mjs';
-import { judge } from './promises.mjs';
+import { isAcked, isPut, judge } from './promises.mjs';
 import { RECOVERY_BOUND_MS, recoveries } from './recovery.mjs';
 import { withoutReruns } from './replays.mjs';
 import { SORTS } from './sorts.mjs';
-import { asOutsideEffects, TARGETS_GROUP } from './targets.mjs';
 import { judgeUnruly, judgeWarnings, UNRULY } from './unruly.mjs';
+import { judgeVerdicts } from './verdicts.mjs';
 
-const NOTHING = { effects: [], parts: [], calls: [], ledger: [], dead: [] };
+const noRows = () => ({ effects: [], parts: [], calls: [], snoozes: [], ledger: [], dead: [] });
 
 /**
  * Evidence:
- * - `commands`: `{ op, ids | tag | sweep, version, kind, dueMs | delayMs | series, tags, target, orderKey, sentMs, status,
- *   ackedMs }`, where `sweep` is a cancel by kind: `{ kind, fromMs, toMs }`
- * - `effects` and `calls` (of `run` handlers, with `key`): `{ group, id, version, dueMs, atMs }`
+ * - `commands`: `{ op, ids | tag | sweep, version, kind, dueMs | delayMs | series, tags, target, orderKey, keepFirst,
+ *   sentMs, status, ackedMs }`, where `sweep` is a cancel by kind: `{ kind, fromMs, toMs }`. A `reschedule` says whether
+ *   it `moved`, an `erase` whether a payload was `kept`, and a cancel whether it `isBeforeAttempts`
+ * - `effects` and `calls` (of `run` handlers and pull workers, with `key`): `{ group, id, version, dueMs, atMs }`
+ * - `snoozes` that a pull worker knows to be stored: `{ group, id, ackedMs, untilMs }`
  * - `parts`: the other rows of unruly handlers. They and effects also have `{ part, attempt, xact, setting, note }`
  * - `ledger`: `{ group, id, dueMs, atMs, outcome }`, pruned rows included
  * - `dead`: `{ group, id, kind, reason, value }`
  * - `malformed`: `{ value, status, readers }`, where `readers` is how many dead letters it must become
  * - `forwarded`, the records on the target topic: `{ id, version, dueMs, atMs, key }`
  * - `replays`: `{ group, fromMs, toMs, rerun, kind, status, finished }`
+ * - `reports` of `ripen lag --json`, and `deployedMs`, when the handler of the late kind was deployed
  * - `required`: the names of the sorts that must be present
- * - `groups`, `alarms`, `crashes`, `warnings`, and `faults`: `{ kind, startMs, endMs }`
+ * - `groups`, `observers`, `alarms`, `crashes`, `warnings`, and `faults`: `{ kind, startMs, endMs }`
  */
-export function check({ forwarded = [], replays = [], required = [], ...rest }) {
-  const calls = [...rest.calls, ...forwarded.map((record) => ({ ...record, group: TARGETS_GROUP }))];
-  const evidence = { parts: [], warnings: [], ...rest, calls, replays };
+export function check({ forwarded = [], required = [], ...rest }) {
+  const optional = { parts: [], snoozes: [], warnings: [], replays: [], reports: [], observers: [] };
+  const evidence = { ...optional, ...rest, calls: [...rest.calls, ...forwarded.map(asCall)] };
   const histories = historiesOf(evidence);
   const isOrderly = ({ id }) => !(histories.get(id).commands[0]?.kind in UNRULY);
   const orderly = new Set(evidence.effects.filter(isOrderly).flatMap(({ xact }) => xact ?? []));
   const violations = [];
-  const deliveries = [];
+  const waits = [];
   const sorts = Object.fromEntries(Object.keys(SORTS).map((sort) => [sort, 0]));
   for (const [id, history] of histories) {
-    const { commands, byGroup } = history;
-    const hasTarget = commands.some(({ target }) => target);
-    const groups = hasTarget ? [TARGETS_GROUP] : evidence.groups;
-    const note = (rule, message, group) => violations.push({ rule, message, id, group, history });
-    const judged = [];
-    for (const group of groups) {
-      const rows = byGroup[group] ?? NOTHING;
-      const seen = hasTarget ? asOutsideEffects(commands, rows) : rows;
-      const { effects, lacksRerun } = withoutReruns(commands, seen.effects, replays);
-      for (const [rule, message] of judge(commands, { ...seen, effects })) note(rule, message, group);
-      for (const [rule, message] of judgeUnruly(commands, seen)) note(rule, message, group);
-      if (lacksRerun) note('lost', 'a replay did not run it again', group);
-      judged.push(...effects);
-    }
-    for (const group of Object.keys(byGroup)) {
-      if (!groups.includes(group)) note('misdelivered', 'it was not meant for this group', group);
-    }
-    if (new Set(groups.map((group) => (byGroup[group] ?? NOTHING).ledger.length)).size > 1) {
-      note('groups-differ', 'the groups were not given the same');
-    }
-    // A dead process's lease on a send to a target lasts as long as the bound on recovery, and is no setting.
-    // A tenant's backlog waits for its own limit.
-    for (const { version, dueMs, atMs } of hasTarget || id.startsWith('tenant-') ? [] : judged) {
-      const put = commands.find((command) => command.version === version && command.status === 'acked');
-      if (put) deliveries.push({ owedMs: Math.max(dueMs, put.ackedMs), atMs });
-    }
-    for (const sort in SORTS) if (SORTS[sort]({ commands, effects: judged, replays, orderly })) sorts[sort]++;
+    const { broken, effects } = judgeId(id, history, evidence);
+    violations.push(...broken.map(([rule, message, group]) => ({ rule, message, id, group, history })));
+    waits.push(...effects.flatMap((effect) => waitOf(effect, history, evidence) ?? []));
+    for (const sort in SORTS) if (SORTS[sort]({ ...history, effects, orderly, run: evidence })) sorts[sort]++;
   }
   violations.push(...judgeOrder(histories, evidence.groups));
-  const faults = recoveries(evidence.faults, deliveries);
-  for (const [rule, message] of [...judgeRun(evidence, faults), ...judgeWarnings(evidence)])
+
+  const verdicts = judgeVerdicts(evidence.reports, waits.filter(isFirstAttemptSeen));
+  violations.push(...verdicts.violations.map((each) => ({ ...each, history: histories.get(each.id) })));
+  Object.assign(sorts, { 'lag-while-late': verdicts.tested.late, 'lag-while-owed': verdicts.tested.owed });
+
+  const faults = recoveries(evidence.faults, waits.filter(isBoundToRecover));
+  for (const [rule, message] of [...judgeRun(evidence, histories, faults), ...judgeWarnings(evidence)])
     violations.push({ rule, message });
   for (const sort of required) {
-    if (!sorts[sort]) violations.push({ rule: 'absent', message: `no reminder of the sort ${sort} was judged` });
+    if (!sorts[sort]) violations.push({ rule: 'absent', message: `nothing of the sort ${sort} was judged` });
   }
   return { violations, faults, totals: { ...totalsOf(evidence), sorts } };
 }
 
-function* judgeRun({ effects, dead, malformed, alarms, crashes, replays }, faults) {
+/** Returns what was `broken`, as `[rule, explanation, group]`, and the id's `effects` in all groups, less reruns. */
+function judgeId(id, { commands, byGroup }, evidence) {
+  const groups = audienceOf(commands, evidence);
+  const broken = [...judgeMoves(commands)];
+  const all = [];
+  const hasConflict = evidence.dead.some((letter) => letter.id === id && letter.reason === 'id-conflict');
+  for (const group of groups) {
+    const rows = withOutsideEffects(commands, group, byGroup[group] ?? noRows());
+    const { effects, lacksRerun } = withoutReruns(commands, rows.effects, evidence.replays);
+    const standing = withoutLoser(withMoves(commands), effects);
+    const own = [
+      ...judge(standing, { ...rows, effects }, evidence.observers.includes(group)),
+      ...judgeUnruly(commands, rows),
+      ...judgeErasures(commands, rows),
+      ...judgeSnoozes(commands, rows),
+      ...judgeRivals(commands, rows, hasConflict),
+      ...(lacksRerun ? [['lost', 'a replay did not run it again']] : []),
+    ];
+    broken.push(...own.map((each) => [...each, group]));
+    all.push(...effects);
+  }
+  for (const group of Object.keys(byGroup)) {
+    if (!groups.includes(group)) broken.push(['misdelivered', 'it was not meant for this group', group]);
+  }
+  // A late cancel may stop one group's attempt and not another's, but each records what was released.
+  const recorded = (group) => String([...new Set(byGroup[group]?.ledger.map(({ dueMs }) => dueMs))].sort());
+  if (new Set(groups.map(recorded)).size > 1) broken.push(['groups-differ', 'the groups were not given the same']);
+  return { broken, effects: all };
+}
+
+/** From when a delivery was both due and acknowledged, to its first attempt and its effect. Undefined if it never was. */
+function waitOf({ id, group, version, dueMs, atMs }, { commands, byGroup }, { observers, deployedMs }) {
+  const put = commands.find((command) => isPut(command) && command.version === version && isAcked(command));
+  // A move or a replace decides what is due, and one that was not acknowledged may arrive at any time.
+  const deciding = commands.filter(({ op }) => op === 'reschedule' || op === 'replace');
+  if (!put || deciding.some(({ status }) => status === 'unknown')) return undefined;
+  const owedMs = Math.max(dueMs, put.ackedMs, ...deciding.flatMap((c) => (c.dueMs === dueMs && c.ackedMs) || []));
+  const calls = byGroup[group].calls.filter((call) => call.dueMs === dueMs);
+  const isUnhandled = put.kind === LATE_KIND && !observers.includes(group) && owedMs < deployedMs;
+  const begunMs = Math.min(atMs, ...calls.map((call) => call.atMs));
+  return { id, group, put, owedMs, begunMs, atMs, unhandledKind: isUnhandled ? put.kind : undefined };
+}
+
+/** A transaction that fails leaves no trace, and an ordered reminder waits for its key's turn as well. */
+const isFirstAttemptSeen = ({ put: { kind, orderKey } }) =>
+  kind !== 'flaky' && !(kind in UNRULY) && orderKey === undefined;
+
+/**
+ * A dead process's lease on a send to a target lasts as long as the bound on recovery, and is no setting. A tenant's
+ * backlog and a slow kind wait for their own limits, and the late kind for its handler.
+ */
+const isBoundToRecover = ({ id, put }) =>
+  !put.target && !id.startsWith('tenant-') && put.kind !== 'slow' && put.kind !== LATE_KIND;
+
+function* judgeRun({ effects, dead, malformed, alarms, crashes, replays }, histories, faults) {
   if (effects.length === 0) yield ['lost', 'nothing at all was delivered'];
   for (const { kind, recoveryMs } of faults) {
     if (recoveryMs === null) yield ['slow-recovery', `nothing that came due during ${kind} was delivered`];
@@ -83,6 +124,7 @@ function* judgeRun({ effects, dead, malformed, alarms, crashes, replays }, fault
   }
   for (const { id, kind, reason, error, value } of dead) {
     if (malformed.some((record) => record.value === value) || (kind === 'doomed' && /doomed/.test(error))) continue;
+    if (reason === 'id-conflict' && rivalsIn(histories.get(id)?.commands ?? []).length > 0) continue;
     yield ['dead-letter', `${id} became a dead letter (${reason}): ${error}`];
   }
   if (replays.some(({ finished }) => !finished)) yield ['stuck-replay', 'a replay was not read to its end'];
@@ -100,12 +142,12 @@ function historiesOf(evidence) {
     cancels.push(...kindCancels.filter(({ sweep }) => sweep.kind === command.kind));
     for (const id of command.ids ?? []) historyOf(id).commands.push(command, ...cancels);
   }
-  for (const table of Object.keys(NOTHING)) {
+  for (const table of Object.keys(noRows())) {
     for (const row of evidence[table]) {
       // A processor's dead letter belongs to no group. `judgeRun` allows only those of malformed records.
       if (row.id === null || row.group === null) continue;
       const { byGroup } = historyOf(row.id);
-      byGroup[row.group] ??= { effects: [], parts: [], calls: [], ledger: [], dead: [] };
+      byGroup[row.group] ??= noRows();
       byGroup[row.group][table].push(row);
     }
   }
@@ -115,7 +157,7 @@ function historiesOf(evidence) {
 function totalsOf({ commands, effects, calls, dead }) {
   const count = (test) => commands.filter(test).reduce((sum, { ids }) => sum + (ids?.length ?? 1), 0);
   return {
-    reminders: count(({ op, status }) => op !== 'cancel' && status === 'acked'),
+    reminders: count((command) => isPut(command) && isAcked(command)),
     cancels: count(({ op, status }) => op === 'cancel' && status === 'acked'),
     replaces: count(({ op, status }) => op === 'replace' && status === 'acked'),
     unacknowledged: count(({ status }) => status === 'unknown'),

@@ -2,9 +2,9 @@
  * Judges order by key. A reminder that was acknowledged with a second's notice must have taken effect before any later
  * one of its key is begun, in each group. The workload gives each ordered id one command, with an absolute due time.
  */
+import { ROUNDING_MS } from './promises.mjs';
+
 const NOTICE_MS = 1000;
-// Calls are timed by a process and effects by Postgres, and each reading is cut to a whole millisecond.
-const ROUNDING_MS = 3;
 
 export const isTimely = ({ status, ackedMs, dueMs }) => status === 'acked' && ackedMs <= dueMs - NOTICE_MS;
 

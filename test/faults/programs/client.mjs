@@ -29,8 +29,8 @@ const send = commandSender({ ripen, pool, kafka, dir, now, onError: () => errors
 function stage(name, size) {
   const random = seeded(`${seed}/${name}`);
   const ids = Array.from({ length: size }, (_, index) => `${name}:${index}`);
-  function route({ tx, plain, sweep }) {
-    if (tx || plain) return {};
+  function route({ op, tx, plain, sweep }) {
+    if (tx || plain || op === 'reschedule' || op === 'erase') return {};
     if (random.chance(0.2)) return { tx: { holdMs: random.pick([0, 0, 0, 50, 800]) } };
     // No header cancels by kind.
     return !sweep && random.chance(0.03) ? { plain: true } : {};
@@ -51,6 +51,8 @@ function stage(name, size) {
     due: (ms = delayMs()) => (random.chance(0.5) ? { delayMs: ms } : { dueMs: now() + ms }),
     put: (op, version, fields) => command({ op, version, kind: 'batch', ...fields }),
     cancel: (fields) => command({ op: 'cancel', ...fields }),
+    reschedule: (dueMs) => command({ op: 'reschedule', dueMs }),
+    erase: () => command({ op: 'erase' }),
   };
 }
 

@@ -35,7 +35,7 @@ export function commandSender({ ripen, pool, kafka, dir, now, onError }) {
 
   const overKafka = (command) =>
     issue(ripen, command).then(
-      () => ({ status: 'acked' }),
+      (answer) => ({ status: 'acked', ...answer }),
       (error) => ({ status: 'unknown', error: describe(error) }),
     );
 
@@ -66,7 +66,17 @@ function describe(error) {
   return error.message;
 }
 
+/** Resolves with what the log must say of Ripen's answer, if anything. A `reschedule` or an `erase` names one id. */
 async function issue(ripen, command, options) {
+  const { op, ids, dueMs } = command;
+  if (op === 'reschedule') return { moved: await ripen.reschedule(ids[0], { dueAt: dueMs }) };
+  if (op !== 'erase') return void (await issuePlainly(ripen, command, options));
+  await ripen.erase(ids[0]);
+  const story = await ripen.get(ids[0]).catch(() => undefined);
+  return { kept: story?.payloadBytes?.length > 0 };
+}
+
+async function issuePlainly(ripen, command, options) {
   const { op, ids, tag, sweep } = command;
   if (tag) return ripen.cancel({ tag }, options);
   if (sweep) return ripen.cancel({ kind: sweep.kind, scheduledFrom: sweep.fromMs, scheduledTo: sweep.toMs }, options);
@@ -79,8 +89,9 @@ async function issue(ripen, command, options) {
   for (const id of ids) await one(id);
 }
 
-function reminderOf(id, { kind, version, dueMs, delayMs, series, tags, lane, expiresAfterMs, target, orderKey }) {
-  const reminder = { id, kind, payload: { version }, tags, lane, orderKey };
+function reminderOf(id, command) {
+  const { kind, version, dueMs, delayMs, series, tags, lane, expiresAfterMs, target, orderKey, keepFirst } = command;
+  const reminder = { id, kind, payload: { version }, tags, lane, orderKey, ...(keepFirst && { keepFirst }) };
   // Only reminders of one handler share a transaction.
   if (UNRULY[kind] && !UNRULY[kind].ownHandler)
     Object.assign(reminder, { kind: 'single', payload: { version, as: kind } });

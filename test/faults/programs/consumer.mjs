@@ -1,18 +1,24 @@
 /** An application that consumes in every group. Each handler leaves a trace that the checker can count. */
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LATE_KIND, OBSERVED_KINDS, OBSERVER } from '../checker/audiences.mjs';
 import { UNRULY } from '../checker/unruly.mjs';
 import { openJournal } from '../journal.mjs';
+import { until } from '../rig/waiting.mjs';
+import { pullUntil } from './pull-worker.mjs';
 import { trueNow } from './skew.mjs';
 import { unrulyHandlers } from './unruly.mjs';
 
-const { library, dir, audit, groups } = JSON.parse(process.env.FAULTS_PLAN);
-const { connect } = await import(library);
+const { library, dir, audit, groups, ports, deployedFile } = JSON.parse(process.env.FAULTS_PLAN);
+const { connect, SnoozeError } = await import(library);
 const noteCall = openJournal(dir, 'calls');
 
 const LEASE_MS = 4000;
 // So small that what comes due during a fault is set aside in the backlog.
 const MAX_PENDING = 1000;
+const SNOOZE_MS = 1500;
+const SLOW_MS = 100;
 
 function handlersOf(group, close) {
   const write = (reminders, { tx }) =>
@@ -28,6 +34,9 @@ function handlersOf(group, close) {
     return tx.query(`insert into ${audit}.effects values ($1, $2, $3, $4, $5, $6, $7)`, values);
   };
   const writeOne = (reminder, context) => write([reminder], context);
+  const commit = (reminder, _result, context) => writeOne(reminder, context);
+  const called = ({ id, payload: { version }, dueAt }, { idempotencyKey: key }, more) =>
+    noteCall({ group, id, version, dueMs: dueAt.getTime(), atMs: trueNow(), key, ...more });
   const retry = { delays: Array(10).fill('300ms') };
   // In one group only, since a block holds up the whole process.
   const blockMs = group === groups[0] ? LEASE_MS + 500 : 0;
@@ -35,6 +44,7 @@ function handlersOf(group, close) {
   return {
     ...Object.fromEntries(Object.entries(unruly).filter(([kind]) => UNRULY[kind].ownHandler)),
     batch: { retry, transactionBatch: write },
+    [LATE_KIND]: { retry, transactionBatch: write },
     swept: { retry, transactionBatch: write },
     replayed: { retry, transactionBatch: write },
     single: {
@@ -60,30 +70,72 @@ function handlersOf(group, close) {
     outside: {
       retry,
       concurrency: { limit: 10, key: ({ id }) => id.at(-1) },
-      async run({ id, payload: { version }, dueAt, attempt }, { idempotencyKey: key }) {
-        noteCall({ group, id, version, dueMs: dueAt.getTime(), atMs: trueNow(), key });
+      async run(reminder, context) {
+        called(reminder, context);
         await sleep(20);
-        if (attempt === 1 && id.endsWith('0')) throw new Error('flaky');
+        if (reminder.attempt === 1 && reminder.id.endsWith('0')) throw new Error('flaky');
       },
-      commit: (reminder, _result, context) => writeOne(reminder, context),
+      commit,
+    },
+    slow: {
+      retry,
+      concurrency: 1,
+      run(reminder, context) {
+        called(reminder, context);
+        return sleep(SLOW_MS);
+      },
+      commit,
+    },
+    // It has no retry, so a snooze that counted as a failure would make a dead letter.
+    snoozing: {
+      retry: [],
+      run(reminder, context) {
+        const snoozes = trueNow() < reminder.dueAt.getTime() + SNOOZE_MS;
+        called(reminder, context, { snoozes });
+        if (snoozes) throw new SnoozeError({ delay: `${SNOOZE_MS / 2}ms` });
+      },
+      commit,
     },
   };
 }
 
-let isStopping = false;
-const stopped = once(process, 'SIGTERM').then(() => (isStopping = true));
-const keepAlive = setInterval(() => {}, 60_000);
-// When a handler has closed the client, the application opens another.
-while (!isStopping) {
-  const ripen = await connect();
+function consume(ripen, group, { close, isDeployed }) {
+  const observe = group === OBSERVER;
+  const handles = (kind) =>
+    observe ? OBSERVED_KINDS.includes(kind) : kind !== LATE_KIND || (isDeployed && group === groups.at(-1));
+  const handlers = Object.fromEntries(Object.entries(handlersOf(group, close)).filter(([kind]) => handles(kind)));
+  return ripen.consume({ group, handlers, observe, from: 'oldest', lease: `${LEASE_MS}ms`, maxPending: MAX_PENDING });
+}
+
+/** Resolves with the `client`, and with `closed`, which resolves when a handler has closed it. */
+async function open(isDeployed) {
+  const client = await connect();
   let onClosed;
   const closed = new Promise((resolve) => (onClosed = resolve));
-  const close = () => ripen.close().then(onClosed, () => {});
-  const consume = (group) =>
-    ripen.consume({ group, handlers: handlersOf(group, close), lease: `${LEASE_MS}ms`, maxPending: MAX_PENDING });
-  await Promise.all(groups.map(consume));
-  console.log('serving');
-  await Promise.race([stopped, closed]);
-  await ripen.close();
+  const close = () => client.close().then(onClosed, () => {});
+  try {
+    await Promise.all([...groups, OBSERVER].map((group) => consume(client, group, { close, isDeployed })));
+    return { client, closed };
+  } catch (error) {
+    console.error(error);
+    await client.close();
+    throw error;
+  }
 }
-clearInterval(keepAlive);
+
+const stopping = new AbortController();
+const stopped = once(process, 'SIGTERM').then(() => stopping.abort());
+let onDeployed;
+const deployed = new Promise((resolve) => (onDeployed = resolve));
+const watching = setInterval(() => existsSync(deployedFile) && onDeployed(), 250);
+const pulling = pullUntil(stopping.signal, { ports, dir });
+// When a handler has closed the client, or the late kind's handler is deployed, the application opens another.
+while (!stopping.signal.aborted) {
+  const isDeployed = existsSync(deployedFile);
+  const { client, closed } = await until('the servers', () => open(isDeployed));
+  console.log('serving');
+  await Promise.race([stopped, closed, ...(isDeployed ? [] : [deployed])]);
+  await client.close();
+}
+clearInterval(watching);
+await pulling;

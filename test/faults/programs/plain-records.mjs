@@ -19,6 +19,7 @@ function recordOf(op, reminder) {
     lane: reminder.lane,
     'order-key': reminder.orderKey,
     'expires-after': reminder.expiresAfter,
+    'keep-first': reminder.keepFirst,
     replace: op === 'replace',
     target: reminder.target,
     id: reminder.target && reminder.id,

@@ -3,6 +3,7 @@
  * acknowledged, and ends at the first that was not. Unless told which, `s.put` and `s.cancel` choose between the
  * library, a Postgres transaction and plain records.
  */
+import { LATE_KIND } from '../checker/audiences.mjs';
 import { UNRULY } from '../checker/unruly.mjs';
 
 const PLAIN = { plain: true };
@@ -40,6 +41,33 @@ const twice = (op) => async (s) => {
   await s.sleep(s.random.between(0, 2500));
   await s.put(op, 1, { dueMs });
 };
+
+/** A second use of the id, with another payload. One that asks to be dropped has a due time of its own too. */
+const usedAgain = (keepFirst) => async (s) => {
+  const dueMs = s.now() + s.delayMs();
+  if (!(await s.put('schedule', 1, { dueMs }))) return;
+  await s.sleep(s.random.between(0, 2500));
+  await s.put('schedule', 2, keepFirst ? { keepFirst, dueMs: s.now() + s.delayMs() } : { dueMs });
+};
+
+/** Takes the steps of one of the `plans`. A move goes to an earlier or a later time. */
+const moved =
+  (...plans) =>
+  async (s) => {
+    const steps = { move: () => s.reschedule(s.now() + s.delayMs() + 2000), cancel: s.cancel };
+    if (!(await s.put('schedule', 1, { dueMs: s.now() + s.longestMs() + 3000 }))) return;
+    for (const step of s.random.pick(plans)) if (!(await steps[step]())) return;
+  };
+
+const erased = async (s) => (await scheduleAndWait(s, { kind: s.random.pick(['batch', 'outside']) })) && s.erase();
+
+/** The worker snoozes what it gets soon after the due time. Half of the ids are cancelled meanwhile. */
+async function pulled(s) {
+  const dueMs = s.now() + s.delayMs();
+  if (!(await s.put('schedule', 1, { kind: 'pulled', dueMs }))) return;
+  await s.sleep(dueMs + 1500 - s.now());
+  await s.cancel({ ids: s.ids.filter((_, index) => index % 2 === 0) });
+}
 
 /** A third of the ids are scheduled before the range that is cancelled, a third in it and a third after it. */
 async function cancelByKind(s) {
@@ -121,6 +149,14 @@ export const STORIES = [
   { name: 'kafka-transaction', weight: 1, size: 30, run: inKafkaTransactions, isRequired: true },
   { name: 'target', weight: 2, size: 12, run: toTarget, accumulates: true, isRequired: true },
   { name: 'ordered', weight: 2, size: 5, run: inOrder, isRequired: true },
+  { name: 'conflict', weight: 1, size: 2, run: usedAgain(false), accumulates: true, isRequired: true },
+  { name: 'keep-first', weight: 1, size: 4, run: usedAgain(true), isRequired: true },
+  { name: 'move', weight: 2, size: 1, run: moved(['move']), isRequired: true },
+  { name: 'moves', weight: 2, size: 1, run: moved(['move', 'move'], ['move', 'cancel'], ['cancel', 'move']) },
+  { name: 'erase', weight: 2, size: 1, run: erased, accumulates: true, isRequired: true },
+  { name: 'snooze', weight: 2, size: 3, run: once({ kind: 'snoozing' }), isRequired: true },
+  { name: 'pull', weight: 2, size: 8, run: pulled, isRequired: true },
+  { name: 'late', weight: 2, size: 6, run: once({ kind: LATE_KIND }) },
   { name: 'cancel-outside', weight: 2, size: 4, run: cancelled({ kind: 'outside' }) },
   { name: 'replace', weight: 8, size: 12, run: replaced() },
   { name: 'replace-outside', weight: 2, size: 3, run: replaced({ kind: 'outside' }) },

@@ -1,13 +1,16 @@
 /** A fresh namespace on the cluster, with its processes, and the evidence that they leave. */
-import { mkdirSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { LATE_KIND, OBSERVER } from '../checker/audiences.mjs';
 import { check } from '../checker/index.mjs';
-import { SORTS } from '../checker/sorts.mjs';
+import { SORT_NAMES } from '../checker/sorts.mjs';
 import { UNRULY } from '../checker/unruly.mjs';
 import { openJournal, readCommands, readJournals } from '../journal.mjs';
 import { commandSender } from '../programs/commands.mjs';
+import { cancelWhileAway } from './absence.mjs';
 import { auditOf } from './audit.mjs';
 import { Member } from './member.mjs';
 import { startReplays } from './replays.mjs';
@@ -18,9 +21,14 @@ export const GROUPS = ['billing', 'mail'];
 const HORIZON_MS = 12_000;
 const PROBE_SIZE = 24;
 const WITNESSES = 20;
+// Low, so that an ordinary fault takes reminders past it.
+const LAG_LIMIT = '2s';
+// Longer than the history, so that the janitor could take what is owed.
+const DEPLOY_AFTER_MS = 25_000;
+// Longer than any resend, since an id is only a duplicate within the history.
+const HISTORY = '12s';
 const ENVIRONMENT = {
-  // Longer than any resend, since an id is only a duplicate within the history.
-  RIPEN_HISTORY: '12s',
+  RIPEN_HISTORY: HISTORY,
   RIPEN_CLEAN_EVERY: '1500ms',
   RIPEN_SESSION_TIMEOUT: '3s',
   RIPEN_SEND_TIMEOUT: '10s',
@@ -34,8 +42,9 @@ const program = (name) => fileURLToPath(new URL(`../programs/${name}.mjs`, impor
 export async function install({ cluster, build, namespace, dir, plan }) {
   mkdirSync(dir, { recursive: true });
   const { Workspace } = await build.load('dev/workspace.js');
+  const { freePort } = await build.load('dev/ports.js');
   const library = await import(build.library);
-  const options = { ...cluster.settings, namespace, logLevel: 'silent', sendTimeout: '8s' };
+  const options = { ...cluster.settings, namespace, history: HISTORY, logLevel: 'silent', sendTimeout: '8s' };
   const audit = auditOf(cluster.pool, namespace);
   const target = targetTopic(cluster, `${namespace}.target`);
   const settings = {
@@ -44,16 +53,22 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     DATABASE_URL: options.databaseUrl,
     SCHEMA_REGISTRY_URL: options.schemaRegistryUrl,
     RIPEN_NAMESPACE: namespace,
+    RIPEN_HTTP_TOKEN: randomUUID(),
     RIPEN_TARGET_TOPICS: target.topic,
   };
-  // A soak sends nothing to the target topic, which would only grow.
-  const required = Object.keys(SORTS).filter((sort) => !(plan.steady && sort === 'target-topic'));
+  // A soak leaves out what is kept for good.
+  const absent = plan.steady ? ['target-topic', 'erased', 'conflict'] : [];
+  const required = SORT_NAMES.filter((sort) => !absent.includes(sort));
+  // One more than there are of `serve`, for the one that joins.
+  const ports = [await freePort(), await freePort(), await freePort()];
+  const deployedFile = join(dir, 'deployed');
   const crashes = [];
   const members = [];
   let partitions = 3;
   let probes = 0;
   let rounds = 0;
   let replaying;
+  let deploying;
 
   const setUp = () =>
     until('setup', () => library.setup({ ...options, partitions, tiers: ['5s', '10s'], horizon: `${HORIZON_MS}ms` }));
@@ -62,9 +77,24 @@ export async function install({ cluster, build, namespace, dir, plan }) {
   const ripen = await library.connect(options);
   const send = commandSender({ ripen, dir, now: Date.now });
 
+  const serves = [];
+
   function add(role) {
     const name = `${role}-${members.filter((member) => member.name.startsWith(role)).length + 1}`;
-    const shared = { library: build.library, dir, audit: audit.schema, groups: GROUPS, horizonMs: HORIZON_MS };
+    const shared = {
+      library: build.library,
+      dir,
+      audit: audit.schema,
+      groups: GROUPS,
+      horizonMs: HORIZON_MS,
+      ports,
+      deployedFile,
+    };
+    const port = ports.find((each) => !serves.some(({ args }) => args.includes(String(each))));
+    const commands = {
+      serve: ['serve', '--port', String(port)],
+      lag: ['lag', '--watch', '--max', LAG_LIMIT, '--json'],
+    };
     const env = {
       ...settings,
       FAULTS_PLAN: JSON.stringify({ ...plan, ...shared, target: target.topic, endMs: Date.now() + plan.durationMs }),
@@ -72,11 +102,25 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     const args = [
       ...['--import', program('skew')],
       ...(plan.sampleEveryMs ? ['--expose-gc', '--import', program('vitals')] : []),
-      ...(role === 'serve' ? [build.cli, 'serve'] : [program(role)]),
+      ...(commands[role] ? [build.cli, ...commands[role]] : [program(role)]),
     ];
     const workspace = new Workspace({ title: name, errorCode: 'closed', dir: join(dir, name) });
-    members.push(new Member({ name, workspace, args, env, onCrash: (message) => crashes.push(message) }));
+    const greeting = role === 'lag' ? /"verdict"/ : undefined;
+    members.push(new Member({ name, workspace, args, env, greeting, onCrash: (message) => crashes.push(message) }));
     return members.at(-1);
+  }
+  while (serves.length < 2) serves.push(add('serve'));
+
+  let lag;
+  const reports = () => lag.lines().flatMap((line) => (line.includes('"verdict"') ? [JSON.parse(line)] : []));
+
+  /** Resolves with the time at which the consumers were told to take up the late kind. */
+  async function deployLate() {
+    const ids = Array.from({ length: PROBE_SIZE }, (_, index) => `owed:${index}`);
+    await send({ op: 'schedule', ids, version: 1, kind: LATE_KIND, dueMs: Date.now() });
+    await sleep(DEPLOY_AFTER_MS);
+    writeFileSync(deployedFile, '');
+    return Date.now();
   }
 
   /** Resolves with whether reminders that are due at once, on every partition, reached every group in time. */
@@ -121,7 +165,8 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     add,
     probe,
     sendWitnesses,
-    serves: [add('serve'), add('serve')],
+    reports,
+    serves,
     consumers: [add('consumer'), add('consumer')],
     clients: [],
     noteFault: openJournal(dir, 'faults'),
@@ -130,8 +175,10 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     async start() {
       await Promise.all(members.map((member) => member.start()));
       if (!(await probe(120_000))) throw new Error('nothing was delivered, even before any fault');
+      deploying = deployLate();
+      lag = add('lag');
       run.clients.push(add('client'));
-      await run.clients[0].start();
+      await Promise.all([lag.start(), run.clients[0].start()]);
       // A fault that freezes the client may need there to be no writes at all.
       const isPaused = () => run.clients[0].isFrozen;
       replaying = startReplays({ cli: build.cli, env: settings, send, audit, groups: GROUPS, isPaused });
@@ -144,6 +191,8 @@ export async function install({ cluster, build, namespace, dir, plan }) {
 
     /** Stops the load and judges. While something is missing, it waits until nothing has arrived for `patienceMs`. */
     async finish(patienceMs) {
+      const deployedMs = await deploying;
+      await cancelWhileAway(run);
       const warnings = await sendCalmUnruly();
       const [replays] = await Promise.all([
         replaying.finish(patienceMs),
@@ -161,9 +210,10 @@ export async function install({ cluster, build, namespace, dir, plan }) {
         if (count !== before && !isLate) continue;
         const rows = await audit.read();
         const forwarded = await target.read();
-        const journals = ['calls', 'malformed', 'faults'].map((name) => [name, readJournals(dir, name)]);
+        const journals = ['calls', 'snoozes', 'malformed', 'faults'].map((name) => [name, readJournals(dir, name)]);
         const logged = { ...Object.fromEntries(journals), commands: readCommands(dir), warnings: warnings() };
-        const verdict = check({ ...rows, ...logged, forwarded, replays, groups: GROUPS, crashes, required });
+        const cast = { groups: GROUPS, observers: [OBSERVER], deployedMs, required };
+        const verdict = check({ ...rows, ...logged, ...cast, forwarded, replays, reports: reports(), crashes });
         const isComplete = !verdict.violations.some(({ rule }) => rule === 'lost' || rule === 'groups-differ');
         if (isComplete || isLate || Date.now() - changedMs > patienceMs) return verdict;
       }
@@ -179,6 +229,6 @@ export async function install({ cluster, build, namespace, dir, plan }) {
 }
 
 function lastDueOf({ op, series, dueMs, delayMs, sentMs, ackedMs }) {
-  if (op === 'cancel') return 0;
+  if (op === 'cancel' || op === 'erase') return 0;
   return series ? series.startMs + (series.count - 1) * series.everyMs : (dueMs ?? (ackedMs ?? sentMs) + delayMs);
 }

@@ -12,9 +12,12 @@ export class Member {
   #lives = 0;
   #isExpectedToRun = false;
 
-  /** `onCrash` hears of a process that ends unasked once it has started, or does not end when asked. */
-  constructor({ name, workspace, args, env, onCrash }) {
-    Object.assign(this, { name, workspace, args, env, onCrash });
+  /**
+   * It has started once its output matches `greeting`. `onCrash` hears of a process that ends unasked after that, or
+   * does not end when asked.
+   */
+  constructor({ name, workspace, args, env, onCrash, greeting = /^serving$|"serving"/m }) {
+    Object.assign(this, { name, workspace, args, env, onCrash, greeting });
   }
 
   /** Ripen refuses to start while a server is away, so this tries again, as a supervisor would. */
@@ -23,7 +26,7 @@ export class Member {
       if (!this.#running?.isAlive()) {
         this.#running = this.workspace.spawn(process.execPath, this.args, { ...this.env, FAULTS_LIFE: ++this.#lives });
       }
-      return /^serving$|"serving"/m.test(this.#running.output());
+      return this.greeting.test(this.#running.output());
     });
     const running = this.#running;
     this.#isExpectedToRun = true;

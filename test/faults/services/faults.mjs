@@ -32,7 +32,7 @@ async function killBetweenCommits(run) {
   await Promise.all(run.services.map((service) => service.start()));
 }
 
-/** Goes back to a dump that is a few seconds old, rewinds the router and replays, as docs/operations.md says to. */
+/** Goes back to a dump that is a few seconds old, rewinds the router and replays, as docs/runbook.md says to. */
 async function restorePostgres(run, random) {
   const { cluster, namespace, build, dir } = run;
   const { findPostgres } = await build.load('dev/programs.js');

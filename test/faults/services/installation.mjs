@@ -19,14 +19,15 @@ export async function install({ cluster, build, namespace, dir, plan }) {
   mkdirSync(dir, { recursive: true });
   const { Workspace } = await build.load('dev/workspace.js');
   const library = await import(build.library);
-  const options = { ...cluster.settings, namespace, logLevel: 'silent', sendTimeout: '8s' };
+  // A soak must see the inbox pruned. A restore must lie within the history.
+  const history = plan.steady ? '12s' : '1d';
+  const options = { ...cluster.settings, namespace, history, logLevel: 'silent', sendTimeout: '8s' };
   const settings = {
     KAFKA_BROKERS: options.brokers.join(','),
     DATABASE_URL: options.databaseUrl,
     SCHEMA_REGISTRY_URL: options.schemaRegistryUrl,
     RIPEN_NAMESPACE: namespace,
-    // A soak must see the inbox pruned. A restore must lie within the history.
-    RIPEN_HISTORY: plan.steady ? '12s' : '1d',
+    RIPEN_HISTORY: history,
     RIPEN_CLEAN_EVERY: '1500ms',
     RIPEN_SESSION_TIMEOUT: '3s',
     RIPEN_LOG_LEVEL: 'info',

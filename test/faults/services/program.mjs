@@ -69,6 +69,7 @@ function write(reminders, { tx }) {
 const retry = { delays: Array(10).fill('300ms') };
 await ripen.consume({
   group: service,
+  from: 'oldest',
   lease: '4s',
   handlers: {
     batch: { retry, transactionBatch: write },
