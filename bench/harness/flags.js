@@ -3,13 +3,13 @@ import { Command, InvalidArgumentError } from 'commander';
 import { SYSTEMS } from '../report/labels.js';
 import { HEADLINE, SCENARIOS, SETS } from '../scenarios/index.js';
 
-const someOf = (known) => (text) => {
+export const someOf = (known) => (text) => {
   const names = text.split(',');
   if (names.every((name) => Object.hasOwn(known, name))) return names;
   throw new InvalidArgumentError(`Choose from ${Object.keys(known).join(', ')}.`);
 };
 
-const number = (isValid, rule) => (text) => {
+export const number = (isValid, rule) => (text) => {
   if (Number(text) > 0 && isValid(Number(text))) return Number(text);
   throw new InvalidArgumentError(`It must be ${rule}.`);
 };

@@ -2,6 +2,7 @@
 import { request } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { API_HEADERS } from './api.js';
 
 const LOOPS = 4;
 const BATCH = 100;
@@ -12,7 +13,7 @@ export async function pullFrom({ port, group, handle, onError }) {
   async function call(method, path, body) {
     const options = { host: '127.0.0.1', port, method, path: `/v1/groups/${group}${path}` };
     const response = await new Promise((resolve, reject) => {
-      request({ ...options, headers: { 'content-type': 'application/json' } }, resolve)
+      request({ ...options, headers: API_HEADERS }, resolve)
         .on('error', reject)
         .end(JSON.stringify(body));
     });

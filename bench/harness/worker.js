@@ -149,7 +149,7 @@ if (handler === 'pull') {
     failing: { run: () => Promise.reject(new Error('the destination is down')) },
   };
   const ripen = await connect();
-  await ripen.consume({ group, maxPending, handlers: { digest: handlers[handler] } });
+  await ripen.consume({ group, from: 'oldest', maxPending, handlers: { digest: handlers[handler] } });
 } else {
   const { work } = await import(`../peers/${system}.js`);
   const handlers = { effect: groupCommit, insert: throughPool, nothing: () => doNothing };

@@ -6,6 +6,7 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { freePort } from '../../dist/dev/ports.js';
 import { Workspace } from '../../dist/dev/workspace.js';
+import { API_HEADERS } from '../harness/api.js';
 import { timed } from '../harness/burst.js';
 import { jobs, SHAPES, take } from '../harness/jobs.js';
 import { perSecond } from '../harness/numbers.js';
@@ -78,8 +79,7 @@ async function refusedImport(command) {
 /** Resolves with the status of the answer to a body that never ends. */
 function postEndlessly(url) {
   return new Promise((resolve, reject) => {
-    const headers = { 'content-type': 'application/json' };
-    const post = request(url, { method: 'POST', headers, signal: AbortSignal.timeout(REFUSE_WITHIN_MS) });
+    const post = request(url, { method: 'POST', headers: API_HEADERS, signal: AbortSignal.timeout(REFUSE_WITHIN_MS) });
     const body = Readable.from(filler('{"id":"endless","delay":"1h","payload":"', Infinity));
     post.on('error', reject).on('close', () => body.destroy());
     post.on('response', ({ statusCode }) => {

@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Partitioners } from 'kafkajs';
+import { API_HEADERS } from '../harness/api.js';
 import { requireBefore, sleepUntil } from '../harness/burst.js';
 import { jobs, SHAPES } from '../harness/jobs.js';
 import { sum } from '../harness/numbers.js';
@@ -250,9 +251,12 @@ const httpBodies = {
       `[${`${value},`.repeat(Math.floor(trial.scaled((4 << 20) - 100, 600_000) / (value.length + 1)))}0]`;
     const arrays = ['0', '{}'].map(values);
     const bodies = [...arrays, ...arrays.map((array) => `{"id":"a","delay":"1h","payload":${array}}`)];
-    const headers = { 'content-type': 'application/json' };
     return inRounds(trial, 8, async (index) => {
-      const response = await fetch(`${url}/v1/reminders`, { method: 'POST', headers, body: bodies[index % 4] });
+      const response = await fetch(`${url}/v1/reminders`, {
+        method: 'POST',
+        headers: API_HEADERS,
+        body: bodies[index % 4],
+      });
       const { detail } = await response.json();
       requireAll({
         [`a body was refused for its content (${detail})`]: /over the limit of (10000|256 KiB)/.test(detail),
@@ -270,7 +274,7 @@ const httpPages = {
   },
   disturb: ({ trial, url }) =>
     inRounds(trial, 16, async () => {
-      const response = await fetch(`${url}/v1/reminders?kind=neighbour&limit=200`);
+      const response = await fetch(`${url}/v1/reminders?kind=neighbour&limit=200`, { headers: API_HEADERS });
       const { byteLength } = await response.arrayBuffer();
       requireAll({
         [`a page had large payloads (status ${response.status})`]: response.ok && byteLength > LARGE_BYTES,

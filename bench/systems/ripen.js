@@ -7,6 +7,7 @@ import { fileURLToPath } from 'node:url';
 import { Connections } from '../../dist/app/connections.js';
 import { ROLES } from '../../dist/core/roles.js';
 import { connect, setup } from '../../dist/index.js';
+import { TOKEN } from '../harness/api.js';
 import { LIVE, WARM, WITH_EFFECTS } from '../harness/jobs.js';
 import { logBytes } from '../harness/log-bytes.js';
 import { sum } from '../harness/numbers.js';
@@ -38,7 +39,12 @@ class Ripen {
     Object.assign(this, { trial, groups, processes, serveArgs, handler, size, consumer });
     const { brokers } = trial.context;
     this.settings = { brokers, databaseUrl: trial.databaseUrl, namespace: trial.name };
-    this.env = { KAFKA_BROKERS: brokers.join(','), DATABASE_URL: trial.remoteUrl, RIPEN_NAMESPACE: trial.name };
+    this.env = {
+      KAFKA_BROKERS: brokers.join(','),
+      DATABASE_URL: trial.remoteUrl,
+      RIPEN_NAMESPACE: trial.name,
+      RIPEN_HTTP_TOKEN: TOKEN,
+    };
   }
 
   async install() {
@@ -168,11 +174,22 @@ class Ripen {
   /** A handler returns before its transaction commits, so the clock runs until the last batches can be read. */
   async finishedAt({ all }) {
     const { trial, handler } = this;
-    if (handler === 'nothing' || handler === 'pull')
-      await trial.countDown('recording', () => trial.count('{ns}.pending'));
-    else if (handler === 'insert') {
+    const handled = sum(all.map((worker) => worker.handled));
+    if (handler === 'nothing' || handler === 'pull') {
+      // Outcomes are recorded in no order, so all are counted. The count's own time is not the drain's.
+      const isWarm = all.some(({ recent }) => recent[0]?.startsWith(WARM));
+      const delivered = `{ns}.ledger where outcome = 'delivered' and (id like '${WARM}%') = ${isWarm}`;
+      const expected = handled + sum(all.map(({ live }) => live));
+      let countedAt;
+      const unrecorded = async () => {
+        countedAt = Date.now();
+        return expected - (await trial.count(delivered));
+      };
+      await trial.countDown('recording', unrecorded, 5);
+      return countedAt;
+    }
+    if (handler === 'insert') {
       // Its transactions overlap, and are too many to know by their last ids.
-      const handled = sum(all.map((worker) => worker.handled));
       await trial.countDown('committing', async () => handled - (await trial.effects()), 5);
     } else {
       for (const { group, recent } of all) {
