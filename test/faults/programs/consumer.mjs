@@ -5,19 +5,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LATE_KIND, OBSERVED_KINDS, OBSERVER } from '../checker/audiences.mjs';
 import { UNRULY } from '../checker/unruly.mjs';
 import { openJournal } from '../journal.mjs';
+import { seeded } from '../random.mjs';
 import { until } from '../rig/waiting.mjs';
 import { pullUntil } from './pull-worker.mjs';
 import { trueNow } from './skew.mjs';
 import { unrulyHandlers } from './unruly.mjs';
 
-const { library, dir, audit, groups, ports, deployedFile } = JSON.parse(process.env.FAULTS_PLAN);
+const { library, dir, seed, audit, groups, ports, deployedFile } = JSON.parse(process.env.FAULTS_PLAN);
 const { connect, SnoozeError } = await import(library);
+const random = seeded(`${seed}/consumer/${process.env.FAULTS_LIFE}`);
 const noteCall = openJournal(dir, 'calls');
 
 const LEASE_MS = 4000;
 // So small that what comes due during a fault is set aside in the backlog.
 const MAX_PENDING = 1000;
-const SNOOZE_MS = 1500;
 const SLOW_MS = 100;
 
 function handlersOf(group, close) {
@@ -90,9 +91,9 @@ function handlersOf(group, close) {
     snoozing: {
       retry: [],
       run(reminder, context) {
-        const snoozes = trueNow() < reminder.dueAt.getTime() + SNOOZE_MS;
+        const snoozes = random.chance(0.6);
         called(reminder, context, { snoozes });
-        if (snoozes) throw new SnoozeError({ delay: `${SNOOZE_MS / 2}ms` });
+        if (snoozes) throw new SnoozeError({ delay: '400ms' });
       },
       commit,
     },
