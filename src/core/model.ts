@@ -48,6 +48,20 @@ export interface Command extends Content {
    * much later neither moves a due time nor undoes a cancel. Set for a caller's own command id, and for an import.
    */
   resendKey: Buffer | null;
+  /** On a `replace` that the id's own handler sends. It stops no group's delivery of the reminder being handled. */
+  continues?: true;
+  /** On a `cancel` or `cancelTag`: the content of what it names is to be removed too. */
+  erases?: true;
+  /** On a `schedule` that brings no new reminder, but the copy of a waiting one, under its command id, with a new `dueAt`. */
+  moves?: MoveOrder;
+}
+
+/** What a move says of its reminder, beside the content. See core/flow/move.ts. */
+export interface MoveOrder extends Pick<Reminder, 'position' | 'replaces'> {
+  /** The id's reminders up to this position are duplicates of it, and are moved with it. */
+  through: Buffer;
+  /** Its due time, as the sender saw it. */
+  from: number;
 }
 
 /** A command whose position and absolute due time are fixed, or one occurrence of a series. */

@@ -9,7 +9,7 @@ import { toCancelCommand, toCommand } from '../core/input/command.js';
 import { chunks } from '../core/lists.js';
 import type { Command } from '../core/model.js';
 import type { Clock } from '../core/ports.js';
-import { refuseOwnId } from '../runtime/handling.js';
+import { noteOwnId, refuseOutsideTransaction } from '../runtime/handling.js';
 import { activeTrace, withTrace } from '../runtime/tracing.js';
 import type { CallerTransaction } from '../store/user-transactions/caller-transaction.js';
 import { commandBytes } from './sender.js';
@@ -47,7 +47,7 @@ export class Producer {
 
   async cancel(input: unknown, options: CommandOptions | undefined): Promise<void> {
     const command = toCancelCommand(input, this.parts.clock.now(), this.parts.mintId);
-    refuseOwnId(this.parts.namespace, command);
+    noteOwnId(this.parts.namespace, command);
     return this.#sink(options)([command]);
   }
 
@@ -117,7 +117,7 @@ export class Producer {
 
   #command(verb: 'schedule' | 'replace', input: unknown, nowMs: number): Command {
     const command = toCommand(verb, input, nowMs, this.parts.mintId);
-    refuseOwnId(this.parts.namespace, command);
+    noteOwnId(this.parts.namespace, command);
     return command;
   }
 
@@ -128,13 +128,15 @@ export class Producer {
     return trace.length === 0 ? sink : (commands) => sink(commands.map((command) => withTrace(command, trace)));
   }
 
-  #destination(options: CommandOptions | undefined): Sink {
-    if (options === undefined) return this.parts.sinkFor(undefined);
+  #destination(options: CommandOptions | undefined = {}): Sink {
     // A client passed bare would otherwise go to Kafka, outside the transaction that the caller meant.
     if (typeof options !== 'object' || options === null || SIGNS_OF_TX.some((sign) => sign in options)) {
       throw invalidInput('options', 'options must be an object such as { tx }.');
     }
     checkFields(options, OPTIONS);
+    if (options.tx === undefined) {
+      refuseOutsideTransaction(this.parts.namespace, 'a command without { tx }', "Pass { tx }, the handler's own.");
+    }
     return this.parts.sinkFor(options.tx);
   }
 }

@@ -3,14 +3,15 @@
  * handler that awaited `close()` would wait for itself.
  */
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { RipenError } from '../core/errors.js';
+import { invalidInput, RipenError } from '../core/errors.js';
+import { keepsFirst } from '../core/flow/keep-first.js';
 import type { Command } from '../core/model.js';
 
 export interface Handling {
   namespace: string;
   reminders: readonly { id: string }[];
   /** Tells one consumer's handler from another's. */
-  route: object;
+  route: { mode: string };
   /** What the call started may live on, and still sees this context. */
   isOver: boolean;
   /** Built at the first command, since most handlers send none. */
@@ -33,13 +34,30 @@ export function callingRoute(): object | undefined {
   return current?.isOver ? undefined : current?.route;
 }
 
-/** Refuses a handler that schedules its own id, which the ledger would silently take for a duplicate. */
-export function refuseOwnId(namespace: string, command: Command): void {
+/** Refuses a call that would outlive the rollback of the transactional handler that makes it. */
+export function refuseOutsideTransaction(namespace: string, call: string, wayOut: string): void {
+  const current = handling.getStore();
+  if (current?.namespace !== namespace || current.isOver || current.route.mode === 'run') return;
+  // `onDead` handles no reminder, and has no transaction.
+  if (current.reminders.length === 0) return;
+  throw invalidInput(
+    'tx',
+    `${call} in a transactional handler would stand even if its transaction rolled back. ${wayOut}`,
+  );
+}
+
+/**
+ * Applies the rules for a command about the id that is being handled. A replace continues a chain. A schedule is
+ * refused, since the id is in use.
+ */
+export function noteOwnId(namespace: string, command: Command): void {
   const current = handling.getStore();
   if (current?.namespace !== namespace) return;
   current.usedIds ??= new Set(current.reminders.map(({ id }) => id));
+  if (!current.usedIds.has(command.id)) return;
   if (command.verb === 'cancel') current.usedIds.delete(command.id);
-  else if (command.verb === 'schedule' && command.repeat === null && current.usedIds.has(command.id)) {
+  else if (command.verb === 'replace') command.continues = true;
+  else if (command.verb === 'schedule' && command.repeat === null && !keepsFirst(command)) {
     const id = JSON.stringify(command.id);
     const message = `id ${id} is the reminder being handled, so scheduling it would be a duplicate. Use replace, or a new id.`;
     throw new RipenError('id-conflict', message, { field: 'id' });

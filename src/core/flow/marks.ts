@@ -18,6 +18,8 @@ export interface IdMark {
   replaces: boolean;
   /** The due time of the reminder that a `replace` brought. */
   dueAt: number | null;
+  /** The id's own handler sent the `replace`, so the reminder that was released goes on, in every group. */
+  continues?: boolean;
 }
 
 /** One copy of a cancel by tag, which goes to every partition. */
@@ -87,11 +89,14 @@ export class Marks {
 
   /**
    * Whether a released reminder's attempts must stop. They go on after a replace to the same due time, which
-   * the ledger takes for a duplicate, and an occurrence's go on after any replace of its series.
+   * the ledger takes for a duplicate, and after one that continues a chain. An occurrence's go on after any replace
+   * of its series.
    */
   stopsAttempts(reminder: Subject & Pick<Reminder, 'dueAt' | 'occurrence'>): boolean {
     const position = this.positionOf(reminder);
-    const later = (this.#byId.get(reminder.id) ?? []).filter((mark) => isAfter(mark.position, position));
+    const later = (this.#byId.get(reminder.id) ?? []).filter(
+      (mark) => !mark.continues && isAfter(mark.position, position),
+    );
     if (this.#sweptBy(reminder, position)) return true;
     if (reminder.occurrence !== 0) return later.some((mark) => !mark.replaces);
     if (later.length === 0) return false;

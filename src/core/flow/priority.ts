@@ -72,13 +72,14 @@ export function withoutSuperseded(placed: readonly Placed[]): Placed[] {
   const kept: Placed[] = [];
   for (let index = placed.length - 1; index >= 0; index--) {
     const item = placed[index] as Placed;
-    const { id, verb, repeat, target, resendKey } = item.command;
+    const { id, verb, repeat, target, resendKey, continues } = item.command;
     // The others may leave no mark, or leave it at an earlier position.
     if ((verb === 'replace' || verb === 'cancel') && repeat === null && target === null && resendKey === null) {
       const later = verb === 'replace' ? laterMarks.get(id) : undefined;
       if (later && isSameRecord(later, item.position) && positionMs(later) <= dueAtOf(item) - CANCEL_NOTICE_MS)
         continue;
-      laterMarks.set(id, item.position);
+      // One that continues a chain stops less than an earlier one may.
+      if (!continues) laterMarks.set(id, item.position);
     }
     kept.push(item);
   }

@@ -48,9 +48,9 @@ export function reminderOf(placed: Placed): Reminder {
 
 /** The mark of a `cancel`, or of a `replace` by a single reminder. */
 export function idMarkOf(placed: Placed): IdMark {
-  const { id, commandId, verb } = placed.command;
+  const { id, commandId, verb, continues = false } = placed.command;
   const replaces = verb === 'replace';
-  return { id, commandId, position: placed.position, replaces, dueAt: replaces ? dueAtOf(placed) : null };
+  return { id, commandId, position: placed.position, replaces, dueAt: replaces ? dueAtOf(placed) : null, continues };
 }
 
 export function tagMarkOf({ command, position }: Placed): TagMark {

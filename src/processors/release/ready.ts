@@ -11,6 +11,7 @@ import { partitionFor } from '../../kafka/produce/partitioner.js';
 import type { OutRecord } from '../../kafka/types.js';
 import type { Running } from '../../runtime/context.js';
 import { keepTrying } from '../../runtime/loops.js';
+import { OwedNotes } from '../../runtime/owed.js';
 import type { Fired } from './decision.js';
 import type { Held, ReleaseQueue } from './queue.js';
 
@@ -41,6 +42,7 @@ export class ReadySender {
   readonly #drains = new Set<Promise<void>>();
   #partitions = 0;
   #failure: unknown;
+  readonly #owed = new OwedNotes();
 
   constructor(
     private readonly topic: string,
@@ -52,6 +54,7 @@ export class ReadySender {
   async send(rt: Running, fired: readonly Fired[]): Promise<void> {
     if (this.#failure) throw this.#failure;
     if (fired.length === 0) return;
+    await this.#owed.note(rt, fired);
     const [values, partitions] = await keepTrying(rt, `prepare records for ${this.topic}`, () =>
       Promise.all([rt.wire.encodeDeliveries(fired), rt.kafka.writer.partitionCount(this.topic)]),
     );

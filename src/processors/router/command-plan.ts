@@ -16,7 +16,7 @@ export interface Plan {
   tagMarks: TagMark[];
   kindMarks: KindMark[];
   parked: Stored[];
-  series: (Stored & { rule: string })[];
+  series: (Stored & { rule: string; continues: boolean })[];
   dead: DeadLetter[];
   /** Within the horizon: bound for the tiers. */
   near: Stored[];
@@ -48,13 +48,13 @@ export function planCommands(
     return { reminder, body: wire.encodeReminder(reminder) };
   };
   for (const item of placed) {
-    const { verb, repeat, target } = item.command;
+    const { verb, repeat, target, continues = false } = item.command;
     if (verb === 'cancel') plan.idMarks.push(idMarkOf(item));
     else if (verb === 'cancelTag') plan.tagMarks.push(tagMarkOf(item));
     else if (verb === 'cancelKind') plan.kindMarks.push(kindMarkOf(item));
     else if (target !== null && !names.allowsTarget(settings.targetTopics, target)) {
       if (takes(item)) plan.dead.push(targetRefusal(context, stage, item));
-    } else if (repeat !== null) plan.series.push({ ...storedOf(item), rule: repeat });
+    } else if (repeat !== null) plan.series.push({ ...storedOf(item), rule: repeat, continues });
     else {
       if (verb === 'replace') plan.idMarks.push(idMarkOf(item));
       if (!takes(item)) continue;

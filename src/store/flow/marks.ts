@@ -44,7 +44,7 @@ const latestOf = (rows: string, count: number) =>
 const READ_MARKS = `
   select 'clock' as source, ${SOME_MOVE} as name, null::bytea as "commandId", null::bytea as position,
     {ns}.now_ms() as a, through_ms as b, ${HAS_SERIES} as flag from {ns}.marks_watermark
-  union all select 'id', m.id, command_id, position, due_ms, null, replaces
+  union all select 'id', m.id, command_id, position, due_ms, continues::integer, replaces
     from unnest($1::text[]) s(id),
       lateral (${latestOf('marks where id = s.id', MARKS_PER_ID)}) m
   union all select 'tag', s.tag, null, position, null, null, false
@@ -75,7 +75,8 @@ export async function readMarks(sql: Sql, subjects: readonly Subject[]): Promise
   const names = [ids, tags, kinds].map((set) => texts([...set], String));
   for (const { source, name, commandId, position, a, b, flag } of await sql.rows<MarkRow>(READ_MARKS, names)) {
     if (source === 'clock') Object.assign(view, { nowMs: a, watermarkMs: b, hasSeries: flag, hasMoves: name !== null });
-    else if (source === 'id') marks.addId({ id: name, commandId, position, replaces: flag, dueAt: a });
+    else if (source === 'id')
+      marks.addId({ id: name, commandId, position, replaces: flag, dueAt: a, continues: b === 1 });
     else if (source === 'unfiled') unfiled.add(name);
     else if (source === 'tag' || flag) latest[source].set(name, position);
     else marks.addKind({ kind: name, commandId, position, scheduledFrom: a, scheduledTo: b });
@@ -114,7 +115,7 @@ export async function readMarks(sql: Sql, subjects: readonly Subject[]): Promise
 async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[]> {
   if (subjects.length === 0) return [];
   return sql.rows(
-    `select m.id, m.command_id as "commandId", m.position, replaces, due_ms as "dueAt"
+    `select m.id, m.command_id as "commandId", m.position, replaces, due_ms as "dueAt", continues
      from unnest($1::text[], $2::bytea[], $3::bytea[]) s(id, command_id, position), lateral (
        select * from {ns}.marks where (id, command_id) >= (s.id, s.command_id) order by id, command_id limit 1
      ) m where m.id = s.id and m.command_id = s.command_id and m.position <> s.position`,
@@ -172,9 +173,10 @@ export async function deleteStoppedBy(sql: Sql, marks: readonly IdMark[]): Promi
 export async function insertIdMarks(sql: Sql, marks: readonly IdMark[]): Promise<void> {
   if (marks.length === 0) return;
   await sql.run(
-    `insert into {ns}.marks (id, command_id, position, replaces, due_ms, used_ms)
+    `insert into {ns}.marks (id, command_id, position, replaces, due_ms, continues, used_ms)
      select *, (select {ns}.now_ms())
-     from unnest($1::text[], $2::bytea[], $3::bytea[], $4::boolean[], $5::bigint[]) m(id, command_id, position)
+     from unnest($1::text[], $2::bytea[], $3::bytea[], $4::boolean[], $5::bigint[], $6::boolean[])
+       m(id, command_id, position)
      order by id collate "C", command_id, position on conflict do nothing`,
     [
       texts(marks, (m) => m.id),
@@ -182,6 +184,7 @@ export async function insertIdMarks(sql: Sql, marks: readonly IdMark[]): Promise
       byteas(marks, (m) => m.position),
       booleans(marks, (m) => m.replaces),
       bigints(marks, (m) => m.dueAt),
+      booleans(marks, (m) => m.continues === true),
     ],
   );
 }

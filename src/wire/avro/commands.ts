@@ -6,6 +6,7 @@ import { derivedCommandId } from '../command-id.js';
 import type { Arrival, Refused } from '../types.js';
 import { readHeaders, readKind, readTags } from './content.js';
 import { encodeCommands } from './encoding.js';
+import { takeIntent } from './intents.js';
 import { Malformed, type Reader } from './reader.js';
 import { COMMANDS, FORMAT } from './schemas.js';
 
@@ -41,6 +42,7 @@ function readChecked(input: Reader, arrival: Arrival, index: number): Command | 
   input.flaw = null;
   try {
     if (flaw !== null) throw invalidInput('command', `In this command ${flaw}. Correct it and send it again.`);
+    if (command.headers.length > 0) takeIntent(command);
     if (command.repeat !== null) command.repeat = canonicalRule(command.repeat);
     return admit(command, arrival.appendedAt);
   } catch (error) {

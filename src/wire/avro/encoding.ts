@@ -13,6 +13,7 @@ import {
   VERBS,
 } from '../../core/model.js';
 import { isZero, MISSED, startsWith } from './content.js';
+import { headersWithIntent } from './intents.js';
 import { BUNDLE, REMINDER } from './schemas.js';
 import { Writer } from './writer.js';
 
@@ -51,7 +52,8 @@ export function encodeDelivery(prefix: Buffer, delivery: Delivery, reminder?: Bu
   return out.finish();
 }
 
-function writeContent({ id, kind, payload, tags, headers, expiresAfterMs, lane, target, targetKey }: Content): void {
+function writeContent(content: Content, headers: readonly Header[]): void {
+  const { id, kind, payload, tags, expiresAfterMs, lane, target, targetKey } = content;
   out.string(id);
   out.string(kind);
   if (out.present(payload)) out.bytes(payload);
@@ -75,7 +77,7 @@ function writeHeader({ name, value }: Header): void {
 /** A resend key that is the command's own id is stored as `minted: false`. */
 function writeCommand(command: Command): void {
   const { dueAt, delayMs, repeat, scheduledFrom, scheduledTo, commandId, resendKey } = command;
-  writeContent(command);
+  writeContent(command, headersWithIntent(command));
   out.symbol(VERBS, command.verb);
   if (out.present(dueAt)) out.long(dueAt);
   if (out.present(delayMs)) out.long(delayMs);
@@ -90,7 +92,7 @@ function writeCommand(command: Command): void {
 
 function writeReminder(reminder: Reminder): void {
   const { nextDueAt, missed } = reminder;
-  writeContent(reminder);
+  writeContent(reminder, reminder.headers);
   out.long(reminder.dueAt);
   out.bytes16(reminder.commandId);
   out.bytes16(reminder.position);

@@ -8,6 +8,7 @@ import { ATTEMPT_HEADER, ERROR_HEADER, PARTITION_HEADER, RETRY_HEADER } from '..
 import type { Header } from '../../core/model.js';
 import { IDEMPOTENCY_HEADER, ORIGINAL_TIMESTAMP_HEADER } from '../../core/names.js';
 import { NO_HEADERS, NO_TAGS } from '../avro/content.js';
+import { CONTINUES_HEADER } from '../avro/intents.js';
 
 const SINGLE = [
   'ripen-id',
@@ -18,6 +19,7 @@ const SINGLE = [
   'ripen-time-zone',
   'ripen-spread',
   'ripen-replace',
+  CONTINUES_HEADER,
   'ripen-expires-after',
   'ripen-lane',
   'ripen-order-key',

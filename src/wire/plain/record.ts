@@ -13,6 +13,7 @@ import { type Command, type Header, LANES, type RawRecord } from '../../core/mod
 import { ORIGINAL_TIMESTAMP_HEADER } from '../../core/names.js';
 import { admit, parseRepeat, refusal } from '../admission.js';
 import { NO_HEADERS, NO_TAGS } from '../avro/content.js';
+import { CONTINUES_HEADER } from '../avro/intents.js';
 import { commandIdFromText, derivedCommandId } from '../command-id.js';
 import type { Arrival, Refused } from '../types.js';
 import { type PlainHeaders, type Setting, sortHeaders } from './headers.js';
@@ -63,6 +64,12 @@ function interpret(record: RawRecord, arrival: Arrival): Command {
   // Each retry under one id is a new use of that id, which the ledger would otherwise take for a duplicate.
   const reusesId = settings.has('ripen-id') && (retry !== undefined || headers.echoed.has(ATTEMPT_HEADER));
   command.verb = isSet(settings, 'ripen-replace') || reusesId ? 'replace' : 'schedule';
+  if (isSet(settings, CONTINUES_HEADER)) {
+    if (command.verb !== 'replace') {
+      throw invalidInput(CONTINUES_HEADER, `${CONTINUES_HEADER} needs ripen-replace. Add it, or leave this out.`);
+    }
+    command.continues = true;
+  }
   command.kind = settings.get('ripen-kind') ?? DEFAULT_KIND;
   command.payload = record.value;
   command.tags = headers.tags;
