@@ -5,10 +5,11 @@ import type { Access } from '../src/http/access.js';
 import type * as answers from '../src/http/answers.js';
 import type { Erase, Erased, Move, Moved } from '../src/http/routes/changes.js';
 import type { DeadAction, DeadQuery } from '../src/http/routes/dead-letters.js';
-import type { Paused, PauseTarget, RetryAction } from '../src/http/routes/groups.js';
+import type { DismissAction, Paused, PauseTarget, RetryAction } from '../src/http/routes/groups.js';
 import type { CountQuery, ListQuery, UpcomingQuery } from '../src/http/routes/reads.js';
 import type { Accepted, CancelQuery } from '../src/http/schemas.js';
 import type { DeadItem, DeadReport, RetryReport } from '../src/ops/dead-letters/dead-letters.js';
+import type { Dismissal } from '../src/ops/dismiss.js';
 import type { LagReport } from '../src/ops/lag/report.js';
 import type { ListItem } from '../src/ops/lookup/list.js';
 import type { Upcoming } from '../src/ops/lookup/upcoming.js';
@@ -42,6 +43,7 @@ interface Reads {
 interface Posts {
   'v1/pause': [z.input<typeof PauseTarget>, z.output<typeof Paused>];
   'v1/resume': [z.input<typeof PauseTarget>, z.output<typeof Paused>];
+  'v1/dismiss': [z.input<typeof DismissAction>, Dismissal];
   'v1/retry': [z.input<typeof RetryAction>, RetryReport];
   'v1/dead-letters/redrive': [z.input<typeof DeadAction>, DeadReport];
   'v1/dead-letters/discard': [z.input<typeof DeadAction>, DeadReport];

@@ -76,6 +76,38 @@ groups:
           summary: "Attempts of group {{ $labels.group }} are over 30s overdue"
           runbook: docs/runbook.md#ripenretriesoverdue
 
+      # The alerts above name a stage that is at fault. This one is for delays that add up, while no one stage is.
+      - alert: RipenDeliveryLate
+        expr: |
+          max by (installation) (ripen_overdue_seconds) > 30
+          unless on (installation) ALERTS{alertname=~"Ripen(RoleDown|WatermarkStalled|.*Overdue|UnhandledReminders)"}
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Reminders are over 30s late"
+          runbook: docs/runbook.md#ripendeliverylate
+
+      - alert: RipenGroupDown
+        expr: |
+          max by (installation, group) (ripen_group_running) == 0
+          unless on (installation, group) ripen_group_paused == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No process runs group {{ $labels.group }}"
+          runbook: docs/runbook.md#ripengroupdown
+
+      - alert: RipenAttemptHanging
+        expr: max by (installation, group) (ripen_group_longest_attempt_seconds) > 30
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "An attempt of group {{ $labels.group }} has been running for over 30s"
+          runbook: docs/runbook.md#ripenattempthanging
+
       - alert: RipenServiceUnrelayed
         expr: max by (installation, service, service_id) (ripen_service_relayed) == 0
         for: 1m
@@ -130,6 +162,15 @@ groups:
         annotations:
           summary: "Reminders were released that no group handles"
           runbook: docs/runbook.md#ripenunhandledreminders
+
+      - alert: RipenCleanupBlocked
+        expr: max by (installation) (ripen_cleanup_blockers) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Something blocks clean-up, so topics and tables keep growing"
+          runbook: docs/runbook.md#ripencleanupblocked
 
       - alert: RipenRecordsLost
         expr: max by (installation) (ripen_alarms{alarm="loss"}) > 0

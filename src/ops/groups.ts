@@ -1,7 +1,8 @@
 /** Lists, pauses and removes consumer groups. */
 import { invalidInput, RipenError } from '../core/errors.js';
 import type { Runtime } from '../runtime/context.js';
-import { hasMembers, readersOf } from '../runtime/ready.js';
+import { KINDS_KNOWN_FOR_MS } from '../runtime/owed.js';
+import { hasMembers, readersOf, readyRanges } from '../runtime/ready.js';
 import {
   countGroupRows,
   countStranded,
@@ -15,8 +16,10 @@ import {
   skipStranded,
 } from '../store/admin/groups.js';
 import { forgetOffsets } from '../store/flow/offsets.js';
+import { addAbandoned, type KindCount, takeBackFromReplays } from '../store/owed/owed.js';
 import { BLOCKS_PER_STEP, countBlocks } from '../store/pg/blocks.js';
-import { databaseNow } from '../store/pg/sql.js';
+import { databaseNow, type Transaction } from '../store/pg/sql.js';
+import { handlesAnything, inPartition, leftBehind, unfinishedRanges } from './unhandled.js';
 
 export interface GroupSummary extends GroupRow {
   /** Whether one of its processes has been heard from in the last 15 s. */
@@ -34,6 +37,8 @@ export interface Removal {
   kind: string | null;
   pending: number;
   deadLetters: number;
+  /** Released reminders that it has not taken, and that no other group will. They are owed from now on. */
+  owed: number;
   executed: boolean;
 }
 
@@ -69,15 +74,17 @@ export async function removeGroup(rt: Runtime, target: GroupTarget, execute: boo
   if (await hasMembers(rt, name)) {
     throw invalidInput('group', `group "${name}" has a live process. Stop its processes first.`);
   }
-  const removal = { group: name, kind: null, ...(await countGroupRows(db, groupNo)), executed: execute };
-  if (!execute) return removal;
-  await kafka.admin.deleteGroups(readersOf(rt, name));
-  // The group goes first, so that none ever runs on half a ledger. If this is cut short, the janitor takes the rest.
-  await db.transaction(async (tx) => {
+  const counts = await countGroupRows(db, groupNo);
+  // The group goes first, so that none ever runs on half its rows. If this is cut short, the janitor takes the rest.
+  const owed = await handOver(rt, row, undefined, execute, async (tx) => {
+    await kafka.admin.deleteGroups(readersOf(rt, name));
     await deleteGroup(tx, groupNo);
     await forgetOffsets(tx, readersOf(rt, name));
   });
-  for (const table of GROUP_TABLES) {
+  const removal = { group: name, kind: null, ...counts, owed, executed: execute };
+  if (!execute) return removal;
+  // What it has handled stays handled, until the janitor prunes it. Otherwise its successor would do it all again.
+  for (const table of GROUP_TABLES.filter((each) => each !== 'ledger' || !handlesAnything(row))) {
     const blocks = await countBlocks(db, table);
     for (let from = 0; from < blocks; from += BLOCKS_PER_STEP) {
       await deleteGroupRows(db, table, groupNo, { from, to: from + BLOCKS_PER_STEP });
@@ -86,21 +93,51 @@ export async function removeGroup(rt: Runtime, target: GroupTarget, execute: boo
   return removal;
 }
 
-async function removeKind({ db }: Runtime, row: GroupRow, kind: string, execute: boolean): Promise<Removal> {
+async function removeKind(rt: Runtime, row: GroupRow, kind: string, execute: boolean): Promise<Removal> {
+  const { db } = rt;
   const { groupNo, name } = row;
   if (!row.kinds.some((k) => k.kind === kind)) throw noSuchKind(name, kind);
-  const removal = { group: name, kind, pending: 0, deadLetters: 0, executed: execute };
-  if (!execute) return { ...removal, pending: await countStranded(db, groupNo, kind) };
+  const removal = { group: name, kind, pending: 0, deadLetters: 0, owed: 0, executed: execute };
   const skipAll = async () => {
     for (let ended = PENDING_PER_STEP; ended === PENDING_PER_STEP; removal.pending += ended) {
       ended = await skipStranded(db, groupNo, kind, PENDING_PER_STEP);
     }
   };
   // Before, so that a removal that is cut short can be run again. After, for what arrived meanwhile.
-  await skipAll();
-  await deleteKind(db, groupNo, kind);
-  await skipAll();
+  if (execute) await skipAll();
+  removal.owed = await handOver(rt, row, kind, execute, (tx) => deleteKind(tx, groupNo, kind));
+  if (execute) await skipAll();
+  else removal.pending = await countStranded(db, groupNo, kind);
   return removal;
+}
+
+/** Runs `remove`, and makes owed what the group was yet to handle. Returns how many reminders that is. */
+async function handOver(
+  rt: Runtime,
+  row: GroupRow,
+  kind: string | undefined,
+  execute: boolean,
+  remove: (tx: Transaction) => Promise<void>,
+): Promise<number> {
+  const ranges = handlesAnything(row) ? await unfinishedRanges(rt, row) : [];
+  const left = await leftBehind(rt, row, kind, ranges);
+  const count = (all: readonly KindCount[]) => all.reduce((sum, { reminders }) => sum + reminders, 0);
+  if (!execute) return count(left);
+  await rt.db.transaction(async (tx) => {
+    await takeBackFromReplays(tx, { groupNo: row.groupNo, kind });
+    await remove(tx);
+    await addAbandoned(tx, left);
+  });
+  if (ranges.length === 0) return 0;
+  // What was released meanwhile, and until release knows of the removal.
+  await rt.clock.sleep(KINDS_KNOWN_FOR_MS);
+  const since = (await readyRanges(rt, 'start', 'end')).map((now) => ({
+    ...now,
+    start: inPartition(ranges, now)?.end ?? now.start,
+  }));
+  const later = await leftBehind(rt, row, kind, since);
+  await addAbandoned(rt.db, later);
+  return count(left) + count(later);
 }
 
 function noSuchKind(group: string, kind: string): RipenError {

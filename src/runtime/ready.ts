@@ -20,7 +20,11 @@ export async function readyPartitions({ kafka, names }: Runtime): Promise<TopicP
 }
 
 /** For every partition, even where that is empty: the records from the first of `from` to just before the first of `until`. */
-export async function readyRanges(rt: Runtime, from: 'start' | number, until: 'end' | number): Promise<OffsetRange[]> {
+export async function readyRanges(
+  rt: Runtime,
+  from: 'start' | 'end' | number,
+  until: 'end' | number,
+): Promise<OffsetRange[]> {
   const partitions = await readyPartitions(rt);
   const [starts, ends] = await Promise.all([from, until].map((time) => rt.kafka.admin.offsets(partitions, time)));
   return partitions.map((partition, index) => {

@@ -326,3 +326,51 @@ tests:
             exp_annotations:
               summary: "Kafka deleted records of a before they were passed on"
               runbook: docs/runbook.md#ripendelaylinelostrecords
+
+  - name: delays that add up fire, unless a stage is at fault
+    interval: 1m
+    input_series:
+      - { series: 'ripen_overdue_seconds{installation="sum"}', values: 50x10 }
+      - { series: 'ripen_stage_overdue_seconds{installation="sum",role="release",stage="release"}', values: 25x10 }
+      - { series: 'ripen_overdue_seconds{installation="one"}', values: 50x10 }
+      - { series: 'ripen_stage_overdue_seconds{installation="one",role="release",stage="release"}', values: 50x10 }
+    alert_rule_test:
+      - alertname: RipenDeliveryLate
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, installation: sum }
+            exp_annotations:
+              summary: "Reminders are over 30s late"
+              runbook: docs/runbook.md#ripendeliverylate
+
+  - name: a group with no process unless it is paused, an attempt that hangs, and blocked clean-up
+    interval: 1m
+    input_series:
+      - { series: 'ripen_group_running{installation="r",group="mail"}', values: 0x15 }
+      - { series: 'ripen_group_running{installation="r",group="resting"}', values: 0x15 }
+      - { series: 'ripen_group_paused{installation="r",group="resting"}', values: 1x15 }
+      - { series: 'ripen_group_longest_attempt_seconds{installation="r",group="orders"}', values: 0+60x15 }
+      - { series: 'ripen_group_longest_attempt_seconds{installation="r",group="quick"}', values: 2x15 }
+      - { series: 'ripen_cleanup_blockers{installation="r"}', values: 1x15 }
+    alert_rule_test:
+      - alertname: RipenGroupDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, installation: r, group: mail }
+            exp_annotations:
+              summary: "No process runs group mail"
+              runbook: docs/runbook.md#ripengroupdown
+      - alertname: RipenAttemptHanging
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, installation: r, group: orders }
+            exp_annotations:
+              summary: "An attempt of group orders has been running for over 30s"
+              runbook: docs/runbook.md#ripenattempthanging
+      - alertname: RipenCleanupBlocked
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, installation: r }
+            exp_annotations:
+              summary: "Something blocks clean-up, so topics and tables keep growing"
+              runbook: docs/runbook.md#ripencleanupblocked

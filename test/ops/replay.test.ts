@@ -45,7 +45,7 @@ test.concurrent('a rerun repeats one kind under new keys, waits for its group, a
   const { ns, rt } = await withHistory(onTestFinished, expect);
   const calls = [];
   const handlers = { '*': { run: ({ id }, { idempotencyKey }) => void calls.push({ id, idempotencyKey }) } };
-  const consumer = await ns.ripen.consume({ group: 'mail', handlers });
+  const consumer = await ns.ripen.consume({ group: 'mail', from: 'oldest', handlers });
   await ns.settled(10, 'mail');
   await consumer.stop();
 
@@ -119,7 +119,9 @@ test.concurrent('a kind can be paused and removed, and a group once it has stopp
 
   await ns.settled(3);
   expect(await removeGroup(rt, { group: 'two' }, true)).toMatchObject({ pending: 1 });
-  expect([await countOf(ns, 'ledger'), await countOf(ns, 'pending'), await countOf(ns, 'groups')]).toEqual([3, 0, 1]);
+  expect([await countOf(ns, 'deliveries'), await countOf(ns, 'pending'), await countOf(ns, 'groups')]).toEqual([
+    3, 0, 1,
+  ]);
   expect(await ns.kafka.admin.committed(ns.names.consumerGroup('two', 'ordinary'))).toEqual([]);
   expect(await kept(ns, ns.names.ready('ordinary'))).toBe(3);
 });

@@ -22,7 +22,7 @@ export function register(program: Command): void {
     .action(list);
   groups
     .command('remove')
-    .description('remove a stopped group with its ledger, or one kind of a group')
+    .description('remove a stopped group, or one kind of a group')
     .argument('<group>')
     .addHelpText('after', examples('ripen groups remove old-mailer --execute'))
     .option('--kind <kind>', 'only stop the group taking this kind')
@@ -62,16 +62,20 @@ const remove = action<{ kind?: string; execute?: boolean }>(async (invocation) =
   await previewOrExecute(invocation, { preview: step(false), execute: step(true) });
 });
 
-function describe({ group, kind, pending, deadLetters, executed }: Removal): string[] {
+function describe({ group, kind, pending, deadLetters, owed, executed }: Removal): string[] {
   const verb = executed ? 'Removed' : 'Would remove';
   const waiting = counted(pending, 'pending reminder');
+  const left =
+    owed > 0 ? [`That leaves ${counted(owed, 'released reminder')} owed, for want of a group to handle them.`] : [];
   if (kind === null) {
     return [
-      `${verb} group "${group}" with its offsets, its ledger, ${waiting} and ${counted(deadLetters, 'dead letter')}.`,
+      `${verb} group "${group}" with its offsets, ${waiting} and ${counted(deadLetters, 'dead letter')}.`,
+      ...left,
     ];
   }
   return [
     `${verb} kind ${JSON.stringify(kind)} from group "${group}", ending ${waiting} as skipped.`,
+    ...left,
     'A process that still has a handler for it goes on taking it, and registers it again when it starts.',
   ];
 }

@@ -1,5 +1,6 @@
 /** The lag report for a terminal: stages, groups, a few facts, and last of all the verdict. */
 import { formatDuration } from '../../core/input/duration.js';
+import { laneOverdue } from '../../ops/lag/group-findings.js';
 import type { Backlog, Finding, GroupLag, LagReport, ServiceLag } from '../../ops/lag/report.js';
 import { counted, tableLines } from './table.js';
 
@@ -52,13 +53,18 @@ function groupLines(groups: readonly GroupLag[]): string[] {
       .filter((lane) => lane.lane === 'ordinary' || lane.waiting + lane.pending + lane.aside.length > 0)
       .map((lane) => [
         lane.lane === 'bulk' ? `${group.name} (bulk)` : group.name,
-        overdue(Math.max(lane.overdueMs, lane.pendingOverdueMs)),
+        overdue(
+          Math.max(
+            laneOverdue(lane),
+            ...(lane.lane === 'bulk' ? [] : (group.catchingUp ?? [])).map((each) => each.overdueMs),
+          ),
+        ),
         waiting(lane),
         number(lane.aside.reduce((sum, { reminders }) => sum + reminders, 0)),
         `${number(lane.pending)}${lane.pendingCapped ? '+' : ''}`,
         number(lane.pendingOverdue),
         lane.lane === 'bulk' ? '' : number(group.deadLetters),
-        group.paused ? 'paused' : group.running ? 'running' : 'STOPPED',
+        `${group.paused ? 'paused' : group.running ? 'running' : 'STOPPED'}${group.observes ? ', observes' : ''}`,
       ]),
   );
   return tableLines(['GROUP', 'OVERDUE', 'UNREAD', 'SET ASIDE', 'PENDING', 'OF THEM DUE', 'DEAD', 'STATE'], rows);
@@ -75,7 +81,7 @@ function serviceLines(services: readonly ServiceLag[]): string[] {
   return tableLines(['SERVICE', 'OVERDUE', 'IN OUTBOX', 'STATE', 'GROUPS'], rows);
 }
 
-function facts({ atMs, watermarks, scanner, outbox, deadLetters: dead }: LagReport): string[][] {
+function facts({ atMs, watermarks, scanner, outbox, owed, deadLetters: dead }: LagReport): string[][] {
   const { lastScanMs, oldestUnmoved: unmoved, seriesOverdueMs } = scanner;
   const scan = [
     lastScanMs === null ? 'never' : `${duration(Math.max(atMs - lastScanMs, 0))} ago`,
@@ -86,7 +92,8 @@ function facts({ atMs, watermarks, scanner, outbox, deadLetters: dead }: LagRepo
     ['Watermarks', watermarks.map(({ role, behindMs }) => `${role} ${duration(behindMs)} behind`).join(', ')],
     ['Last scan', scan.join('; ')],
     ['Outbox', `${counted(outbox.commands, 'command')}, ${counted(outbox.reminders, 'reminder')}`],
-    ['Dead letters', `${dead.estimated ? '~' : ''}${number(dead.total)}, ${number(dead.new)} in the last 15m`],
+    ['Dead letters', `${dead.estimated ? '~' : ''}${number(dead.total)}, ${number(dead.new)} not dismissed`],
+    ['Owed', owed.kinds > 0 ? `${counted(owed.reminders, 'reminder')}, for up to ${duration(owed.overdueMs)}` : 'none'],
   ];
 }
 

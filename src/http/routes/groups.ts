@@ -1,7 +1,9 @@
-/** What an operator does with a group: pause it, resume it, bring its retries forward, and watch its replays. */
+/** What an operator does with a group: pause it, resume it, bring its retries forward, watch its replays, and dismiss its warnings. */
 import { z } from 'zod';
 import { retryNow } from '../../ops/dead-letters/dead-letters.js';
+import { dismiss } from '../../ops/dismiss.js';
 import { setPaused } from '../../ops/groups.js';
+import { DISMISSIBLE } from '../../ops/lag/dismissals.js';
 import { listReplays } from '../../ops/replay.js';
 import type { Runtime } from '../../runtime/context.js';
 import { type Endpoint, endpoint, NO_QUERY, validate } from '../endpoint.js';
@@ -23,7 +25,13 @@ export const RetryAction = z
   .partial()
   .describe('Every field that is given must match. With none, all waiting retries do.');
 
-const Retried = z.looseObject({ executed: z.boolean(), count: z.int() });
+export const DismissAction = z.strictObject({
+  what: z.enum(DISMISSIBLE),
+  kind: z.string().optional().describe('Only reminders of this kind.'),
+  execute: z.boolean().optional().describe('Without it, the answer is a preview and nothing changes.'),
+});
+
+const Counted = z.looseObject({ executed: z.boolean(), count: z.int() });
 
 const Replays = z.object({
   items: z.array(
@@ -65,10 +73,24 @@ export function groupEndpoints(runtime: () => Promise<Runtime>): Endpoint[] {
       query: NO_QUERY,
       body: RetryAction,
       status: 200,
-      answer: Retried,
+      answer: Counted,
       async handle({ body }) {
         const { execute = false, ...filter } = validate(RetryAction, body, 'body');
         return retryNow(await runtime(), filter, { execute });
+      },
+    }),
+    endpoint({
+      name: 'dismiss',
+      method: 'POST',
+      path: '/v1/dismiss',
+      summary: 'End a warning about owed reminders, conflicts, dead letters or alarms.',
+      query: NO_QUERY,
+      body: DismissAction,
+      status: 200,
+      answer: Counted,
+      async handle({ body }) {
+        const { execute = false, ...target } = validate(DismissAction, body, 'body');
+        return dismiss(await runtime(), target, execute);
       },
     }),
     endpoint({

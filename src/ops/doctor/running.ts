@@ -1,21 +1,18 @@
 /** `doctor`'s checks of the running installation: which roles have a process, and what problems they have reported. */
-import { editDistance } from '../../core/input/bad-input.js';
-import { formatDuration } from '../../core/input/duration.js';
+import { editDistance, quote } from '../../core/input/bad-input.js';
 import { TARGETS_GROUP } from '../../core/names.js';
 import { ROLES } from '../../core/roles.js';
 import type { Runtime } from '../../runtime/context.js';
 import { unnotedTopics } from '../../runtime/recreation.js';
 import { liveProcesses } from '../../store/admin/doctor.js';
 import { activeAlarms } from '../../store/admin/lag-flow.js';
-import { unhandledKinds } from '../../store/admin/lag-groups.js';
-import { databaseNow } from '../../store/pg/sql.js';
+import { readOwed } from '../../store/owed/owed.js';
+import { readBlockers } from '../../store/retention/blockers.js';
 import { listGroups } from '../groups.js';
 import { ALIVE_WITHIN_MS } from '../lag/groups.js';
+import { owedFinding } from '../lag/verdict.js';
+import { handlesAnything } from '../unhandled.js';
 import { fromMessage, orOk, problem, type Result, warning } from './finding.js';
-
-const DAY_MS = 86_400_000;
-const UNHEALTHY_FOR_MS = DAY_MS;
-const MENTIONED_FOR_MS = 30 * DAY_MS;
 
 export async function checkRoles(rt: Runtime): Promise<Result[]> {
   const [processes, groups] = await Promise.all([liveProcesses(rt.db, ALIVE_WITHIN_MS), listGroups(rt)]);
@@ -31,20 +28,20 @@ export async function checkRoles(rt: Runtime): Promise<Result[]> {
 }
 
 export async function checkKinds(rt: Runtime): Promise<Result[]> {
-  const [nowMs, groups] = await Promise.all([databaseNow(rt.db), listGroups(rt)]);
-  const consumers = groups.filter(({ name }) => name !== TARGETS_GROUP);
-  if (groups.length === 0) {
+  const [groups, owed] = await Promise.all([listGroups(rt), readOwed(rt.db)]);
+  if (groups.length === 0 && owed.kinds.length === 0) {
     return [warning('no group has registered, so no kind is handled.', 'Start one with `consume`.')];
   }
-  const handled = consumers.flatMap(({ kinds }) => kinds.filter((each) => each.handled).map(({ kind }) => kind));
-  const unhandled = await unhandledKinds(rt.db, nowMs - MENTIONED_FOR_MS, TARGETS_GROUP);
-  const results = unhandled.map(({ kind, reminders, lastMs }) => {
-    const [nearest] = handled.toSorted((a, b) => editDistance(kind, a) - editDistance(kind, b));
-    const hint = nearest === undefined ? '' : ` The nearest handled kind is ${JSON.stringify(nearest)}.`;
-    return (nowMs - lastMs < UNHEALTHY_FOR_MS ? problem : warning)(
-      `no group handles kind ${JSON.stringify(kind)}: ${reminders} passed over.${hint}`,
-      'Correct the producer, or add a handler. Once there is a handler, `ripen replay` delivers what was passed over.',
-    );
+  const handled = groups
+    .filter(handlesAnything)
+    .flatMap(({ kinds }) => kinds.filter((each) => each.handled).map(({ kind }) => kind));
+  const results = owed.kinds.map((each) => {
+    const { message, advice } = owedFinding(each);
+    const [nearest] = handled.toSorted((a, b) => editDistance(each.kind, a) - editDistance(each.kind, b));
+    const hint =
+      nearest === undefined || each.groups.length > 0 ? '' : ` The nearest handled kind is ${quote(nearest)}.`;
+    // Before the first group has started, nothing is amiss yet.
+    return (handled.length > 0 ? problem : warning)(`${message.replace(/^No/, 'no')}${hint}`, advice);
   });
   return orOk(results, 'every kind that has fallen due is handled.');
 }
@@ -52,7 +49,7 @@ export async function checkKinds(rt: Runtime): Promise<Result[]> {
 export async function checkAlarms(rt: Runtime, kafkaAnswers: boolean): Promise<Result[]> {
   const alarms = [...(kafkaAnswers ? await unnotedTopics(rt) : []), ...(await activeAlarms(rt.db))];
   const results = alarms.map(({ kind, message }) => {
-    const clear = 'Once it is dealt with, run `ripen lag --clear-alarms`.';
+    const clear = 'Once it is dealt with, run `ripen dismiss alarms --execute`.';
     if (kind === 'recreated') return problem(message, `Send the lost reminders and cancels again. ${clear}`);
     if (kind === 'loss') {
       const cause = message.replace(/ Run `ripen doctor`.*$/, '');
@@ -65,16 +62,8 @@ export async function checkAlarms(rt: Runtime, kafkaAnswers: boolean): Promise<R
 }
 
 export async function checkCleanUp(rt: Runtime): Promise<Result[]> {
-  const [nowMs, groups] = await Promise.all([databaseNow(rt.db), listGroups(rt)]);
-  const results = groups
-    .filter(({ blocksCleanup }) => blocksCleanup)
-    .map(({ name, live, paused, seenMs }) => {
-      const blocks = `group "${name}" blocks clean-up, so topics and tables keep growing`;
-      if (!live) {
-        const fix = `Start it again or, if it is abandoned, run \`ripen groups remove ${name} --execute\`.`;
-        return problem(`${blocks}. It was last seen ${formatDuration(nowMs - seenMs)} ago.`, fix);
-      }
-      return warning(`${blocks}.`, paused ? `Run \`ripen resume --group ${name}\`.` : 'See why with `ripen lag`.');
-    });
-  return orOk(results, 'no group blocks it.');
+  const results = (await readBlockers(rt.db)).map(({ message, advice }) =>
+    problem(`${message} Topics and tables keep growing.`, advice),
+  );
+  return orOk(results, 'nothing blocks it.');
 }

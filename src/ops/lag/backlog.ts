@@ -1,7 +1,9 @@
 /**
  * From the ranges of offsets that a reader has yet to read, works out how overdue it is and how many reminders wait.
  */
-import { makePosition } from '../../core/flow/position.js';
+
+import { makePosition, positionMs } from '../../core/flow/position.js';
+import type { Reminder } from '../../core/model.js';
 import type { InRecord } from '../../kafka/types.js';
 import type { Wire } from '../../wire/types.js';
 import { Unreadable } from '../../wire/types.js';
@@ -15,6 +17,8 @@ export interface Measure {
   bytes: number;
   /** When the oldest of these records should have moved on. There is at least one. */
   dueOut(records: readonly [InRecord, ...InRecord[]]): number | Promise<number>;
+  /** Since when the most overdue reminder in them has waited, for a stage that reminders may reach late. */
+  since?: (records: readonly InRecord[]) => Promise<number>;
   /** How many reminders a record holds. Left out where that is always one. Undefined if it cannot be told. */
   size?: (record: InRecord) => Promise<number | undefined>;
 }
@@ -26,24 +30,35 @@ export interface Survey {
   hasTime(): boolean;
 }
 
+/** A reminder that was scheduled for the past has been waiting only since it was scheduled. */
+export const waitsSince = ({ dueAt, position }: Reminder): number => Math.max(dueAt, positionMs(position));
+
 export async function measureBacklog(survey: Survey, spans: readonly Span[], measure: Measure) {
   const parts = await Promise.all(spans.map((span) => measureSpan(survey, span, measure)));
   const overdueMs = parts.reduce((worst, part) => Math.max(worst, part.overdueMs), 0);
-  const worst = overdueMs > 0 ? spans[parts.findIndex((part) => part.overdueMs === overdueMs)] : undefined;
+  const ownMs = parts.reduce((worst, part) => Math.max(worst, part.ownMs), 0);
+  const worst = ownMs > 0 ? spans[parts.findIndex((part) => part.ownMs === ownMs)] : undefined;
   return {
     overdueMs,
+    inheritedMs: overdueMs - ownMs,
     waiting: parts.reduce((sum, part) => sum + part.waiting, 0),
     estimated: parts.some((part) => part.estimated),
     partition: worst?.partition ?? null,
   };
 }
 
-async function measureSpan(survey: Survey, span: Span, { bytes, dueOut, size }: Measure): Promise<Backlog> {
+async function measureSpan(
+  survey: Survey,
+  span: Span,
+  { bytes, dueOut, since, size }: Measure,
+): Promise<Backlog & { ownMs: number }> {
   const head = await survey.logs.head(span, bytes);
   const [first, ...rest] = head.records;
-  const overdueMs = first ? Math.max(survey.nowMs - (await dueOut([first, ...rest])), 0) : 0;
+  const ownMs = first ? Math.max(survey.nowMs - (await dueOut([first, ...rest])), 0) : 0;
+  const overdueMs = Math.max(ownMs, survey.nowMs - ((await since?.(head.records)) ?? Infinity));
   const total = span.end - span.offset;
-  if (!size) return { overdueMs, waiting: head.offsets === total ? head.records.length : total, estimated: false };
+  if (!size)
+    return { overdueMs, ownMs, waiting: head.offsets === total ? head.records.length : total, estimated: false };
 
   const counted = await countSample(survey, head, size);
   const left = total - counted.offsets;
@@ -58,7 +73,7 @@ async function measureSpan(survey: Survey, span: Span, { bytes, dueOut, size }: 
     if (left < 6) break;
   }
   const waiting = counted.offsets > 0 ? Math.round((counted.reminders * total) / counted.offsets) : total;
-  return { overdueMs, waiting, estimated: left > 0 };
+  return { overdueMs, ownMs, waiting, estimated: left > 0 };
 }
 
 async function countSample(survey: Survey, { records, offsets }: Sample, size: NonNullable<Measure['size']>) {
@@ -77,6 +92,21 @@ export async function dueTimes(wire: Wire, record: InRecord): Promise<number[] |
   if (record.unreadable) return [];
   const bundle = await wire.decodeBundle(record.value).catch(() => undefined);
   return bundle instanceof Unreadable ? [] : bundle?.entries.map((entry) => entry.dueAt);
+}
+
+/** Since when the most overdue of the reminders has waited that were already due when their record was written. */
+export async function arrivedLate(wire: Wire, records: readonly InRecord[]): Promise<number> {
+  const bodies: Buffer[] = [];
+  for (const { value, timestamp, unreadable } of records) {
+    const bundle = unreadable ? undefined : await wire.decodeBundle(value).catch(() => undefined);
+    if (!bundle || bundle instanceof Unreadable) continue;
+    for (const { dueAt, body } of bundle.entries) if (dueAt < timestamp) bodies.push(body);
+  }
+  const reminders = await wire.decodeReminders(bodies).catch(() => []);
+  return reminders.reduce(
+    (first, each) => (each instanceof Unreadable ? first : Math.min(first, waitsSince(each))),
+    Infinity,
+  );
 }
 
 /** Counts a record's commands. After one failure, such as a registry that is away, it stops asking. */

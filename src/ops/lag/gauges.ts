@@ -3,6 +3,7 @@
  * whatever is sent.
  */
 import type { GroupLag, LagReport, LaneLag, ServiceLag } from './report.js';
+import { ownOverdue } from './verdict.js';
 
 const KINDS_PER_GROUP = 50;
 const OTHER_KINDS = '*';
@@ -34,6 +35,11 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
   return [
     gauge('ripen_lag_timestamp_seconds', 'When these figures were read.', atMs / 1000),
     gauge(
+      'ripen_overdue_seconds',
+      'The longest that anything due and not paused has waited, wherever it is.',
+      lag.overdueMs / 1000,
+    ),
+    gauge(
       'ripen_role_processes',
       'Live processes that run a role. Optional roles that never ran are left out.',
       lag.roles.filter(({ expected }) => expected).map(({ role, processes }) => [{ role }, processes]),
@@ -41,7 +47,7 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
     gauge(
       'ripen_stage_overdue_seconds',
       'How long ago the oldest reminder in a stage should have moved on.',
-      byStage((stage) => stage.overdueMs / 1000),
+      byStage((stage) => ownOverdue(stage) / 1000),
     ),
     gauge(
       'ripen_stage_waiting',
@@ -85,6 +91,11 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
       byLane((lane) => lane.pendingOverdueMs / 1000),
     ),
     gauge(
+      'ripen_group_longest_attempt_seconds',
+      'For how long the oldest attempt under way has been running.',
+      byGroup((group) => (group.longestAttempt?.runningMs ?? 0) / 1000),
+    ),
+    gauge(
       'ripen_group_set_aside',
       'Reminders that wait because their kind or key has its share of pending ones.',
       byGroup((group) => group.setAside.reduce((sum, { reminders }) => sum + reminders, 0)),
@@ -110,11 +121,20 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
       byService((service) => service.overdueMs / 1000),
     ),
     gauge('ripen_dead_letters', 'Dead letters of all stages and groups.', lag.deadLetters.total),
-    gauge('ripen_new_dead_letters', 'Dead letters from the last 15 minutes.', lag.deadLetters.new),
+    gauge(
+      'ripen_new_dead_letters',
+      'Dead letters, conflicts included, that nobody has dismissed.',
+      lag.deadLetters.new,
+    ),
     gauge(
       'ripen_unhandled',
-      'Reminders of kinds that no group handles, and that were last seen within the hour.',
-      lag.unhandled.reduce((sum, { reminders }) => sum + reminders, 0),
+      'Owed reminders: no group has handled them, and nobody has dismissed them.',
+      lag.owed.reminders,
+    ),
+    gauge(
+      'ripen_cleanup_blockers',
+      'Groups, roles, replays and others that keep records beyond the history.',
+      lag.blockers.length,
     ),
     gauge(
       'ripen_alarms',

@@ -2,7 +2,7 @@
 import { printable, quote } from '../../core/input/bad-input.js';
 import { formatDuration } from '../../core/input/duration.js';
 import { TARGETS_GROUP } from '../../core/names.js';
-import type { Finding, GroupLag, LagFigures } from './report.js';
+import type { Finding, GroupLag, LagFigures, LaneLag } from './report.js';
 
 const FAILING_NAMED = 3;
 
@@ -13,9 +13,15 @@ interface Judging {
   isHeld(overdueMs: number): boolean;
 }
 
+/** How long its most overdue reminder has waited, in the group and before. */
+export const laneOverdue = ({ overdueMs, pendingOverdueMs, inheritedMs = 0 }: LaneLag): number =>
+  Math.max(overdueMs, pendingOverdueMs) + inheritedMs;
+
+export const stageOf = ({ name }: GroupLag): string => (name === TARGETS_GROUP ? 'targets' : `group ${name}`);
+
 export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
   const isTargets = group.name === TARGETS_GROUP;
-  const stage = isTargets ? 'targets' : `group ${group.name}`;
+  const stage = stageOf(group);
   const resume = `\`ripen resume --group ${group.name}\``;
   if (group.paused) {
     const late = group.overdueMs > 0 ? `, and ${formatDuration(group.overdueMs)} overdue` : '';
@@ -27,6 +33,15 @@ export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
   const roleIsDown = isTargets && judging.figures.roles.some((each) => each.role === 'targets' && each.processes === 0);
   const late = roleIsDown ? undefined : lateness(group, stage, judging);
   if (late) findings.push(late);
+  const { longestAttempt: attempt } = group;
+  if (attempt && attempt.runningMs > judging.maxMs) {
+    findings.push({
+      severity: 'warning',
+      stage,
+      message: `An attempt of kind ${quote(attempt.kind)} has been running for ${formatDuration(attempt.runningMs)} in ${stage}: ${quote(attempt.id)}.`,
+      advice: "If it hangs, lower its handler's `timeout`. If it only takes that long, raise `--max`.",
+    });
+  }
   for (const { kind, reminders, error } of group.failing.slice(0, FAILING_NAMED)) {
     findings.push({
       severity: 'warning',
@@ -64,15 +79,22 @@ export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
 }
 
 function lateness(group: GroupLag, stage: string, { figures, maxMs, isHeld }: Judging): Finding | undefined {
-  if (group.overdueMs <= maxMs) return undefined;
+  const isLate = group.overdueMs > maxMs;
   const late = `${stage} is ${formatDuration(group.overdueMs)} overdue`;
   if (!group.running) {
+    const unseen = `none of its consumers has been seen for ${formatDuration(figures.atMs - group.seenMs)}.`;
     return {
-      severity: 'critical',
+      severity: isLate ? 'critical' : 'warning',
       stage,
-      message: `${late}, and none of its consumers has been seen for ${formatDuration(figures.atMs - group.seenMs)}.`,
-      advice: 'Start its consumers. If it is no longer wanted, remove it with `ripen groups`.',
+      message: isLate ? `${late}, and ${unseen}` : `${stage} has no process: ${unseen}`,
+      advice: 'Start its consumers. If it is no longer wanted, remove it with `ripen groups remove`.',
     };
+  }
+  if (group.lanes.every((lane) => Math.max(lane.overdueMs, lane.pendingOverdueMs) <= maxMs)) {
+    const owed = group.catchingUp?.find(({ overdueMs }) => overdueMs > maxMs);
+    if (!owed) return undefined;
+    const message = `${late}. It has gained kind ${quote(owed.kind)}, and is catching up with ${owed.reminders} that were owed.`;
+    return { severity: 'critical', stage, message, advice: '`ripen replay list` shows how far it has got.' };
   }
   // Retries wait for the watermark.
   const held = group.lanes.every(

@@ -9,6 +9,7 @@ import { unnotedTopics } from '../../runtime/recreation.js';
 import { activeAlarms, readFlowState } from '../../store/admin/lag-flow.js';
 import { readServices } from '../../store/delivery/services.js';
 import { readInstallation } from '../../store/installation/installation.js';
+import { readBlockers } from '../../store/retention/blockers.js';
 import { ALIVE_WITHIN_MS, groupLags } from './groups.js';
 import { Logs } from './logs.js';
 import type { LagFigures, LagReport } from './report.js';
@@ -16,9 +17,8 @@ import { serviceLag } from './services.js';
 import { tableStages, watermarkLags } from './table-stages.js';
 import { topicStages } from './topic-stages.js';
 import { openTransactions } from './transactions.js';
-import { judge } from './verdict.js';
+import { judge, worstOverdue } from './verdict.js';
 
-export { clearAlarms } from '../../store/admin/lag-flow.js';
 export type * from './report.js';
 
 export const DEFAULT_MAX_MS = 30_000;
@@ -40,7 +40,7 @@ export async function readLag(rt: Runtime, options: { maxMs?: number | undefined
     const stages = topicStages(rt, survey, ladder, (role) => processes(role) > 0);
     return Promise.all([stages, groupLags(rt, survey), logs.offline]);
   };
-  const [[topics, consumers, offlinePartitions], tables, alarms, unnoted, kafkaTransactions, services] =
+  const [[topics, consumers, offlinePartitions], tables, alarms, unnoted, kafkaTransactions, services, blockers] =
     await Promise.all([
       fromKafka(),
       tableStages(db, state, ladder),
@@ -48,6 +48,7 @@ export async function readLag(rt: Runtime, options: { maxMs?: number | undefined
       unnotedTopics(rt),
       openTransactions(rt, state.nowMs),
       readServices(db),
+      readBlockers(db),
     ]);
 
   const optional: Partial<Record<Role, boolean>> = {
@@ -68,6 +69,7 @@ export async function readLag(rt: Runtime, options: { maxMs?: number | undefined
     services: services.map((row) => serviceLag(row, state.nowMs)),
     ...consumers,
     alarms: [...unnoted.map((alarm) => ({ ...alarm, raisedMs: state.nowMs })), ...alarms],
+    blockers,
   };
-  return { ...figures, maxMs, verdict: judge(figures, maxMs) };
+  return { ...figures, overdueMs: worstOverdue(figures), maxMs, verdict: judge(figures, maxMs) };
 }

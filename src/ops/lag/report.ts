@@ -1,6 +1,7 @@
 /** What `readLag` answers. It is plain JSON. Times are epoch milliseconds by Postgres's clock. */
 import type { Lane } from '../../core/model.js';
 import type { Role } from '../../core/roles.js';
+import type { Dismissible } from './dismissals.js';
 
 export interface Backlog {
   /** How long ago the oldest should have moved on. Zero while everything waits for its time. */
@@ -12,6 +13,8 @@ export interface Backlog {
 }
 
 export interface StageLag extends Backlog {
+  /** The part of `overdueMs` that was lost before this stage, and is not its fault. */
+  inheritedMs?: number;
   /** `router`, `tier 5m`, `release`, `release bulk`, `release ordered`, `scanner`, `relay` or `catalog`. */
   name: string;
   role: Role;
@@ -45,9 +48,11 @@ export interface KafkaTransaction {
   ageMs: number;
 }
 
-/** The figures of `Backlog` are for what is still unread on `ready`. */
+/** The figures of `Backlog` are for what is still unread on `ready`. Overdue times count from the release. */
 export interface LaneLag extends Backlog {
   lane: Lane;
+  /** How much later than the worse of its two overdue times its oldest reminder is, since it came late to `ready`. */
+  inheritedMs?: number;
   /** Read, and waiting in Postgres for an attempt or in one. */
   pending: number;
   /** Those of `pending` whose time has come. Paused kinds are left out, here and in `pendingOverdueMs`. */
@@ -99,7 +104,7 @@ export interface GroupLag {
   seenMs: number;
   paused: boolean;
   pausedKinds: string[];
-  /** The worst of its lanes, unread or pending. */
+  /** The longest that a reminder has waited since it was due: unread, set aside, pending, or owed and being replayed. */
   overdueMs: number;
   lanes: LaneLag[];
   failing: FailingKind[];
@@ -107,6 +112,10 @@ export interface GroupLag {
   setAside: SetAside[];
   /** The most overdue first, and at most 20. Absent if there is none. */
   heldKeys?: HeldKey[];
+  /** Owed kinds that the group has gained, and that a replay is bringing it. Absent if there is none. */
+  catchingUp?: { kind: string; reminders: number; overdueMs: number }[];
+  /** The attempt that has been running longest. Absent if none is. */
+  longestAttempt?: { id: string; kind: string; runningMs: number };
   deadLetters: number;
   newDeadLetters: number;
 }
@@ -123,11 +132,16 @@ export interface ServiceLag extends Backlog {
   groups: string[];
 }
 
+/** Owed reminders: they were released, no group has handled them, and none is about to. */
 export interface UnhandledKind {
-  /** Null for what reached `ready` while there is no group at all. */
-  kind: string | null;
+  kind: string;
+  /** One that was released twice counts twice. */
   reminders: number;
+  /** When the first and the last were released. */
+  firstMs: number;
   lastMs: number;
+  /** The groups that have a handler for the kind, and started after these. */
+  groups: string[];
 }
 
 export interface AlarmState {
@@ -159,21 +173,28 @@ export interface LagFigures {
   released: number;
   services: ServiceLag[];
   groups: GroupLag[];
-  /** Of all stages and groups. New ones are from the last 15 minutes. */
-  deadLetters: { total: number; new: number; estimated: boolean };
+  /** Of all stages and groups. One is new until it is dismissed. `conflicts` are the new ones whose id was in use. */
+  deadLetters: { total: number; new: number; conflicts: number; estimated: boolean };
+  /** The largest first, and at most 20. */
   unhandled: UnhandledKind[];
+  /** Of all kinds, listed or not. `overdueMs` counts from the first release. */
+  owed: { kinds: number; reminders: number; overdueMs: number };
   alarms: AlarmState[];
+  /** Whatever keeps records or rows beyond the history. */
+  blockers: { message: string; advice: string }[];
 }
 
 export interface Finding {
   /** `critical`: delivery is late, stopped or lost. `warning`: someone should look. `note`: deliberate, or an effect. */
   severity: 'critical' | 'warning' | 'note';
-  /** A role, `serve` for all of them, `kafka`, `producer`, `group NAME`, `service NAME`, `dead letters`, `unhandled` or `alarm`. */
+  /** A role, `serve` for all of them, `kafka`, `producer`, `group NAME`, `service NAME`, `dead letters`, `conflicts`, `unhandled`, `alarm` or `clean-up`. */
   stage: string;
   /** May quote users' text, made safe for a terminal but not for HTML. */
   message: string;
   /** What to do. */
   advice: string;
+  /** What to dismiss to end it, where mending the cause does not. */
+  dismiss?: { what: Dismissible; kind?: string };
 }
 
 export interface Verdict {
@@ -187,6 +208,8 @@ export interface Verdict {
 }
 
 export interface LagReport extends LagFigures {
+  /** The longest that anything due and not paused has waited, wherever it is. */
+  overdueMs: number;
   /** How overdue a stage may be before the verdict names it. */
   maxMs: number;
   verdict: Verdict;

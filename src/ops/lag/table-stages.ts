@@ -21,6 +21,8 @@ export async function tableStages(sql: Sql, state: FlowState, ladder: Ladder) {
   ]);
   const scanner = scannerLag(state, ladder);
   const oldestMs = Math.min(state.oldestCommandMs ?? Infinity, state.oldestOutboxMs ?? Infinity);
+  const relayMs = Math.max(state.nowMs - oldestMs, 0);
+  const inheritedMs = Math.max(state.nowMs - (state.soonestOutboxMs ?? Infinity) - relayMs, 0);
   const stages: StageLag[] = [
     {
       name: 'scanner',
@@ -33,7 +35,8 @@ export async function tableStages(sql: Sql, state: FlowState, ladder: Ladder) {
     {
       name: 'relay',
       role: 'relay',
-      overdueMs: Math.max(state.nowMs - oldestMs, 0),
+      overdueMs: relayMs + inheritedMs,
+      inheritedMs,
       waiting: reminders.count + commands.count,
       estimated: reminders.estimated || commands.estimated,
       partition: null,

@@ -4,7 +4,7 @@ import { LANES } from '../../core/model.js';
 import type { Role } from '../../core/roles.js';
 import type { InRecord } from '../../kafka/types.js';
 import type { Runtime } from '../../runtime/context.js';
-import { commandCounter, dueTimes, type Measure, measureBacklog, type Survey } from './backlog.js';
+import { arrivedLate, commandCounter, dueTimes, type Measure, measureBacklog, type Survey } from './backlog.js';
 import type { Span } from './logs.js';
 import { type Appended, releaseDueOut } from './release.js';
 import type { StageLag } from './report.js';
@@ -57,7 +57,11 @@ export async function topicStages(rt: Runtime, survey: Survey, ladder: Ladder, i
     }),
     ...LANES.map((lane, index) => {
       const name = lane === 'bulk' ? 'release bulk' : 'release';
-      return stage(name, 'release', releases[index]?.unread ?? [], { size, dueOut: releaseHead });
+      return stage(name, 'release', releases[index]?.unread ?? [], {
+        size,
+        dueOut: releaseHead,
+        since: (records) => arrivedLate(wire, records),
+      });
     }),
     ...(hasCatalog ? [stage('catalog', 'catalog', catalog.unread, commands)] : []),
   ]);

@@ -5,8 +5,8 @@
 import { printable, quote } from '../../core/input/bad-input.js';
 import { formatDuration } from '../../core/input/duration.js';
 import type { Role } from '../../core/roles.js';
-import { groupFindings } from './group-findings.js';
-import type { AlarmState, Finding, LagFigures, RoleState, Verdict } from './report.js';
+import { groupFindings, stageOf } from './group-findings.js';
+import type { AlarmState, Finding, LagFigures, RoleState, StageLag, UnhandledKind, Verdict } from './report.js';
 import { serviceFindings } from './services.js';
 import { transactionFindings } from './transactions.js';
 
@@ -39,11 +39,26 @@ const WITHOUT: Record<Role, string> = {
 };
 
 const ALARM_ADVICE: Record<AlarmState['kind'], string> = {
-  loss: 'Fix the retention, schedule the lost reminders again, then acknowledge with `ripen lag --clear-alarms`.',
-  recreated: 'Send the lost reminders and cancels again, then acknowledge with `ripen lag --clear-alarms`.',
+  loss: 'Fix the retention, schedule the lost reminders again, then run `ripen dismiss alarms --execute`.',
+  recreated: 'Send the lost reminders and cancels again, then run `ripen dismiss alarms --execute`.',
   format: 'Upgrade every Ripen process to the version that ran `ripen setup`.',
   retention: 'Run `ripen doctor`, then `ripen setup`.',
 };
+
+/** How long the stage itself has kept its oldest reminder waiting. */
+export const ownOverdue = ({ overdueMs, inheritedMs = 0 }: StageLag): number => overdueMs - inheritedMs;
+
+/** Each place where reminders can be late on their way to a handler. */
+function places({ stages, groups }: LagFigures): { stage: string; overdueMs: number }[] {
+  return [
+    ...stages.filter(({ role }) => role !== 'catalog').map(({ role, overdueMs }) => ({ stage: role, overdueMs })),
+    ...groups.filter(({ paused }) => !paused).map((group) => ({ stage: stageOf(group), overdueMs: group.overdueMs })),
+  ];
+}
+
+export function worstOverdue(figures: LagFigures): number {
+  return Math.max(...[figures.owed, ...figures.services, ...places(figures)].map(({ overdueMs }) => overdueMs));
+}
 
 export function judge(figures: LagFigures, maxMs: number): Verdict {
   const heldMs = Math.max(0, ...figures.watermarks.map(({ behindMs }) => behindMs));
@@ -60,16 +75,34 @@ export function judge(figures: LagFigures, maxMs: number): Verdict {
     ...figures.groups.flatMap((group) => groupFindings(group, { figures, maxMs, isHeld })),
     ...alarms.others,
     ...leftoverFindings(figures),
+    ...owedFindings(figures),
+    ...figures.blockers.map((blocker): Finding => ({ severity: 'warning', stage: 'clean-up', ...blocker })),
     ...transactionFindings(figures),
   ];
+  if (!all.some(({ severity }) => severity === 'critical')) all.push(...passingFindings(figures, maxMs));
   const findings = SEVERITIES.flatMap((severity) => all.filter((finding) => finding.severity === severity));
   const [first] = findings;
   if (first && first.severity !== 'note') {
     return { status: first.severity, stage: first.stage, summary: first.message, findings };
   }
-  const apart = figures.groups.some((group) => group.paused || group.pausedKinds.length > 0);
-  const summary = `No delivery is over ${formatDuration(maxMs)} late${apart ? ', apart from what is paused' : ''}.`;
+  const excused = [
+    ...(figures.groups.some((group) => group.paused || group.pausedKinds.length > 0) ? ['is paused'] : []),
+    ...(figures.groups.some((group) => group.heldKeys?.some(({ snoozed }) => snoozed))
+      ? ['waits behind a snooze']
+      : []),
+  ];
+  const apart = excused.length > 0 ? `, apart from what ${excused.join(' or ')}` : '';
+  const summary = `No delivery is over ${formatDuration(maxMs)} late${apart}.`;
   return { status: 'ok', stage: null, summary, findings };
+}
+
+/** For reminders that are late though no stage is at fault now, as just after an outage. */
+function passingFindings(figures: LagFigures, maxMs: number): Finding[] {
+  const [worst] = places(figures).sort((a, b) => b.overdueMs - a.overdueMs);
+  if (!worst || worst.overdueMs <= maxMs) return [];
+  const { stage, overdueMs } = worst;
+  const message = `${stage} is ${formatDuration(overdueMs)} overdue, with reminders that were held up on their way to it.`;
+  return [{ severity: 'critical', stage, message, advice: 'It is catching up. If this lasts, add processes.' }];
 }
 
 function roleFindings(figures: LagFigures, maxMs: number, isHeld: (overdueMs: number) => boolean): Finding[] {
@@ -91,7 +124,7 @@ function roleFinding(
   maxMs: number,
   isHeld: (overdueMs: number) => boolean,
 ): Finding | undefined {
-  const [worst] = stages.filter((stage) => stage.role === role).sort((a, b) => b.overdueMs - a.overdueMs);
+  const [worst] = stages.filter((stage) => stage.role === role).sort((a, b) => ownOverdue(b) - ownOverdue(a));
   const on = (partition: number | null) => (partition === null ? '' : ` on partition ${partition}`);
   const late = worst && `${worst.name} is ${formatDuration(worst.overdueMs)} overdue${on(worst.partition)}.`;
   if (processes === 0) {
@@ -110,12 +143,12 @@ function roleFinding(
     const message = `The ${role}'s watermark is ${behind}, which holds back all delivery.`;
     return { severity: 'critical', stage: role, message, advice };
   }
-  if (!worst || !late || worst.overdueMs <= maxMs) return undefined;
+  if (!worst || !late || ownOverdue(worst) <= maxMs) return undefined;
   if (role === 'catalog') {
     const message = `${late} That delays \`show\` and \`list\`, never delivery.`;
     return { severity: 'note', stage: role, message, advice: 'It catches up after a burst.' };
   }
-  if (role === 'release' && isHeld(worst.overdueMs)) {
+  if (role === 'release' && isHeld(ownOverdue(worst))) {
     const message = `${late} It waits for the watermark.`;
     return { severity: 'note', stage: role, message, advice: 'It goes on when the watermark does.' };
   }
@@ -137,38 +170,62 @@ function alarmFindings({ alarms }: LagFigures): { format: Finding[]; others: Fin
     if (!first) return [];
     const message = `${printable(first.message, 500)}${more.length > 0 ? ` (And ${more.length} more like it.)` : ''}`;
     const severity = kind === 'retention' ? 'warning' : 'critical';
-    return [{ severity, stage: 'alarm', message, advice: ALARM_ADVICE[kind] }];
+    return [{ severity, stage: 'alarm', message, advice: ALARM_ADVICE[kind], dismiss: { what: 'alarms' } }];
   };
   return { format: of('format'), others: [...of('recreated'), ...of('loss'), ...of('retention')] };
 }
 
-function leftoverFindings({ deadLetters, groups, unhandled }: LagFigures): Finding[] {
+function leftoverFindings({ deadLetters, groups }: LagFigures): Finding[] {
   const findings: Finding[] = [];
-  if (deadLetters.new > 0) {
+  const { conflicts } = deadLetters;
+  if (conflicts > 0) {
+    findings.push({
+      severity: 'warning',
+      stage: 'conflicts',
+      message: `Reminders that are not delivered, because their id was in use: ${conflicts}.`,
+      advice: 'See them with `ripen dead list --reason id-conflict`. Then replace them, or `ripen dismiss conflicts`.',
+      dismiss: { what: 'conflicts' },
+    });
+  }
+  if (deadLetters.new > conflicts) {
     const owners = groups.filter((group) => group.newDeadLetters > 0);
-    const where = owners.map((group) => `${group.newDeadLetters} in ${group.name}`).join(', ');
+    const where = conflicts > 0 ? '' : owners.map((group) => `${group.newDeadLetters} in ${group.name}`).join(', ');
     findings.push({
       severity: 'warning',
       stage: 'dead letters',
-      message: `New dead letters in the last 15m: ${deadLetters.new}${where && ` (${where})`}.`,
-      advice: 'See why with `ripen dead list`, then redrive or discard them.',
+      message: `New dead letters: ${deadLetters.new - conflicts}${where && ` (${where})`}.`,
+      advice: 'See why with `ripen dead list`. Then redrive or discard them, or `ripen dismiss dead-letters`.',
+      dismiss: { what: 'dead-letters' },
     });
   }
-  const [first] = unhandled;
-  if (first?.kind === null) {
+  return findings;
+}
+
+export function owedFinding({ kind, reminders, groups: [group] }: UnhandledKind): Finding {
+  const giveUp = 'give them up with `ripen dismiss owed` and `--kind`.';
+  return {
+    severity: 'warning',
+    stage: 'unhandled',
+    message: group
+      ? `No group has handled ${reminders} of kind ${quote(kind)}, and group ${group} does not take them by itself.`
+      : `No group handles kind ${quote(kind)} (${reminders}).`,
+    advice: group
+      ? `Deliver them with \`ripen replay --group ${group} --from oldest\` and \`--kind\`, or ${giveUp}`
+      : `They are kept, and go to the first group that gains the kind. If it is misspelt, fix the producer and ${giveUp}`,
+    dismiss: { what: 'owed', kind },
+  };
+}
+
+function owedFindings({ unhandled, owed }: LagFigures): Finding[] {
+  const named = unhandled.slice(0, UNHANDLED_NAMED);
+  const findings = named.map(owedFinding);
+  if (owed.kinds > named.length) {
     findings.push({
       severity: 'warning',
       stage: 'unhandled',
-      message: `There is no consumer group. Released reminders that wait for one: ${first.reminders}.`,
-      advice: 'Start a consumer. A new group begins at the oldest record kept.',
-    });
-  } else if (first) {
-    const named = unhandled.slice(0, UNHANDLED_NAMED).map(({ kind, reminders }) => `${quote(kind)} (${reminders})`);
-    findings.push({
-      severity: 'warning',
-      stage: 'unhandled',
-      message: `No group handles kind ${named.join(', ')}${unhandled.length > named.length ? ' and more' : ''}.`,
-      advice: "Fix the producer's spelling, or add a handler and run `ripen replay` for its group.",
+      message: `In all, ${owed.reminders} reminders of ${owed.kinds} kinds are owed.`,
+      advice: '`ripen dismiss owed` shows more of them, and can give them all up.',
+      dismiss: { what: 'owed' },
     });
   }
   return findings;

@@ -1,44 +1,73 @@
-/**
- * Finds the group, role or replay that is so far behind that `schedule` or `ready` cannot be cleaned up, so that the
- * log can name it.
- */
-import { flagBlockingGroups } from '../../store/admin/groups.js';
+/** Puts whatever holds back clean-up into words, for the log, `lag` and `doctor`. */
+import { quote } from '../../core/input/bad-input.js';
+import { type Blocker, saveBlockers, setAsideBefore } from '../../store/retention/blockers.js';
 import type { ProcessorContext } from '../context.js';
-import type { Holder } from './survey.js';
+import type { Holder, Survey } from './survey.js';
 
 const WARN_EVERY_MS = 3_600_000;
+
+/** Besides a reader that is behind: what is owed, a stage that checkpoints cannot pass, or Kafka's refusal to delete. */
+export type Cause = Holder | { owed: true } | { stage: string } | { refusal: string };
 
 export class Blockers {
   #warnedAt = new Map<string, number>();
 
   constructor(private readonly context: ProcessorContext) {}
 
-  async report(holders: readonly Holder[]): Promise<void> {
+  async report({ nowMs, historyMs }: Survey, causes: readonly Cause[]): Promise<void> {
     const { clock, db, log } = this.context;
+    const all = [...causes.map(describe), ...(await setAsideBefore(db, nowMs - historyMs)).map(describeSetAside)];
+    const blockers = new Map(all.map((blocker) => [blocker.message, blocker]));
     const warnedAt = new Map<string, number>();
-    for (const [message, fields] of new Map(holders.map(describe))) {
+    for (const { message, advice } of blockers.values()) {
       const lastAt = this.#warnedAt.get(message) ?? -Infinity;
       const isDue = clock.now() - lastAt >= WARN_EVERY_MS;
-      if (isDue) log.warn(fields, message);
+      if (isDue) log.warn({}, `${message} ${advice}`);
       warnedAt.set(message, isDue ? clock.now() : lastAt);
     }
     this.#warnedAt = warnedAt;
-    const groupNos = new Set(holders.flatMap((holder) => ('group' in holder ? [holder.group.groupNo] : [])));
-    await flagBlockingGroups(db, [...groupNos]);
+    await saveBlockers(db, [...blockers.values()]);
   }
 }
 
-function describe(holder: Holder): [message: string, fields: object] {
+function describe(cause: Cause): Blocker {
+  if ('refusal' in cause) {
+    const message = `Kafka blocks clean-up: it does not let the janitor delete old records. ${cause.refusal}`;
+    return { message, advice: "Give Ripen's user the right to delete from its topics." };
+  }
+  if ('owed' in cause) {
+    const message = 'owed reminders block clean-up: they are older than the history, and no group has handled them.';
+    return { message, advice: 'Deploy their handler, or give them up with `ripen dismiss owed`.' };
+  }
+  if ('stage' in cause) {
+    const message = `${cause.stage} blocks clean-up: it is not known to have passed on what it was given long ago.`;
+    return { message, advice: 'See whether it is late with `ripen lag`, and whether every replica in Kafka answers.' };
+  }
   const blocks = 'blocks clean-up: it has yet to read records that are older than the history.';
-  if ('role' in holder) {
-    const otherWay = holder.role === 'catalog' ? ', or give it up with `ripen retire-catalog`' : '';
-    return [`the ${holder.role} ${blocks} Run \`ripen serve\` with that role${otherWay}.`, holder];
+  if ('role' in cause) {
+    const otherWay = cause.role === 'catalog' ? ', or give it up with `ripen retire-catalog`' : '';
+    return { message: `the ${cause.role} ${blocks}`, advice: `Run \`ripen serve\` with that role${otherWay}.` };
   }
-  if ('replayNo' in holder) {
-    const way = `Start its group, or run \`ripen replay cancel ${holder.replayNo}\`.`;
-    return [`replay ${holder.replayNo} ${blocks} ${way}`, holder];
+  if ('replayNo' in cause) {
+    const advice = `Start its group, or run \`ripen replay cancel ${cause.replayNo}\`.`;
+    return { message: `replay ${cause.replayNo} ${blocks}`, advice };
   }
-  const { name, paused, seenMs } = holder.group;
-  const way = `${paused ? 'Resume' : 'Start'} it, or if it is abandoned run \`ripen groups remove ${name}\`.`;
-  return [`group "${name}" ${blocks} ${way}`, { group: name, lastSeenAt: new Date(seenMs).toISOString() }];
+  const { groupNo, name, paused } = cause.group;
+  const advice = `${paused ? 'Resume' : 'Start'} it, or if it is abandoned run \`ripen groups remove ${name} --execute\`.`;
+  return { message: `group "${name}" ${blocks}`, advice, groupNo };
+}
+
+function describeSetAside({
+  groupNo,
+  group,
+  kind,
+  paused,
+}: Awaited<ReturnType<typeof setAsideBefore>>[number]): Blocker {
+  return {
+    message: `kind ${quote(kind)} of group "${group}" blocks clean-up: its backlog is older than the history.`,
+    advice: paused
+      ? `End its pause with \`ripen resume --group ${group}\`, or remove it with \`ripen groups remove ${group}\`. Both take \`--kind\`.`
+      : 'See why it is behind with `ripen lag`.',
+    groupNo,
+  };
 }

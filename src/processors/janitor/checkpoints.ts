@@ -25,7 +25,12 @@ const CHECKPOINTS_PER_HISTORY = 32;
 // Waits are set by Postgres's clock, and compared with the brokers'.
 const SKEW_MS = 1000;
 
+// A stage is named as a blocker once a checkpoint has waited for it for the history, and at least this long.
+const STUCK_AFTER_MS = 60_000;
+
 interface Stage {
+  /** Left out for `ready`, whose readers are named one by one. */
+  name?: string;
   /** How far beyond a checkpoint's arrival the stage must get. */
   aheadMs: number;
   hasPassed(throughMs: number): Promise<boolean>;
@@ -45,9 +50,14 @@ function stagesOf(context: ProcessorContext, survey: Survey): Stage[] {
     return Math.min(log.start, ...replays.map(({ offset }) => offset));
   });
   return [
-    { aheadMs: 0, hasPassed: async (ms) => (await readWatermark(db)) >= ms && isRead(survey.schedule, ms) },
-    { aheadMs: 0, hasPassed: (ms) => isRelayedThrough(db, ms) },
     {
+      name: 'the router',
+      aheadMs: 0,
+      hasPassed: async (ms) => (await readWatermark(db)) >= ms && isRead(survey.schedule, ms),
+    },
+    { name: 'the scanner or the relay', aheadMs: 0, hasPassed: (ms) => isRelayedThrough(db, ms) },
+    {
+      name: 'a tier',
       // All that has entered the tiers is due within the horizon. A head that is not due out holds nothing back.
       aheadMs: survey.longestHorizonMs + SKEW_MS,
       async hasPassed(ms) {
@@ -55,7 +65,11 @@ function stagesOf(context: ProcessorContext, survey: Survey): Stage[] {
         return true;
       },
     },
-    { aheadMs: SKEW_MS, hasPassed: async (ms) => (await isRead(survey.final, ms)) && (await soonestOrdered(db)) > ms },
+    {
+      name: 'release',
+      aheadMs: SKEW_MS,
+      hasPassed: async (ms) => (await isRead(survey.final, ms)) && (await soonestOrdered(db)) > ms,
+    },
     // Deleted, not just read: while a copy is on `ready`, a replay can bring it back. A group's backlog holds copies too.
     {
       aheadMs: SKEW_MS,
@@ -64,16 +78,24 @@ function stagesOf(context: ProcessorContext, survey: Survey): Stage[] {
   ];
 }
 
-export async function advanceCheckpoints(context: ProcessorContext, survey: Survey): Promise<void> {
-  const { db, settings } = context;
+/** Returns the stages at which checkpoints are stuck. */
+export async function advanceCheckpoints(context: ProcessorContext, survey: Survey): Promise<{ stage: string }[]> {
+  const { db } = context;
+  const { nowMs, historyMs } = survey;
+  const stuck: { stage: string }[] = [];
   const stages = stagesOf(context, survey);
-  for (const { stage, oldestMs, newestMs } of await readAwaited(db, stages.length - 1, settings.historyMs)) {
-    for (const throughMs of new Set([Math.min(newestMs, survey.nowMs), oldestMs])) {
-      if (throughMs > survey.nowMs || !(await stages[stage]?.hasPassed(throughMs))) continue;
+  for (const { stage, oldestMs, newestMs } of await readAwaited(db, stages.length - 1, historyMs)) {
+    let hasMoved = false;
+    for (const throughMs of new Set([Math.min(newestMs, nowMs), oldestMs])) {
+      if (throughMs > nowMs || !(await stages[stage]?.hasPassed(throughMs))) continue;
       const next = stages[stage + 1];
       await (next ? passStage(db, stage, throughMs, next.aheadMs) : passLastStage(db, stage, throughMs));
+      hasMoved = true;
       break;
     }
+    const { name } = stages[stage] ?? {};
+    if (name && !hasMoved && nowMs - oldestMs > Math.max(historyMs, STUCK_AFTER_MS)) stuck.push({ stage: name });
   }
-  await addCheckpoint(db, settings.historyMs / CHECKPOINTS_PER_HISTORY);
+  await addCheckpoint(db, historyMs / CHECKPOINTS_PER_HISTORY);
+  return stuck;
 }

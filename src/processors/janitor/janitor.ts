@@ -24,10 +24,10 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
   return together(context.signal, [
     (signal) =>
       keepRunning({ ...context, signal }, 'clean up the topics', async () => {
-        await pruneSignals(db, settings.historyMs);
+        await pruneSignals(db);
         const survey = await takeSurvey(context);
-        await advanceCheckpoints(context, survey);
-        await blockers.report(await trimmer.trim(survey));
+        const stuck = await advanceCheckpoints(context, survey);
+        await blockers.report(survey, [...stuck, ...(await trimmer.trim(survey))]);
         await clock.sleep(everyMs, signal);
       }),
     (signal) =>

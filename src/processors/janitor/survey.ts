@@ -9,6 +9,7 @@ import { type GroupRow, readGroups } from '../../store/admin/groups.js';
 import { unfinishedCursors } from '../../store/delivery/replays.js';
 import { mirroredOffsets, mirrorOffsets } from '../../store/flow/offsets.js';
 import { readInstallation } from '../../store/installation/installation.js';
+import { owedSince } from '../../store/owed/owed.js';
 import { databaseNow } from '../../store/pg/sql.js';
 import { isRoleRun } from '../../store/retention/prune.js';
 import type { ProcessorContext } from '../context.js';
@@ -27,6 +28,9 @@ export interface Log extends TopicPartition {
 export interface Survey {
   /** From before any offset was read. */
   nowMs: number;
+  historyMs: number;
+  /** When the oldest owed reminder was released, and the time from which `ready` must be kept for them all. */
+  owed: { firstMs: number; fromMs: number };
   longestHorizonMs: number;
   schedule: Log[];
   tiers: { tierMs: number; logs: Log[] }[];
@@ -45,8 +49,11 @@ export async function takeSurvey(context: ProcessorContext): Promise<Survey> {
   const nowMs = await databaseNow(db);
   const { ladder, longestHorizonMs } = await readInstallation(db);
   const tiersMs = readTiers(ladder);
+  // Both before and after, since what is owed can pass to a group or a replay, and back.
+  const owedBefore = await owedSince(db);
   const readings = await readAll(context, tiersMs);
   const cursors = await unfinishedCursors(db);
+  const owedAfter = await owedSince(db);
   const states = await kafka.admin.describeTopics(names.allTopics(ladder));
   const described = states.flatMap(({ partitions, ...state }) => partitions.map((each) => ({ ...state, ...each })));
   const partitions = described.map(({ topic, partition }) => ({ topic, partition }));
@@ -69,6 +76,8 @@ export async function takeSurvey(context: ProcessorContext): Promise<Survey> {
   const logsOf = (...topics: string[]) => logs.filter(({ topic }) => topics.includes(topic));
   return {
     nowMs,
+    historyMs: context.settings.historyMs,
+    owed: { firstMs: owedAfter.firstMs, fromMs: Math.min(owedBefore.fromMs, owedAfter.fromMs) },
     longestHorizonMs,
     schedule: logsOf(names.schedule),
     tiers: tiersMs.map((tierMs) => ({ tierMs, logs: logsOf(names.tier(tierMs)) })),

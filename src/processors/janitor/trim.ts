@@ -1,5 +1,6 @@
 /**
- * Deletes the records that every reader has read. Those of `schedule` and `ready` also stay for the history.
+ * Deletes the records that every reader has read. Those of `schedule` and `ready` also stay for the history, and
+ * those of `ready` for as long as any is owed.
  *
  * A replicated log keeps its last record for a while. An empty log has no leader epoch, so a replica that restarts after
  * a crash cuts it back to the last end that it noted on disk. If that replica then leads, it hands out offsets again
@@ -8,7 +9,8 @@
 import { isRipenError } from '../../core/errors.js';
 import { keyOf } from '../../kafka/connection/requests.js';
 import type { ProcessorContext } from '../context.js';
-import { type Holder, type Log, offsetsAfter, type Survey, slowest } from './survey.js';
+import type { Cause } from './blockers.js';
+import { type Log, offsetsAfter, type Survey, slowest } from './survey.js';
 
 // By default, brokers note their ends every 5 s: `replica.high.watermark.checkpoint.interval.ms`.
 const END_NOTED_WITHIN_MS = 30_000;
@@ -19,13 +21,20 @@ export class Trimmer {
 
   constructor(private readonly context: ProcessorContext) {}
 
-  /** Returns the readers that have yet to read records older than the history. */
-  async trim({ schedule, tiers, final, ready, nowMs }: Survey): Promise<Holder[]> {
+  /** Returns what keeps records that are older than the history. */
+  async trim({ schedule, tiers, final, ready, nowMs, historyMs, owed }: Survey): Promise<Cause[]> {
     const { context } = this;
-    const withHistory = [...schedule, ...ready];
     const passing = [...tiers.flatMap(({ logs }) => logs), ...final];
-    this.#noteEnds([...withHistory, ...passing]);
-    const aged = await offsetsAfter(context, withHistory, nowMs - context.settings.historyMs);
+    this.#noteEnds([...schedule, ...ready, ...passing]);
+    const agedMs = nowMs - historyMs;
+    const aged = [
+      ...(await offsetsAfter(context, schedule, agedMs)),
+      ...(await offsetsAfter(context, ready, Math.min(agedMs, owed.fromMs - 1))),
+    ];
+    const causes: Cause[] = aged.flatMap(({ log, offset }) =>
+      log.holds.filter((hold) => Math.max(hold.offset, log.start) < offset).map(({ by }) => by),
+    );
+    if (owed.firstMs < agedMs) causes.push({ owed: true });
     const below = [...aged, ...passing.map((log) => ({ log, offset: log.end }))]
       .map(({ log, offset }) => ({ log, offset: Math.min(offset, slowest(log), this.#deletableBelow(log, nowMs)) }))
       .filter(({ log, offset }) => offset > log.start)
@@ -33,11 +42,9 @@ export class Trimmer {
     await context.kafka.admin.deleteRecords(below).catch((error) => {
       if (!isRipenError(error, 'access-denied') && !isRipenError(error, 'invalid-settings')) throw error;
       // Asking again at once would not help, and would cost a survey each time.
-      context.log.error({ error: error.message }, "cannot delete old records, so Ripen's topics grow without limit");
+      causes.push({ refusal: error.message });
     });
-    return aged.flatMap(({ log, offset }) =>
-      log.holds.filter((hold) => Math.max(hold.offset, log.start) < offset).map(({ by }) => by),
-    );
+    return causes;
   }
 
   #noteEnds(logs: readonly Log[]): void {

@@ -9,7 +9,7 @@ export interface GroupRow {
   name: string;
   paused: boolean;
   observes: boolean;
-  /** It has yet to read records that are older than the history, so `ready` and the ledger cannot shrink. */
+  /** It has yet to take reminders that are older than the history, so `ready` and the ledger cannot shrink. */
   blocksCleanup: boolean;
   createdMs: number;
   /** When one of its processes last said that it was alive. */
@@ -20,19 +20,18 @@ export interface GroupRow {
 
 export function readGroups(sql: Sql): Promise<GroupRow[]> {
   return sql.rows(
-    `select group_no as "groupNo", name, paused, observes, blocks_cleanup as "blocksCleanup", created_ms as "createdMs",
-       seen_ms as "seenMs",
+    `select group_no as "groupNo", name, paused, observes, created_ms as "createdMs", seen_ms as "seenMs",
+       exists (select from {ns}.blockers b where b.group_no = g.group_no) as "blocksCleanup",
        (select coalesce(json_agg(json_build_object('kind', kind, 'handled', handled, 'paused', k.paused) order by kind), '[]')
         from {ns}.group_kinds k where k.group_no = g.group_no and (handled or k.paused)) as kinds
      from {ns}.groups g order by name`,
   );
 }
 
-export async function flagBlockingGroups(sql: Sql, groupNos: readonly number[]): Promise<void> {
-  await sql.run(
-    'update {ns}.groups set blocks_cleanup = not blocks_cleanup where blocks_cleanup <> (group_no = any($1))',
-    [groupNos],
-  );
+/** When the oldest delivery that the group has set aside reached `ready`. */
+export async function oldestSetAside(sql: Sql, groupNo: number): Promise<number | null> {
+  const text = 'select min(released_ms) as ms from {ns}.backlog where group_no = $1';
+  return (await oneRow<{ ms: number | null }>(sql, text, [groupNo])).ms;
 }
 
 export async function savePause(sql: Sql, groupNo: number, kind: string | undefined, paused: boolean): Promise<void> {

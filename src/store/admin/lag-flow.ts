@@ -3,7 +3,7 @@
  * cheap however many rows wait.
  */
 import type { Alarm } from '../installation/alarms.js';
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 
 const COUNT_LIMIT = 100_000;
 const ALARMS_SHOWN = 50;
@@ -20,6 +20,8 @@ export interface FlowState {
   soonestOrderedMs: number | null;
   oldestCommandMs: number | null;
   oldestOutboxMs: number | null;
+  /** The earliest due time in the outbox. It is past only if the scanner or the relay is behind. */
+  soonestOutboxMs: number | null;
   watermarks: { partition: number; throughMs: number }[];
   /** Below every row of `watermarks` while a series waits to replace another. */
   throughMs: number | null;
@@ -31,6 +33,7 @@ export function readFlowState(sql: Sql, aliveWithinMs: number): Promise<FlowStat
   // The outbox is indexed by due time, so its age is taken from the rows that the relay would send next.
   const nextSent = (lane: string) =>
     `(select min(added_ms) from (select added_ms from {ns}.outbox where lane = '${lane}' order by due_ms limit 10000) o)`;
+  const soonest = (lane: string) => leastOf('due_ms', `outbox where lane = '${lane}'`);
   return oneRow(
     sql,
     `select {ns}.now_ms() as "nowMs", scanned_ms as "scannedMs", scan_every_ms as "scanEveryMs",
@@ -41,6 +44,7 @@ export function readFlowState(sql: Sql, aliveWithinMs: number): Promise<FlowStat
        (select greatest(due_ms, {ns}.position_ms(position)) from {ns}.ordered order by due_ms limit 1) as "soonestOrderedMs",
        (select min(at_ms) from {ns}.outbox_commands) as "oldestCommandMs",
        least(${nextSent('ordinary')}, ${nextSent('bulk')}) as "oldestOutboxMs",
+       least(${soonest('ordinary')}, ${soonest('bulk')}) as "soonestOutboxMs",
        (select coalesce(json_agg(json_build_object('partition', partition, 'throughMs', applied_through_ms)
           order by applied_through_ms, partition), '[]') from {ns}.marks_watermarks) as watermarks,
        (select through_ms from {ns}.marks_watermark) as "throughMs",

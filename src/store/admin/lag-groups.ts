@@ -9,7 +9,6 @@ import type { Sql } from '../pg/sql.js';
 const PENDING_ROWS_PER_GROUP = 100_000;
 const KINDS_PER_GROUP = 500;
 const DEAD_ROWS = 100_000;
-const UNHANDLED_KINDS = 20;
 
 export interface GroupRow {
   groupNo: number;
@@ -76,23 +75,17 @@ export async function pendingKinds(sql: Sql, groupNo: number, at: { nowMs: numbe
   return all.length > heads.length ? rows.map((row) => ({ ...row, capped: true })) : rows;
 }
 
-/** Counts the latest dead letters by group. `groupNo` is null for those of the processors. */
-export function deadCounts(sql: Sql, newSinceMs: number) {
-  return sql.rows<{ groupNo: number | null; total: number; new: number }>(
-    `select group_no as "groupNo", count(*) as total, count(*) filter (where dead_ms >= $1) as new
-     from (select group_no, dead_ms from {ns}.dead_letters order by dead_ms desc limit ${DEAD_ROWS}) d group by 1`,
-    [newSinceMs],
-  );
-}
-
-/** Kinds that were passed over since `sinceMs`, and that no group but `exceptGroup` handles. */
-export function unhandledKinds(sql: Sql, sinceMs: number, exceptGroup: string) {
-  return sql.rows<{ kind: string; reminders: number; lastMs: number }>(
-    `select t.kind, max(t.total) as reminders, max(t.last_ms) as "lastMs" from {ns}.tallies t
-     where t.event = 'passed_over' and t.last_ms >= $1 and not exists (
-       select from {ns}.group_kinds k join {ns}.groups g using (group_no)
-       where k.handled and k.kind in (t.kind, '*') and not g.observes and g.name <> $2)
-     group by 1 order by 2 desc, 1 limit ${UNHANDLED_KINDS}`,
-    [sinceMs, exceptGroup],
+/**
+ * Counts the latest dead letters by group. `groupNo` is null for those of the processors. The new ones, which nobody has
+ * dismissed, are counted apart, so that no number of dismissed ones hides them.
+ */
+export function deadCounts(sql: Sql) {
+  const latest = (isNew: boolean) =>
+    `(select group_no, reason, dismissed from {ns}.dead_letters where ${isNew ? 'not' : ''} dismissed
+      order by dead_no desc limit ${DEAD_ROWS})`;
+  return sql.rows<{ groupNo: number | null; total: number; new: number; conflicts: number }>(
+    `select group_no as "groupNo", count(*) as total, count(*) filter (where not dismissed) as new,
+       count(*) filter (where not dismissed and reason = 'id-conflict') as conflicts
+     from (${latest(true)} union all ${latest(false)}) d group by 1`,
   );
 }

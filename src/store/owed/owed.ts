@@ -148,32 +148,39 @@ export interface OwedKind extends KindCount {
 export async function readOwed(
   sql: Sql,
   kind?: string,
-): Promise<{ kinds: OwedKind[]; total: { kinds: number; reminders: number } }> {
-  const rows = await sql.rows<OwedKind & { allKinds: number; all: number }>(
+): Promise<{ kinds: OwedKind[]; total: { kinds: number; reminders: number; firstMs: number } }> {
+  const rows = await sql.rows<OwedKind & { allKinds: number; all: number; allFirstMs: number }>(
     `select o.*, array(select distinct g.name from ${TAKEN} and k.kind in (o.kind, '*') order by 1) as groups from (
        select kind, sum(reminders)::bigint as reminders, min(first_ms) as "firstMs", max(last_ms) as "lastMs",
-         count(*) over () as "allKinds", (sum(sum(reminders)) over ())::bigint as all
+         count(*) over () as "allKinds", (sum(sum(reminders)) over ())::bigint as all,
+         min(min(first_ms)) over () as "allFirstMs"
        from {ns}.owed o where ${UNCLAIMED} and kind = coalesce($1, kind) group by 1 order by 2 desc, 1 limit ${KINDS_SHOWN}) o`,
     [kind ?? null],
   );
-  const total = { kinds: rows[0]?.allKinds ?? 0, reminders: rows[0]?.all ?? 0 };
-  return { kinds: rows.map(({ allKinds, all, ...rest }) => rest), total };
+  const total = {
+    kinds: rows[0]?.allKinds ?? 0,
+    reminders: rows[0]?.all ?? 0,
+    firstMs: rows[0]?.allFirstMs ?? Infinity,
+  };
+  return { kinds: rows.map(({ allKinds, all, allFirstMs, ...rest }) => rest), total };
 }
 
-/** The kinds that a group's replays have yet to bring it. */
-export function owedInReplays(sql: Sql, groupNo: number): Promise<(KindCount & { firstMs: number })[]> {
+/** The kinds that a group's replays have yet to bring it, oldest first. Paused ones are left out. */
+export function owedInReplays(sql: Sql, groupNo: number, limit: number): Promise<(KindCount & { firstMs: number })[]> {
   return sql.rows(
     `select o.kind, sum(reminders)::bigint as reminders, min(first_ms) as "firstMs"
      from {ns}.owed o join {ns}.replays r using (replay_no) where r.group_no = $1 and ${IN_REPLAY}
-     group by 1 order by 3, 1 limit ${KINDS_SHOWN}`,
-    [groupNo],
+       and o.kind not in (select kind from {ns}.group_kinds where group_no = $1 and paused)
+     group by 1 order by 3, 1 limit $2`,
+    [groupNo, limit],
   );
 }
 
-/** The time from which `ready` must be kept for what is owed. */
-export async function owedSince(sql: Sql): Promise<number> {
-  const text = `select min(from_ms) as ms from {ns}.owed o where ${UNCLAIMED}`;
-  return (await oneRow<{ ms: number | null }>(sql, text)).ms ?? Infinity;
+/** The earliest release and the earliest stretch of what waits for a handler or an operator. Infinity if nothing does. */
+export async function owedSince(sql: Sql): Promise<{ firstMs: number; fromMs: number }> {
+  const text = `select min(first_ms) as first, min(from_ms) as from from {ns}.owed o where ${UNCLAIMED}`;
+  const { first, from } = await oneRow<{ first: number | null; from: number | null }>(sql, text);
+  return { firstMs: first ?? Infinity, fromMs: from ?? Infinity };
 }
 
 /** Of one kind, or of all. The rows stay for a while, so that a later stretch does not reach back over them. */

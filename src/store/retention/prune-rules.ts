@@ -32,6 +32,8 @@ const LONG_CANCELLED = isStopped('r', isOld('m'));
 
 const CATALOG = `${isOld('r')} and case
   when ${names('parked', 'o.command_id = r.command_id')} then false
+  when ${names('reused_ids')} then false
+  when r.due_ms is null and r.kind is not null and ${names('series_revisions', `o.position > r.position and ${isOld('o')}`)} then true
   when r.due_ms is not null then r.due_ms < ${CUTOFF} or ${LONG_CANCELLED}
   when r.kind is null then not ${names('catalog', `o.position < r.position and o.kind is not null`)}
   when ${names('series', 'o.command_id = r.command_id and o.next_due_ms is not null')} then false
@@ -39,8 +41,9 @@ const CATALOG = `${isOld('r')} and case
 
 // The latest mark gives later reminders their generation, so it stays while anything names its id. An earlier one
 // is needless, except that a cancel stops an occurrence's attempts and a chain of retries, and a replace does not.
+// A handler's replace of its own id stops no attempt at all.
 const ATTEMPTED = `(${names('pending')} or ${names('dead_letters')} or ${names('held')})`;
-const STOPS_AS_MUCH = `r.replaces or not o.replaces or not (${ATTEMPTED} or ${names('parked')})`;
+const STOPS_AS_MUCH = `(r.replaces and (r.continues or not o.continues)) or not o.replaces or not (${ATTEMPTED} or ${names('parked')})`;
 const MARKS = `r.used_ms < ${CUTOFF} and (
   ${names('marks', `o.position > r.position and o.used_ms < ${CUTOFF} and (${STOPS_AS_MUCH})`)}
   or not (${names('ledger')} or ${names('parked')} or ${names('series')} or ${ATTEMPTED}))
@@ -65,6 +68,9 @@ const KIND_MARKS = `r.swept_ms < ${CUTOFF}
 const MOVES = `greatest(r.moved_ms, r.due_ms) < ${CUTOFF} and not ${names('parked')} and not ${names('unparked')}
   and not ${queued('outbox')} and not ${queued('ordered')} and not ${names('catalog')}`;
 
+// A conflict that was discarded must not come back when its reminder falls due.
+const DISCARDED = `r.discarded_ms < ${CUTOFF} and not ${names('catalog', `r.source = 'command/' || encode(o.command_id, 'hex')`)}`;
+
 const UNFINISHED = any('replay_cursors', 'o.replay_no = r.replay_no and o.next_offset < o.end_offset');
 
 interface PruneRule {
@@ -84,15 +90,19 @@ export const PRUNE_RULES: readonly PruneRule[] = [
   { table: 'held', where: HELD },
   { table: 'unparked', where: `r.due_ms < ${CUTOFF}` },
   { table: 'ledger', where: LEDGER },
+  { table: 'reused_ids', where: `r.check_ms < ${CUTOFF}` },
   { table: 'catalog', where: CATALOG },
+  { table: 'series_revisions', where: isOld('r') },
+  { table: 'series_skips', where: `r.recorded_ms < ${CUTOFF}` },
   { table: 'marks', where: MARKS },
   { table: 'tag_marks', where: TAG_MARKS, rows: `unnest(array(select copy.ctid from ${COPIES}))` },
   { table: 'kind_marks', where: KIND_MARKS },
   { table: 'moves', where: MOVES },
   { table: 'cancelled_at_release', where: `r.at_ms < ${CUTOFF}` },
-  { table: 'discarded', where: `r.discarded_ms < ${CUTOFF}` },
+  { table: 'discarded', where: DISCARDED },
   { table: 'resends', where: `r.seen_ms < ${CUTOFF}` },
   { table: 'rates', where: `greatest(r.next_ms, r.queued_until_ms) < ${CUTOFF}` },
   { table: 'tallies', where: `r.last_ms < ${CUTOFF}` },
+  { table: 'owed', where: `r.dismissed and r.to_ms < ${CUTOFF}` },
   { table: 'replays', where: `r.created_ms < ${CUTOFF} and not ${UNFINISHED}` },
 ];

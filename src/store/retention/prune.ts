@@ -62,14 +62,12 @@ export async function pruneStep(tx: Sql): Promise<{ mustHurry: boolean } | undef
 }
 
 const SILENT_MS = 600_000;
-const DAY_MS = 86_400_000;
 
-/** Forgets processes that died, and alarms that are no longer raised. One of lost records stays for the history, and at least a day. */
-export async function pruneSignals(sql: Sql, historyMs: number): Promise<void> {
+/** Forgets processes that died, and alarms that are no longer raised. One of lost records stays until it is dismissed. */
+export async function pruneSignals(sql: Sql): Promise<void> {
   await sql.run(
     `with dead as (delete from {ns}.processes where seen_ms < {ns}.now_ms() - ${SILENT_MS})
-     delete from {ns}.alarms where seen_ms < {ns}.now_ms() - case when kind in ('loss', 'recreated') then $1::bigint else ${SILENT_MS} end`,
-    [Math.ceil(Math.max(historyMs, DAY_MS))],
+     delete from {ns}.alarms where seen_ms < {ns}.now_ms() - ${SILENT_MS} and kind not in ('loss', 'recreated')`,
   );
 }
 

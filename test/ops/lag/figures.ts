@@ -1,6 +1,6 @@
 import { Names } from '../../../src/core/names.js';
 import { ROLES } from '../../../src/core/roles.js';
-import { judge } from '../../../src/ops/lag/verdict.js';
+import { judge, worstOverdue } from '../../../src/ops/lag/verdict.js';
 import { renderMetrics } from '../../../src/ops/metrics.js';
 import { Counters } from '../../../src/runtime/counters.js';
 
@@ -32,12 +32,14 @@ export function report(change = (_figures) => {}) {
     outbox: { commands: 0, reminders: 0 },
     services: [],
     groups: [{ ...group, lanes: [lane], deadLetters: 0, newDeadLetters: 0 }],
-    deadLetters: { total: 0, new: 0, estimated: false },
+    deadLetters: { total: 0, new: 0, conflicts: 0, estimated: false },
     unhandled: [],
+    owed: { kinds: 0, reminders: 0, overdueMs: 0 },
     alarms: [],
+    blockers: [],
   };
   change(figures);
-  return { ...figures, maxMs: 30_000, verdict: judge(figures, 30_000) };
+  return { ...figures, overdueMs: worstOverdue(figures), maxMs: 30_000, verdict: judge(figures, 30_000) };
 }
 
 export function scrape(lag = report()) {

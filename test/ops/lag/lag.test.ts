@@ -82,7 +82,7 @@ test.concurrent('failing kinds, dead letters and unhandled kinds show in the ver
   await it.serve();
   const kinds = ['fine', 'flaky', 'doomed', 'tpyo"', 'other'];
   await it.ripen.scheduleMany(kinds.map((kind) => ({ id: kind, kind, dueAt: new Date('2020-01-01T00:00:00Z') })));
-  await expect.poll(messages, SLOWLY).toContain('There is no consumer group. Released reminders that wait for one: 5.');
+  await expect.poll(messages, SLOWLY).toContain('No group handles kind "tpyo\\"" (1).');
   expect(await it.ripen.metrics()).toBe('');
 
   const fail = (error) => ({ run: () => Promise.reject(error), retry: { delays: ['1h'] } });
@@ -98,7 +98,7 @@ test.concurrent('failing kinds, dead letters and unhandled kinds show in the ver
     .toBe(
       [
         'Kind "flaky" is failing in group a, with 1 to retry: 503\\u{1b}[2J',
-        'New dead letters in the last 15m: 1 (1 in a).',
+        'New dead letters: 1 (1 in a).',
         'No group handles kind "tpyo\\"" (1).',
       ].join('\n'),
     );
@@ -106,7 +106,7 @@ test.concurrent('failing kinds, dead letters and unhandled kinds show in the ver
   await expect.poll(() => consumer.metrics()).toMatch(/ripen_lateness_seconds_count{.*group="a"} 1/);
   expect(await consumer.metrics()).not.toContain('"b"');
 
-  await it.ripen.consume({ group: 'c', handlers: { '*': fail(new Error('down')) } });
+  await it.ripen.consume({ group: 'c', from: 'oldest', handlers: { '*': fail(new Error('down')) } });
   const scrape = async () => renderMetrics(it.rt, { lag: await it.lag() });
   await expect.poll(scrape, SLOWLY).toMatch(/ripen_group_failing{.*group="c",kind="\*"} 5/);
   expect(await scrape()).toMatch(/ripen_group_failing{.*group="a",kind="flaky"} 1.*ripen_unhandled{[^}]*} 0/s);

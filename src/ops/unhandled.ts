@@ -1,0 +1,108 @@
+/**
+ * Finds owed reminders by reading `ready`. Release notes those whose kind has no group when they fire. This is for the
+ * others: a group that was to handle them is removed first.
+ */
+import { type Delivery, LANES } from '../core/model.js';
+import { TARGETS_GROUP } from '../core/names.js';
+import type { TopicPartition } from '../kafka/types.js';
+import type { Runtime } from '../runtime/context.js';
+import { forGroups, readyRanges } from '../runtime/ready.js';
+import { type GroupRow, oldestSetAside, readGroups } from '../store/admin/groups.js';
+import type { OffsetRange } from '../store/delivery/replays.js';
+import { handledAmong } from '../store/owed/handled.js';
+import { type Abandoned, addAbandoned } from '../store/owed/owed.js';
+import type { Sql } from '../store/pg/sql.js';
+import { Logs } from './lag/logs.js';
+
+const READ_BYTES = 1 << 20;
+
+export const handlesAnything = ({ name, observes }: GroupRow): boolean => !observes && name !== TARGETS_GROUP;
+
+const takes = ({ kinds }: GroupRow, kind: string) =>
+  kinds.some((k) => k.handled && (k.kind === kind || k.kind === '*'));
+
+/** For every partition, what the group may still lack: what it has not read, and what it has read and set aside. */
+export async function unfinishedRanges(rt: Runtime, { name, groupNo }: GroupRow): Promise<OffsetRange[]> {
+  const { names } = rt;
+  const ranges = await readyRanges(rt, (await oldestSetAside(rt.db, groupNo)) ?? 'end', 'end');
+  const logs = await Logs.open(
+    rt,
+    LANES.map((lane) => names.ready(lane)),
+  );
+  const standings = await Promise.all(
+    LANES.map((lane) => logs.standing(names.consumerGroup(name, lane), [names.ready(lane)])),
+  );
+  const unread = standings.flatMap((standing) => standing.unread);
+  return ranges.map((range) => ({
+    ...range,
+    start: Math.min(range.start, inPartition(unread, range)?.offset ?? Infinity),
+  }));
+}
+
+/** What would be owed in those ranges once `leaving` has lost the kind, or with none given all its kinds. */
+export async function leftBehind(
+  rt: Runtime,
+  leaving: GroupRow,
+  kind: string | undefined,
+  ranges: readonly OffsetRange[],
+) {
+  const staying = { ...leaving, kinds: leaving.kinds.filter((k) => kind !== undefined && k.kind !== kind) };
+  const groups = (await readGroups(rt.db)).filter(
+    (group) => handlesAnything(group) && group.groupNo !== leaving.groupNo,
+  );
+  const others = await Promise.all(groups.map(async (group) => ({ group, ahead: await unfinishedRanges(rt, group) })));
+  return countUnhandled(rt, rt.db, ranges, ({ kind }, range, offset) => {
+    if (!takes(leaving, kind) || takes(staying, kind)) return false;
+    return !others.some(
+      ({ group, ahead }) => takes(group, kind) && offset >= (inPartition(ahead, range)?.start ?? Infinity),
+    );
+  });
+}
+
+/** A conversion, run once. What was released while there was no group at all left no trace in the tables. */
+export async function oweWhatNoGroupRead(rt: Runtime, tx: Sql): Promise<void> {
+  if ((await readGroups(tx)).some(handlesAnything)) return;
+  await addAbandoned(tx, await countUnhandled(rt, tx, await readyRanges(rt, 'start', 'end'), () => true));
+}
+
+async function countUnhandled(
+  rt: Runtime,
+  sql: Sql,
+  ranges: readonly OffsetRange[],
+  counts: (delivery: Delivery, range: OffsetRange, offset: number) => boolean,
+): Promise<Abandoned[]> {
+  const byKind = new Map<string, Abandoned>();
+  for (const range of ranges) {
+    const { topic, partition, end } = range;
+    for (let offset = range.start; offset < end; ) {
+      const { records, nextOffset } = await rt.kafka.read({ topic, partition, offset }, READ_BYTES);
+      // A leader that has just taken over may not yet serve all that was there.
+      if (nextOffset <= offset) await rt.clock.sleep(100);
+      offset = nextOffset;
+      const read = [...(await forGroups(rt, records))].filter(
+        ([delivery, record]) => record.offset < end && counts(delivery, range, record.offset),
+      );
+      const handled = await handledAmong(
+        sql,
+        read.map(([delivery]) => delivery),
+      );
+      for (const [{ kind }, { timestamp }] of read.filter(([delivery]) => !handled.has(delivery))) {
+        const { reminders = 0, firstMs = timestamp, lastMs = timestamp } = byKind.get(kind) ?? {};
+        byKind.set(kind, {
+          kind,
+          reminders: reminders + 1,
+          firstMs: Math.min(firstMs, timestamp),
+          lastMs: Math.max(lastMs, timestamp),
+        });
+      }
+    }
+  }
+  return [...byKind.values()];
+}
+
+export function inPartition<Item extends TopicPartition>(
+  items: readonly Item[],
+  { topic, partition }: TopicPartition,
+): Item | undefined {
+  return items.find((item) => item.topic === topic && item.partition === partition);
+}
