@@ -4,8 +4,8 @@ import { transaction } from '../transaction.js';
 
 const RETRY_DAYS = [1, 3, 7, 14];
 
-// The 31st is the last day of a shorter month. No outage may skip a month's charge.
-const monthly = ({ day, timeZone }) => ({ every: 'month', on: day, time: '09:00', timeZone, missed: 'all' });
+// The 31st is the last day of a shorter month. A charge that an outage held back is made afterwards.
+const monthly = ({ day, timeZone }) => ({ every: 'month', on: day, time: '09:00', timeZone });
 
 export async function openBilling({
   ripen,
@@ -41,7 +41,6 @@ export async function openBilling({
 
   await ripen.consume({
     group: 'billing',
-    from: 'oldest',
     handlers: {
       charge: {
         // A technical failure throws. Its retry keeps the key, so a charge whose answer was lost is not made twice.

@@ -1,4 +1,4 @@
-import { finish, pool, ripen, rows, say, until } from '../stage.js';
+import { play, pool, ripen, rows, say, until } from '../stage.js';
 import { openBilling } from './billing.js';
 import { mockProvider } from './mock-provider.js';
 
@@ -16,13 +16,14 @@ function mail(customer, text) {
   if (text.includes('suspended')) suspensions++;
 }
 
-say('one billing cycle, in which a day lasts 0.4 s and 30 minutes last 1 s');
-const compressed = { cycle: () => ({ every: '1s', count: 1 }), retryIn: '1s', dayMs: 400 };
-const billing = await openBilling({ ripen, pool, provider, mail, ...compressed });
-for (const customer of Object.keys(cards)) await billing.subscribe(customer, { day: 31, timeZone: 'Asia/Seoul' });
+await play(async () => {
+  say('one billing cycle, in which a day lasts 0.4 s and 30 minutes last 1 s');
+  const compressed = { cycle: () => ({ every: '1s', count: 1 }), retryIn: '1s', dayMs: 400 };
+  const billing = await openBilling({ ripen, pool, provider, mail, ...compressed });
+  for (const customer of Object.keys(cards)) await billing.subscribe(customer, { day: 31, timeZone: 'Asia/Seoul' });
 
-await until(async () => suspensions > 0 && (await rows('select from payments')).length >= 3);
-for (const { id, status } of await rows('select * from customers order by id')) {
-  say(`${id} is ${status}; charges: ${provider.charged.filter((customer) => customer === id).length}`);
-}
-await finish();
+  await until(async () => suspensions > 0 && (await rows('select from payments')).length >= 3);
+  for (const { id, status } of await rows('select * from customers order by id')) {
+    say(`${id} is ${status}; charges: ${provider.charged.filter((customer) => customer === id).length}`);
+  }
+});

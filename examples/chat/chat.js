@@ -1,12 +1,15 @@
 // "Remind me in 3 hours" with snooze, and messages that disappear after 7 days.
+import { createHash } from 'node:crypto';
 import { transaction } from '../transaction.js';
+
+// Ids are never erased, so the user's words stay out of them.
+const digestOf = (text) => createHash('sha256').update(text).digest('base64url');
 
 export async function openChat({ ripen, pool, push, keepFor = '7d' }) {
   await pool.query('create table if not exists messages (id serial primary key, author text not null, text text)');
 
   await ripen.consume({
     group: 'chat',
-    from: 'oldest',
     handlers: {
       remind: { run: ({ payload }, { idempotencyKey }) => push(payload.user, payload.text, idempotencyKey) },
       // However many fall due together, they take one statement.
@@ -20,7 +23,7 @@ export async function openChat({ ripen, pool, push, keepFor = '7d' }) {
   // `replace` moves a reminder that is waiting, and sets one again that has fired.
   const remind = (user, text, delay) =>
     ripen.replace({
-      id: `remind:${user}:${text}`,
+      id: `remind:${user}:${digestOf(text)}`,
       kind: 'remind',
       payload: { user, text },
       delay,

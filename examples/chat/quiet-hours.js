@@ -18,7 +18,6 @@ function morning(nowMs, timeZone) {
 export async function openNotices({ ripen, push, timeZoneOf, now = Date.now }) {
   await ripen.consume({
     group: 'notices',
-    from: 'oldest',
     handlers: {
       notice: {
         async run({ payload: { user, text } }, { idempotencyKey }) {

@@ -23,7 +23,6 @@ export async function openDigest({ ripen, pool, url, secret, repeat = MONDAYS, r
 
   await ripen.consume({
     group: 'digest',
-    from: 'oldest',
     handlers: {
       'digest-tick': { transaction: fanOut, timeout: '5m' },
       // Signed, and tried again after a 429 when its Retry-After says.

@@ -13,4 +13,4 @@ url, database_url, lease = (sys.argv[1:] + ["30s"])[:3]
 db = psycopg2.connect(database_url)
 with db, db.cursor() as tx:
     tx.execute("create table if not exists credits (id text, cents integer check (cents > 0))")
-work(url, "wallet", ["credit"], db, credit, os.environ.get("RIPEN_HTTP_TOKEN"), lease)
+work(url, "wallet", ["credit"], db, credit, os.environ["RIPEN_HTTP_TOKEN"], lease)

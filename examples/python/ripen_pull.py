@@ -1,13 +1,14 @@
 """A worker that pulls reminders over HTTP. Each effect commits once, together with its idempotency key."""
 import json
+import signal
+import threading
 import urllib.request
 
 
-def work(url, group, kinds, db, handle, token=None, lease="30s"):
+def work(url, group, kinds, db, handle, token, lease="30s"):
     def call(method, path, body):
-        headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {token}"} if token else {})}
-        request = urllib.request.Request(f"{url}/v1/groups/{group}{path}", json.dumps(body).encode(), headers)
-        request.method = method
+        headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
+        request = urllib.request.Request(f"{url}/v1/groups/{group}{path}", json.dumps(body).encode(), headers, method=method)
         with urllib.request.urlopen(request, timeout=60) as response:
             return json.load(response)
 
@@ -26,7 +27,10 @@ def work(url, group, kinds, db, handle, token=None, lease="30s"):
     with db, db.cursor() as tx:
         tx.execute("create table if not exists handled (group_name text, key text, primary key (group_name, key))")
     call("PUT", "", {"kinds": kinds})
-    while True:
-        items = call("POST", "/receive", {"max": 100, "wait": "20s", "lease": lease})["items"]
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):  # The batch in hand is finished first.
+        signal.signal(number, lambda *_: stopping.set())
+    while not stopping.is_set():
+        items = call("POST", "/receive", {"max": 100, "wait": "5s", "lease": lease})["items"]
         if items:
             call("POST", "/settle", {"items": [attempt(item) for item in items]})

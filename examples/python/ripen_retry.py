@@ -1,4 +1,6 @@
 """Retries for a confluent-kafka consumer. Ripen counts the attempts, waits out the gaps and keeps the dead letters."""
+import signal
+import threading
 import traceback
 from confluent_kafka import Consumer, KafkaException, Producer
 
@@ -8,8 +10,11 @@ def consume(brokers, group, topic, retry_topic, handle, gaps="30s,2m,1h", schedu
     consumer = Consumer({"bootstrap.servers": brokers, "group.id": group,
                          "auto.offset.reset": "earliest", "enable.auto.offset.store": False})
     consumer.subscribe([topic, retry_topic])
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):  # The record in hand is finished first.
+        signal.signal(number, lambda *_: stopping.set())
     try:
-        while True:
+        while not stopping.is_set():
             record = consumer.poll(1)
             if record is None:
                 continue

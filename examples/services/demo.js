@@ -1,26 +1,24 @@
 import pg from 'pg';
 import { connect, setup } from 'ripen';
-import { finish, rows, say, until } from '../stage.js';
+import { afterwards, play, rows, say, until } from '../stage.js';
 import { openBilling } from './billing.js';
 import { openOrders } from './orders.js';
-
-const cleanups = [finish];
 
 /** Opens a service on a new database of its own. */
 async function open(serviceName, openService, durations) {
   const database = `${process.env.RIPEN_NAMESPACE}_${serviceName}`;
   await rows(`create database ${database}`);
-  cleanups.unshift(() => rows(`drop database ${database} with (force)`));
+  afterwards(() => rows(`drop database ${database} with (force)`));
   const connectionString = Object.assign(new URL(process.env.DATABASE_URL), { pathname: database }).href;
   const pool = new pg.Pool({ connectionString, options: '-c search_path=public' }).on('error', () => {});
-  cleanups.unshift(() => pool.end());
+  afterwards(() => pool.end());
   await setup({ serviceDatabase: pool, serviceName });
   const service = await openService({ connect, pool, ...durations });
-  cleanups.unshift(() => service.ripen.close());
+  afterwards(() => service.ripen.close());
   return service;
 }
 
-async function play() {
+await play(async () => {
   const orders = await open('orders', openOrders, { withdrawWithin: '3s' });
   const billing = await open('billing', openBilling, { payWithin: '3s' });
 
@@ -40,12 +38,4 @@ async function play() {
   for (const { order_id, cents, paid } of await billing.list()) {
     say(`invoice ${order_id} is ${paid ? 'paid' : 'unpaid'}: ${cents} cents`);
   }
-}
-
-// The databases are dropped after Ctrl-C too.
-const interrupted = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
-try {
-  await Promise.race([play(), interrupted]);
-} finally {
-  for (const cleanup of cleanups) await cleanup();
-}
+});

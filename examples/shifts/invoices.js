@@ -3,10 +3,14 @@
 export async function openInvoices({ ripen, push }) {
   await ripen.consume({
     group: 'invoices',
-    from: 'oldest',
     handlers: {
-      'invoice-ready': { run: ({ payload }) => push(payload.customer, 'your invoice is ready') },
-      'invoice-due': { run: ({ payload }) => push(payload.customer, `invoice ${payload.invoiceId} is due today`) },
+      'invoice-ready': {
+        run: ({ payload }, { idempotencyKey }) => push(payload.customer, 'your invoice is ready', idempotencyKey),
+      },
+      'invoice-due': {
+        run: ({ payload }, { idempotencyKey }) =>
+          push(payload.customer, `invoice ${payload.invoiceId} is due today`, idempotencyKey),
+      },
     },
   });
 

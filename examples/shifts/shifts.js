@@ -12,10 +12,15 @@ export async function openShifts({ ripen, pool, push, minuteMs = 60_000 }) {
 
   await ripen.consume({
     group: 'shifts',
-    from: 'oldest',
     handlers: {
-      'shift-soon': { run: ({ payload }) => push(payload.worker, 'your shift starts in 10 minutes') },
-      'shift-late': { guard: stillAbsent, run: ({ payload }) => push('manager', `${payload.worker} is late`) },
+      'shift-soon': {
+        run: ({ payload }, { idempotencyKey }) =>
+          push(payload.worker, 'your shift starts in 10 minutes', idempotencyKey),
+      },
+      'shift-late': {
+        guard: stillAbsent,
+        run: ({ payload }, { idempotencyKey }) => push('manager', `${payload.worker} is late`, idempotencyKey),
+      },
     },
   });
 

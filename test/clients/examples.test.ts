@@ -1,5 +1,6 @@
-// The examples in other languages, each run as docs/other-languages.md says.
+// The examples in other languages, each run as examples/README.md says.
 import { execFile, spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { cpSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { createServer, request } from 'node:http';
@@ -16,6 +17,7 @@ import { install, until } from '../support/installation.js';
 const PYTHON = process.env.PYTHON ?? '/usr/bin/python3';
 const folder = mkdtempSync(join(tmpdir(), 'ripen-examples-'));
 let t: Awaited<ReturnType<typeof install>>;
+const TOKEN = { RIPEN_HTTP_TOKEN: randomBytes(24).toString('hex') };
 let port: number;
 let cleanUp = async () => {};
 
@@ -23,14 +25,14 @@ beforeAll(async () => {
   for (const name of ['python', 'spring']) cpSync(`examples/${name}`, folder, { recursive: true });
   t = await install({ finished: (step) => (cleanUp = step), partitions: 1, tiers: ['5s'] });
   port = await freePort();
-  const serve = t.cli(['serve', '--port', String(port), '--target-topics', `${t.namespace}.*`]);
+  const serve = t.cli(['serve', '--port', String(port), '--target-topics', `${t.namespace}.*`], TOKEN);
   await until(() => expect(serve.stderr).toContain('listening'));
 });
 afterAll(() => cleanUp().finally(() => rmSync(folder, { recursive: true })));
 
 function start(finished, [program, ...args], env = {}) {
   const started = spawn(program, args, { cwd: folder, env: { ...t.env, ...env } });
-  const child = { stdout: '', stderr: '', exited: once(started, 'close') };
+  const child = { stdout: '', stderr: '', exited: once(started, 'close'), process: started };
   started.stdout.on('data', (text) => (child.stdout += text));
   started.stderr.on('data', (text) => (child.stderr += text));
   finished(() => started.kill('SIGKILL') && child.exited);
@@ -71,6 +73,10 @@ test.concurrent.for(Object.keys(CONSUMERS))(
     await redriveDead(rt, filter, { execute: true });
     shipped.push(`${name}-dead shipped on attempt 4`);
     await until(hasShipped);
+
+    consumer.process.kill('SIGTERM');
+    // Java runs its shutdown hooks, and then exits with 128 plus the signal's number.
+    expect(await consumer.exited, consumer.stderr).toEqual([name === 'spring' ? 143 : 0, null]);
   },
 );
 
@@ -86,7 +92,7 @@ test.concurrent('the pull worker has one effect each, though it dies before it s
   }).listen(0, '127.0.0.1');
   await once(losesSettles, 'listening');
   finished(() => void losesSettles.close().closeAllConnections());
-  const env = { PGOPTIONS: `-c search_path=${t.namespace}`, no_proxy: '127.0.0.1' };
+  const env = { PGOPTIONS: `-c search_path=${t.namespace}`, no_proxy: '127.0.0.1', ...TOKEN };
   const worker = (at, lease) =>
     start(finished, [PYTHON, 'pull_demo.py', `http://127.0.0.1:${at}`, t.env.DATABASE_URL, lease], env);
   const credit = (id, cents) => t.ripen.schedule({ id, kind: 'credit', delay: '0s', payload: { cents } });
@@ -98,7 +104,7 @@ test.concurrent('the pull worker has one effect each, though it dies before it s
   expect(await credits(), first.stderr).toEqual([{ id: 'a', cents: 5 }]);
 
   await Promise.all([credit('b', 7), credit('refused', -1)]);
-  worker(port, '60s');
+  const second = worker(port, '60s');
   await untilCount(t, `deliveries where group_name = 'wallet' and outcome = 'delivered'`, 2);
   await until(async () => expect((await t.ripen.get('refused')).deliveries[0].lastError).toContain('CheckViolation'));
   expect((await t.ripen.get('a')).deliveries).toMatchObject([{ attempts: 2 }]);
@@ -106,11 +112,14 @@ test.concurrent('the pull worker has one effect each, though it dies before it s
     { id: 'a', cents: 5 },
     { id: 'b', cents: 7 },
   ]);
+
+  second.process.kill('SIGTERM');
+  expect(await second.exited, second.stderr).toEqual([0, null]);
 });
 
 test.for(['spring/RipenRetry.java', 'python/ripen_retry.py', 'python/ripen_pull.py'])(
-  'the part to copy, %s, is under 40 lines',
+  'the part to copy, %s, is under 50 lines',
   (file) => {
-    expect(readFileSync(`examples/${file}`, 'utf8').split('\n').length).toBeLessThan(40);
+    expect(readFileSync(`examples/${file}`, 'utf8').split('\n').length).toBeLessThan(50);
   },
 );

@@ -17,7 +17,7 @@ function meanAndMost(ladder, seconds) {
 
 test("the manual's partitions and hops are those of the ladder", () => {
   const rows = [
-    ...readFileSync('docs/managed.md', 'utf8').matchAll(/^\| `--partitions (\d)(?: --tiers (\S+))?.*?\|(.*)\|$/gm),
+    ...readFileSync('docs/production.md', 'utf8').matchAll(/^\| `--partitions (\d)(?: --tiers (\S+))?.*?\|(.*)\|$/gm),
   ];
   expect(rows).toHaveLength(3);
   for (const [, partitions, tiers, cells] of rows) {

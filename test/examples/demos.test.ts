@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { test } from 'vitest';
+import { install, until } from '../support/installation.js';
 
 /** The lines that an example prints, without their times. */
 async function run(name, signal) {
@@ -59,4 +60,18 @@ test.concurrent('services', async ({ expect, signal }) => {
   expect(starting(lines, 'invoice 1')).toEqual([expect.stringMatching(/is paid: 1[05]00 cents/)]);
   expect(starting(lines, 'invoice 2')).toEqual(['invoice 2 is unpaid: 2500 cents']);
   expect(starting(lines, 'invoice 3')).toHaveLength(third === 'withdrawn' ? 0 : 1);
+});
+
+test.concurrent('a demo that is stopped midway closes its client and exits with 0', async ({
+  expect,
+  onTestFinished,
+}) => {
+  const { namespace, node, sql } = await install({ finished: onTestFinished });
+  await sql('create schema {ns}_app');
+  onTestFinished(() => sql('drop schema {ns}_app cascade'));
+  // With no `serve`, the story cannot end by itself.
+  const demo = node(['examples/chat/demo.js'], { PGOPTIONS: `-c search_path=${namespace}_app` });
+  await until(() => expect(demo.stdout, demo.stderr).toContain('leaver is deleted'));
+  demo.process.kill('SIGTERM');
+  expect(await demo.exited, demo.stderr).toBe(0);
 });

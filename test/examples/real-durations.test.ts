@@ -1,10 +1,12 @@
 // The examples with their real durations, on the test kit.
+import { randomBytes } from 'node:crypto';
 import pg from 'pg';
 import { createTestRipen } from 'ripen/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { openBilling } from '../../examples/billing/billing.js';
 import { mockProvider } from '../../examples/billing/mock-provider.js';
 import { openChat } from '../../examples/chat/chat.js';
+import { openSealedNotices } from '../../examples/chat/sealed.js';
 import { openBilling as openBillingService } from '../../examples/services/billing.js';
 import { openOrders } from '../../examples/services/orders.js';
 import { openInvoices } from '../../examples/shifts/invoices.js';
@@ -20,7 +22,8 @@ async function stage() {
   const ripen = createTestRipen({ now: '2028-01-01T00:00Z', database: pool });
   const stamp = () => ripen.now().toISOString().slice(5, 16);
   const pushed = [];
-  const push = (to, text) => pushed.push(`${stamp()} ${to}: ${text}`);
+  // A push with no idempotency key would be repeated after a crash.
+  const push = (to, text, key) => pushed.push(key ? `${stamp()} ${to}: ${text}` : 'no idempotency key');
   const column = async (text) => (await pool.query({ text, rowMode: 'array' })).rows.flat();
   return { ripen, pool, stamp, push, pushed, column };
 }
@@ -144,4 +147,16 @@ test('services: each is tested alone, on a kit with its own adapter', async () =
   await billing.pay(1);
   await billing.ripen.advance('1d');
   expect((await billing.list()).map(({ cents }) => cents)).toEqual([100, 600]);
+});
+
+test('a sealed notice is delivered once, and not at all after its key is deleted', async () => {
+  const { ripen, push, pushed } = await stage();
+  const keys = new Map(['a', 'b'].map((user) => [user, randomBytes(32)]));
+  const notices = await openSealedNotices({ ripen, push, keys });
+  for (const user of ['a', 'a', 'b']) await notices.notify(`notice:${user}`, user, 'your results are in', '1d');
+  for (const { payload } of await ripen.waiting()) expect(Buffer.from(payload).includes('results')).toBe(false);
+  keys.delete('b');
+  await ripen.advance('1d');
+  expect(pushed).toEqual(['01-02T00:00 a: your results are in']);
+  expect(await ripen.deadLetters()).toEqual([]);
 });

@@ -1,0 +1,58 @@
+// The few figures that the README and the manual give. They are medians, rounded to what these machines can tell apart.
+import { DISTURBANCES } from './labels.js';
+import { medianOf, pairedRatios } from './results.js';
+import { spread, table } from './tables.js';
+
+const round = (value) =>
+  Number.isFinite(value) ? value.toLocaleString('en-US', { maximumSignificantDigits: 3 }) : 'not measured';
+
+const PEER = 'graphile-worker';
+const BESIDE_PEER = [
+  ['Handled per second, one INSERT each', 'insert-0ms', 'drainPerS'],
+  ['The same, 2 ms from Postgres', 'insert-2ms', 'drainPerS'],
+  ['The same, 10 ms from Postgres', 'insert-10ms', 'drainPerS'],
+  ['Handled per second, in batches, of 1,000,000', 'drain-1m', 'drainPerS'],
+  ['Handled per second, by a `run` that does nothing', 'no-op', 'drainPerS'],
+  ['Scheduled per second', 'drain-1m', 'schedulePerS'],
+  ['Lateness in ms at 1,000/s, p99, with the peer tuned for it', 'lateness-tuned', 'p99Ms'],
+];
+
+export function peerTable(results) {
+  const rows = BESIDE_PEER.map(([label, scenario, figure]) => [
+    label,
+    ...['ripen', PEER].map((system) => round(medianOf(results[scenario]?.[system], figure))),
+    spread(pairedRatios(results[scenario], figure, PEER)),
+  ]);
+  return table(['', 'Ripen', PEER, 'Ratio and its range'], rows);
+}
+
+export function ownTable(results) {
+  const own = (scenario, figure) => medianOf(results[scenario]?.ripen, figure);
+  const worstLateness = (names) =>
+    Math.max(...names.flatMap((name) => [own(name, 'beforeMaxMs'), own(name, 'aheadMaxMs')]));
+  const inSameLane = (name) => name.startsWith('isolation-tenants-200k');
+  const disturbances = Object.keys(DISTURBANCES).filter((name) => results[name]);
+  const rows = [
+    ['10,000,000 due in a minute, from the first call to the last ledger row, s', own('ten-million', 'totalS')],
+    ["Drained per second, in batches, on a service's own database", own('service-drain', 'drainPerS')],
+    ['Drained per second, in batches, over 1,000 order keys', own('ordered', 'drainPerS')],
+    ['Drained per second, to a target topic', own('target-topic', 'drainPerS')],
+    ['Drained per second, by pull', own('pull', 'drainPerS')],
+    ['Drained per second, by a delay line', own('delay-line', 'drainPerS')],
+    ["A delay line's lateness at 1,000/s, p99, ms", own('delay-line-lateness', 'p99Ms')],
+    ['Worst lateness beside 200,000 due at once in the same lane, ms', worstLateness(disturbances.filter(inSameLane))],
+    [
+      'Worst lateness beside any other disturbance, ms',
+      worstLateness(disturbances.filter((name) => !inSameLane(name))),
+    ],
+    ['`serve` with 1,000,000 waiting, % of a core', own('waiting', 'idlePercent')],
+    ['`serve` with 100,000,000 waiting, MB', own('waiting-100m', 'serveMb')],
+    ['Bytes per waiting reminder in Kafka, for each replica', own('disk', 'kafkaBytes')],
+    ['Bytes per waiting reminder in Postgres', own('disk', 'postgresBytes')],
+    ['Bytes per row of the ledger', own('ten-million', 'ledgerBytes')],
+  ];
+  return table(
+    ['Measure', 'Median'],
+    rows.map(([label, value]) => [label, round(value)]),
+  );
+}
