@@ -1,4 +1,4 @@
-/** One namespace that two releases take turns on. It knows them only by their library, command line and views. */
+/** One namespace that two releases take turns on, each through its own library and command line. */
 import { execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
@@ -8,13 +8,20 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import pg from 'pg';
 import { expect, type TestContext, vi } from 'vitest';
-import { readCommands, readJournals } from '../faults/journal.mjs';
+import { openJournal, readCommands, readJournals } from '../faults/journal.mjs';
 import { servers, uniqueNamespace } from '../support/servers.js';
 import { stockKafka } from '../support/stock-client.js';
 import type { Release } from './releases.js';
 
-/** Handlers fail only in the first group. The second is paused during the upgrade. */
-export const GROUPS = ['live', 'paused'];
+/** The first is paused during the upgrade. Handlers fail only in the second, and it gains a kind with the upgrade. */
+export const GROUPS = ['paused', 'live'];
+export const [PAUSED, LIVE] = GROUPS;
+
+export const MAX_PENDING = 200;
+/** Also the lease, so a snooze that was never stored ends no sooner. */
+export const SNOOZE_MS = 6000;
+
+export type Installation = Awaited<ReturnType<typeof openInstallation>>;
 
 export const until = <T>(check: () => T | Promise<T>) => vi.waitFor(check, { timeout: 90_000, interval: 250 });
 
@@ -42,6 +49,7 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
   };
   const started: { title: string; output(): string; kill(): Promise<unknown> }[] = [];
   const crashes: string[] = [];
+  const databases: string[] = [];
 
   onTestFinished(async ({ task }) => {
     await Promise.all(started.map(({ kill }) => kill()));
@@ -49,6 +57,7 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
       for (const { title, output } of started) console.error(`== ${title}\n${output().slice(-3000)}`);
     }
     await pool.query(`drop schema if exists ${namespace}, ${namespace}_app cascade`);
+    for (const name of databases) await pool.query(`drop database ${name} with (force)`);
     await Promise.all([pool.end(), deleteTopics(namespace)]);
     rmSync(dir, { recursive: true });
   });
@@ -57,15 +66,17 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
     create table ${effects} (
       release text, group_name text, id text, version int, due_ms bigint, at timestamptz default clock_timestamp())`);
 
-  /** Resolves once the process is serving. One that ends in any way but a clean stop is noted as a crash. */
-  async function start(release: Release, role: string, file: string, args: string[] = []) {
+  /** Resolves once the process is serving. One that ends in any way but a clean stop is a crash, unless it is retired. */
+  async function start(release: Release, role: string, file: string, args: string[] = [], more = {}) {
     const title = `the ${release.name} ${role}`;
-    const plan = JSON.stringify({ ...release, dir, effects, groups: GROUPS });
+    const plan = JSON.stringify({ ...release, dir, effects, groups: GROUPS, ...more });
     const child = fork(file, args, { env: { ...env, UPGRADE_PLAN: plan }, execArgv: [], silent: true });
     let output = '';
     let isStopping = false;
+    let isRetired = false;
     for (const stream of [child.stdout, child.stderr]) stream?.on('data', (text) => (output += text));
     const exited = once(child, 'exit').then(([code, signal]) => {
+      if (isRetired) return;
       if (!isStopping || code !== 0) crashes.push(`${title} exited with ${code ?? signal}: ${output.slice(-600)}`);
     });
     const end = (signal: NodeJS.Signals) => {
@@ -76,11 +87,11 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
     started.push({ title, output: () => output, kill: () => end('SIGKILL') });
     await until(() => expect(crashes.length > 0 || /^serving$|"serving"/m.test(output), title).toBe(true));
     expect(crashes).toEqual([]);
-    return { child, exited, stop: () => end('SIGTERM') };
+    return { child, exited, stop: () => end('SIGTERM'), retire: () => (isRetired = true) };
   }
 
-  async function producer(release: Release) {
-    const { child, exited, stop } = await start(release, 'producer', program('producer'));
+  async function producer(release: Release, serviceDatabase?: string) {
+    const { child, exited, stop } = await start(release, 'producer', program('producer'), [], { serviceDatabase });
     const waiting = new Map<number, (acked: boolean) => void>();
     child.on('message', ({ no, acked }) => waiting.get(no)?.(acked));
     /** Takes a command of the fault harness. No server fails here, so every one must be acknowledged. */
@@ -102,6 +113,16 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
     return stdout.split('\n').flatMap((line) => (line ? [JSON.parse(line)] : []));
   }
 
+  /** Resolves with the URL of a service's own database. */
+  async function addService(release: Release, name: string): Promise<string> {
+    const database = `${namespace}_${name}`;
+    await pool.query(`create database ${database}`);
+    databases.push(database);
+    const url = Object.assign(new URL(servers.databaseUrl), { pathname: `/${database}` }).href;
+    await cli(release, `setup --service-database-url ${url}`);
+    return url;
+  }
+
   /** What the fault harness's checker judges, with the rows from one snapshot. */
   async function evidence() {
     const results = await pool.query(`
@@ -116,10 +137,14 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
 
   return {
     namespace,
+    addService,
     cli,
     evidence,
+    noteCommand: openJournal(dir, 'commands'),
+    count: async (table: string) => (await pool.query(`select from ${namespace}.${table}`)).rows.length,
     producer,
     serve: (release: Release) => start(release, 'serve', release.cli, ['serve']),
-    consumer: (release: Release) => start(release, 'consumer', program('consumer')),
+    consumer: (release: Release) =>
+      start(release, 'consumer', program('consumer'), [], { maxPending: MAX_PENDING, snoozeMs: SNOOZE_MS }),
   };
 }
