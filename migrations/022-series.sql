@@ -10,6 +10,9 @@ create table {ns}.series_revisions (
   primary key (id, position)
 );
 
+-- A handler declared it in place of its own reminder, so the mark that it leaves continues a chain.
+alter table {ns}.series_commands add column continues boolean not null default false;
+
 -- Release asks whether an occurrence's series has a declaration waiting.
 create index on {ns}.series_commands (id, position);
 
@@ -21,3 +24,6 @@ create table {ns}.series_skips (
   id text collate "C" not null,
   primary key (id, due_ms)
 );
+
+-- `list` finds a cancelled series here, since it has no row in `series`.
+create index on {ns}.catalog (id) where due_ms is null and kind is not null;

@@ -24,6 +24,7 @@ export { type ErrorCode, isRipenError, RipenError } from './core/errors.js';
 export { PermanentError, type Retry, RetryError } from './core/flow/retry.js';
 export { SnoozeError } from './core/flow/snooze.js';
 export type { EraseReport } from './core/history/erase-report.js';
+export type { ListedReminder, ListFilter } from './core/history/listing.js';
 export type {
   CatalogLag,
   ReminderState,

@@ -21,6 +21,15 @@ export const Story = Summary.extend({
   scheduledAt: time.nullable(),
   movedAt: time.optional().describe('When it was last rescheduled.'),
   movedFrom: time.optional().describe('Its due time before that.'),
+  nextDueAts: z.array(time).optional().describe("A living series' next few occurrences."),
+  missed: z
+    .object({ count: z.int(), firstDueAt: time })
+    .optional()
+    .describe('The occurrences that its missed rule dropped.'),
+  owed: z
+    .object({ status: z.enum(['unhandled', 'coming', 'dismissed']), declinedBy: z.array(z.string()) })
+    .optional()
+    .describe('Given if it fired while no group had a handler for its kind, and none has handled it since.'),
   erasedAt: time.optional(),
   cancelledAt: time.nullable(),
   deliveries: z.array(

@@ -25,7 +25,7 @@ import {
 } from '../store/flow/series.js';
 import { hasUnswept, sweepCancelled } from '../store/flow/sweep.js';
 import { recordScan } from '../store/installation/installation.js';
-import type { Sql } from '../store/pg/sql.js';
+import type { Transaction } from '../store/pg/sql.js';
 import type { ProcessorContext } from './context.js';
 import { withPatterns } from './series/stored.js';
 
@@ -79,7 +79,7 @@ async function scanSeries(context: ProcessorContext): Promise<void> {
 }
 
 /** Occurrences and cursors change in one transaction, so none is skipped or written twice. */
-async function advance({ wire }: ProcessorContext, tx: Sql, throughMs: number) {
+async function advance({ wire }: ProcessorContext, tx: Transaction, throughMs: number) {
   const rows = await lockDueSeries(tx, throughMs, BATCH);
   const { readable, dead } = await withPatterns(wire, 'scanner', rows);
   const { marks, nowMs } = await readMarks(

@@ -1,24 +1,54 @@
 /**
- * The test kit's `get`. It builds in memory the facts that a real installation keeps in Postgres, and tells the same
+ * The test kit's `get` and `list`. It builds in memory the facts that a real installation keeps in Postgres, and tells the same
  * story from them.
  */
 
 import { kindMarkOf, reminderOf, tagMarkOf } from '../core/flow/reminder.js';
 import {
+  inListOrder,
+  itemOf,
+  type ListedReminder,
+  type ListFilter,
+  listed,
+  placeOf,
+  readFilter,
+} from '../core/history/listing.js';
+import {
   type RecordedDelivery,
   type Story,
   type StoryDeadLetter,
   type StoryFacts,
+  situationOf,
   tellStory,
+  unhandledSince,
 } from '../core/history/story.js';
 import { checkText, MAX_ID_BYTES } from '../core/input/limits.js';
 import type { Verb } from '../core/model.js';
+import { TARGETS_GROUP } from '../core/names.js';
 import type { TestGroup } from './group.js';
 import type { Timeline } from './timeline.js';
 import { showDeadLetters } from './views.js';
 
 export function storyOf(id: string, timeline: Timeline, groups: readonly TestGroup[]): Story | undefined {
-  return tellStory(factsOf(id, timeline, groups), timeline.nowMs);
+  const { nowMs } = timeline;
+  const facts = factsOf(id, timeline, groups);
+  const situation = situationOf(facts, nowMs);
+  const hasKind = ({ name, kinds }: TestGroup) =>
+    name !== TARGETS_GROUP && (kinds.has('*') || kinds.has(situation?.kind ?? ''));
+  const isOwed = situation && unhandledSince(situation, nowMs) !== undefined && !groups.some(hasKind);
+  return tellStory({ ...facts, owed: isOwed ? { status: 'unhandled', declinedBy: [] } : undefined }, nowMs);
+}
+
+export function listOf(filter: ListFilter, timeline: Timeline, groups: readonly TestGroup[]): ListedReminder[] {
+  const { matches } = readFilter(filter);
+  const scheduled = timeline.commands.filter(
+    ({ command }) => command.verb === 'schedule' || command.verb === 'replace',
+  );
+  return [...new Set(scheduled.map(({ command }) => command.id))]
+    .flatMap((id) => itemOf(situationOf(factsOf(id, timeline, groups), timeline.nowMs)) ?? [])
+    .filter(matches)
+    .sort((a, b) => inListOrder(placeOf(a), placeOf(b)))
+    .map(listed);
 }
 
 export function factsOf(id: string, timeline: Timeline, groups: readonly TestGroup[]): StoryFacts {
@@ -33,6 +63,7 @@ export function factsOf(id: string, timeline: Timeline, groups: readonly TestGro
     scheduled: own('schedule', 'replace').map((placed) => ({
       reminder: reminderOf(placed),
       rule: placed.command.repeat,
+      isErased: timeline.isErased(reminderOf(placed)),
     })),
     series: isLive ? { reminder: series.pattern, rule: series.rule, anchorMs: series.anchorMs } : undefined,
     revisedAt: timeline.revisions.findLast((pattern) => pattern.id === id)?.position,

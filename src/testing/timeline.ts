@@ -8,7 +8,14 @@ import { type IdMark, Marks, NO_GENERATION } from '../core/flow/marks.js';
 import { isMovedAway, type Move } from '../core/flow/move.js';
 import { isAfter, makePosition, positionMs } from '../core/flow/position.js';
 import { deliveryOf, idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../core/flow/reminder.js';
-import { advanceSeries, declareSeries, isInTimeToRevise, type Series, seriesConflict } from '../core/flow/series.js';
+import {
+  advanceSeries,
+  type Declaration,
+  declareSeries,
+  isInTimeToRevise,
+  type Series,
+  seriesConflict,
+} from '../core/flow/series.js';
 import type { MovePlan } from '../core/history/moving.js';
 import type { Command, Delivery, Reminder } from '../core/model.js';
 
@@ -82,7 +89,8 @@ export class Timeline {
     if (command.verb === 'cancel') this.#mark(idMarkOf(placed));
     else if (command.verb === 'cancelTag') this.marks.addTag(tagMarkOf(placed));
     else if (command.verb === 'cancelKind') this.marks.addKind(kindMarkOf(placed));
-    else if (command.repeat !== null) this.#declare(reminderOf(placed), command.repeat);
+    else if (command.repeat !== null)
+      this.#declare({ pattern: reminderOf(placed), rule: command.repeat, continues: command.continues });
     else {
       if (command.verb === 'replace') this.#mark(idMarkOf(placed));
       this.#hold(reminderOf(placed));
@@ -175,13 +183,14 @@ export class Timeline {
     if (later) this.#singles.set(mark.id, later);
   }
 
-  #declare(pattern: Reminder, rule: string): void {
+  #declare(declaration: Declaration): void {
+    const { pattern } = declaration;
     if (this.#givesWay(pattern)) return;
     const firedIn = this.ready.flatMap(({ delivery: d }) =>
       d.id === pattern.id && d.occurrence === 0 ? [d.generation] : [],
     );
     const holders = { current: this.series.get(pattern.id), firedIn };
-    const result = declareSeries({ pattern, rule }, holders, this.marks, this.nowMs);
+    const result = declareSeries(declaration, holders, this.marks, this.nowMs);
     if (result.is === 'conflict') this.refuse(pattern, result.reason);
     if ('mark' in result && result.mark) this.idMarks.push(result.mark);
     if (result.is === 'revised') this.revisions.push(pattern);

@@ -2,8 +2,9 @@
 
 import type { Command } from 'commander';
 import { invalidInput } from '../../core/errors.js';
+import type { ListItem } from '../../core/history/listing.js';
 import { checkChoice, printable } from '../../core/input/bad-input.js';
-import type { ListItem, ListQuery } from '../../ops/lookup/list.js';
+import type { ListQuery } from '../../ops/lookup/list.js';
 import { MAX_PAGE_ITEMS, PAGE_ITEMS } from '../../ops/lookup/paging.js';
 import { action, type Invocation } from '../action.js';
 import { commaList, examples, wholeNumber } from '../flags/values.js';
@@ -44,20 +45,23 @@ export function register(program: Command): void {
 }
 
 async function list({ connections, options, json }: Invocation<Flags>): Promise<void> {
-  const { format: given, all, limit, ...query } = options;
+  const { format: given, all, limit, kind, tag, state, dueFrom, dueTo } = options;
+  const query = { kind, tag, state, dueFrom, dueTo };
   const format = given === undefined ? undefined : checkChoice(given, 'format', ['csv', 'jsonl']);
   if (json && format === 'csv') throw invalidInput('flags', '--json and --format csv are given together. Give one.');
   if (all && limit !== undefined) throw invalidInput('flags', '--all and --limit are given together. Give one.');
-  const { listReminders } = await import('../../ops/lookup/list.js');
+  const { listReminders, untilListable } = await import('../../ops/lookup/list.js');
   const { catalogLag } = await import('../../ops/lookup/catalog-lag.js');
   const { catalogWarning } = await import('../../core/history/story.js');
+  const { toExported } = await import('../../core/history/listing.js');
   const rt = await connections.runtime();
+  if (format) await untilListable(rt);
   const lag = catalogLag(rt);
   const output = await outputFor(format ?? (json ? 'jsonl' : 'table'));
 
   const wanted = limit ?? (all || format ? Infinity : PAGE_ITEMS);
   let count = 0;
-  let after = query.after;
+  let { after } = options;
   let held: ListItem[] = [];
   do {
     const page = await listReminders(rt, { ...query, after, limit: Math.min(wanted - count, STREAMED_AT_ONCE) });
@@ -66,7 +70,7 @@ async function list({ connections, options, json }: Invocation<Flags>): Promise<
     // Short pages are joined, so that a table's columns line up.
     held.push(...page.items);
     if (held.length < STREAMED_AT_ONCE && after !== undefined && count < wanted) continue;
-    await output(held);
+    await output(format ? held.map(toExported) : held);
     held = [];
   } while (after !== undefined && count < wanted);
 

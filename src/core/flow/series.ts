@@ -28,9 +28,11 @@ export interface Declaration {
   /** What every occurrence carries. */
   pattern: Reminder;
   rule: string;
+  /** A handler has declared it in place of its own reminder. */
+  continues?: boolean | undefined;
 }
 
-export interface Series extends Declaration {
+export interface Series extends Omit<Declaration, 'continues'> {
   /** When it was started, which its rule counts from. */
   anchorMs: number;
   /** The first occurrence that it has yet to send. Null once there is none. */
@@ -61,7 +63,7 @@ export interface Holders {
 
 /** Applies a declaration to the id's series. Declarations must come in position order, after all earlier marks. */
 export function declareSeries(declaration: Declaration, holders: Holders, marks: Marks, nowMs: number): Declared {
-  const { pattern, rule } = declaration;
+  const { pattern, rule, continues = false } = declaration;
   const { current, firedIn } = holders;
   if (current && !isAfter(pattern.position, current.pattern.position)) return { is: 'unchanged' };
   if (current && standsAt(pattern.position, current.pattern, marks)) {
@@ -78,7 +80,7 @@ export function declareSeries(declaration: Declaration, holders: Holders, marks:
     }
   }
   const { id, commandId, position } = pattern;
-  const mark = pattern.replaces ? { id, commandId, position, replaces: true, dueAt: null } : undefined;
+  const mark = pattern.replaces ? { id, commandId, position, replaces: true, dueAt: null, continues } : undefined;
   if (mark) marks.addId(mark);
   const { cancelledBy, generation } = marks.standing(pattern);
   if (cancelledBy) return { is: 'cancelled', mark };
@@ -120,6 +122,21 @@ export function occurrenceAfter(rule: Rule, anchorMs: number, afterMs: number): 
     latest = latestOccurrence(rule, anchorMs, latest, afterMs);
   }
   return nextOccurrence(rule, anchorMs, latest);
+}
+
+/** The rule of a series that, whenever it is declared, has the occurrences that this one has from `dueAt` on. */
+export function ruleFrom(rule: Rule, anchorMs: number, dueAt: number): Rule {
+  const { schedule, count } = rule;
+  const left = count && count - (occurrenceAfter(rule, anchorMs, dueAt - 1)?.index ?? 0);
+  // A start in the past only sets the rhythm, as the anchor did.
+  let startAt: number | null = null;
+  if (schedule.type === 'period') startAt = anchorMs + schedule.periodMs;
+  else if (schedule.type === 'calendar') {
+    const isWhole =
+      schedule.timeMs !== null && (schedule.on !== null || schedule.unit === 'day') && schedule.interval === 1;
+    if (!isWhole) startAt = anchorMs;
+  }
+  return { ...rule, count: left, startAt: rule.startAt ?? startAt };
 }
 
 /** Why a due reminder may not fire, if it is a single one and `pattern` is a series that holds its id. */

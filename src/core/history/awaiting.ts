@@ -17,10 +17,28 @@ export interface AwaitingGroup {
   joinedLater: boolean;
 }
 
-/** A group that has a handler for a kind. */
+/** A group that has a handler for a kind, and does not only observe. */
 export interface Listener extends Pick<AwaitingGroup, 'group' | 'running' | 'paused'> {
   createdMs: number;
+  /** When it gained the kind, or 0 if it has had it from its start. */
+  gainedMs: number;
 }
+
+/** A reminder that fired while no group had its kind. */
+export interface Owed {
+  /** `unhandled`: it waits for a handler. `coming`: a group has gained the kind. `dismissed`: an operator gave it up. */
+  status: 'unhandled' | 'coming' | 'dismissed';
+  /** The groups that have the kind, and whose `from` said to start after it. */
+  declinedBy: string[];
+}
+
+const OWED: Record<Owed['status'], string> = {
+  unhandled: 'It is owed: no group had a handler for its kind when it fired. A group that gains one gets it.',
+  coming: 'It is owed: a group has gained a handler for its kind, and is about to get it.',
+  dismissed: 'It was owed, since no group had a handler for its kind, and an operator dismissed it.',
+};
+
+export const owedWords = ({ status }: Owed): string => OWED[status];
 
 const WHERE: Record<Whereabouts, string> = {
   unread: 'not read yet',

@@ -3,7 +3,7 @@
  * follow: the types, how a story is told from the facts, where the id's present reminder stands, and the story in words.
  */
 
-import { describeRule, parseRule, toRepeat } from '../calendar/rule.js';
+import { describeRule, firstOccurrence, nextOccurrence, parseRule, type Rule, toRepeat } from '../calendar/rule.js';
 import { withoutGivingWay } from '../flow/conflicts.js';
 import { covers, type Erasure } from '../flow/erasure.js';
 import { isSavedAgain, type Prior } from '../flow/identity.js';
@@ -27,14 +27,14 @@ import type { Repeat } from '../input/fields.js';
 import { decodePayload, userHeaders } from '../input/payload.js';
 import { type Payload, payloadJson } from '../input/payload-json.js';
 import { ATTEMPT_HEADER, ERROR_HEADER } from '../input/target-headers.js';
-import type { Failure, Lane, Outcome, Reminder } from '../model.js';
+import type { Content, Failure, Lane, Outcome, Reminder } from '../model.js';
 import { TARGETS_GROUP } from '../names.js';
-import { type AwaitingGroup, awaitingWords, type Listener } from './awaiting.js';
+import { type AwaitingGroup, awaitingWords, type Listener, type Owed, owedWords } from './awaiting.js';
 
 // What is known of an id, and the story that is told from it.
 
 /**
- * `waiting`: not due yet. `due`: due, and no group has recorded it. `undecided`: cancelled too close to its due time
+ * `waiting`: not due yet. `due`: due, and no group has handled it. `undecided`: cancelled too close to its due time
  * to tell yet. `ended`: a series with no occurrence left. The rest are outcomes, where groups that differ give the
  * first of pending, dead, delivered, skipped, expired and cancelled.
  */
@@ -53,14 +53,8 @@ export const REMINDER_STATES: readonly ReminderState[] = [
   'ended',
 ];
 
-/** The latest reminder under an id. A field is null where only the catalog could tell, and it has not. */
-export interface Story {
-  id: string;
-  kind: string | null;
-  state: ReminderState;
-  /** For a series, its next occurrence, or null if there will be none. */
-  dueAt: Date | null;
-  scheduledAt: Date | null;
+/** What a reminder carries, as `get` and `list` give it. */
+export interface ShownContent {
   /** As a handler would get it. */
   payload: unknown;
   payloadBytes: Buffer | null;
@@ -70,7 +64,19 @@ export interface Story {
   orderKey?: string;
   expiresAfterMs: number | null;
   target: string | null;
+}
+
+/** The latest reminder under an id. A field is null where only the catalog could tell, and it has not. */
+export interface Story extends ShownContent {
+  id: string;
+  kind: string | null;
+  state: ReminderState;
+  /** For a series, its next occurrence, or null if there will be none. */
+  dueAt: Date | null;
+  scheduledAt: Date | null;
   repeat: Repeat | null;
+  /** A living series' next few occurrences. */
+  nextDueAts?: Date[];
   /** The occurrences that its `missed` rule has dropped, within the history. Absent if it has dropped none. */
   missed?: MissedOccurrences;
   /** When it was last rescheduled, and its due time before that. Absent if it never was. */
@@ -95,8 +101,8 @@ export interface Story {
   discarded?: DiscardedLetter[];
   /** Once it has fired, the groups that handle its kind and have yet to record it. Absent if there is none. */
   awaitedBy?: AwaitingGroup[];
-  /** The groups that lack it, and that have passed over reminders of its kind since it was due. Absent if none has. */
-  passedOverBy?: string[];
+  /** Set if it has fired, and no group has handled it or had a handler for its kind. */
+  owed?: Owed;
   /** Null if Kafka did not say in time. */
   catalog: CatalogLag | null;
 }
@@ -116,6 +122,8 @@ export interface StoryCommand {
 
 export interface StoryDelivery {
   group: string;
+  /** The group only observes, so this has no bearing on the reminder's state. */
+  observes?: true;
   dueAt: Date;
   outcome: Outcome;
   attempts: number;
@@ -156,6 +164,7 @@ export interface Scheduled {
   rule: string | null;
   /** Of a living series. */
   anchorMs?: number | null;
+  isErased?: boolean;
 }
 
 /** When a series was started. Declaring it again with other content does not change that. */
@@ -164,6 +173,7 @@ export const anchorOf = ({ anchorMs, reminder }: Scheduled): number => anchorMs 
 /** A group's ledger row, with its pending row if it has one. */
 export interface RecordedDelivery extends Prior {
   group: string;
+  observes?: boolean;
   attempts: number;
   recordedAt: number;
   running?: boolean;
@@ -171,15 +181,6 @@ export interface RecordedDelivery extends Prior {
   waitsBehind?: string | null;
   snoozedUntil?: number | null | undefined;
   failures?: readonly Pick<Failure, 'message'>[];
-}
-
-/** A group has read reminders of a kind for which it had no handler. That leaves only a count, and no ledger row. */
-export interface PassedOver {
-  group: string;
-  kind: string;
-  lastMs: number;
-  /** Whether it has a handler now. */
-  handles: boolean;
 }
 
 /** Lists may be in any order, and may hold a command more than once. Times are epoch milliseconds. */
@@ -206,7 +207,7 @@ export interface StoryFacts {
   deliveries: readonly RecordedDelivery[];
   deadLetters: readonly StoryDeadLetter[];
   discarded?: readonly DiscardedLetter[];
-  passedOver?: readonly PassedOver[];
+  owed?: Owed | undefined;
   awaitedBy?: readonly AwaitingGroup[];
   catalog?: CatalogLag | null;
 }
@@ -216,6 +217,7 @@ export interface StoryFacts {
 export const HISTORY_COMMANDS = 20;
 /** For each group. */
 export const LATEST_DELIVERIES = 10;
+const NEXT_OCCURRENCES = 5;
 
 const dateOf = (ms: number | null | undefined) => (ms == null ? null : new Date(ms));
 
@@ -225,29 +227,25 @@ export function tellStory(facts: StoryFacts, nowMs: number): Story | undefined {
   if (!situation) return undefined;
   const { scheduled, cancelledBy, deliveries } = situation;
   const reminder = scheduled?.reminder;
-  const orderKey = reminder && orderKeyOf(reminder);
   const history = historyOf(facts);
   const move = reminder && facts.move?.commandId.equals(reminder.commandId) ? facts.move : undefined;
   const erasure = facts.erasures?.find((each) =>
     covers(each, reminder ?? { id: facts.id, tags: [], position: BEFORE_ALL }),
   );
-  const passedOverBy = groupsThatPassedOver(facts, situation);
-  const awaitedBy = facts.awaitedBy?.filter(({ group, where }) => where !== 'unread' || !passedOverBy.includes(group));
+  const { owed } = facts;
+  const awaitedBy = facts.awaitedBy?.filter(({ group }) => !owed?.declinedBy.includes(group));
   return {
     id: facts.id,
     kind: situation.kind,
     state: situation.state,
     dueAt: dateOf(situation.dueAt),
     scheduledAt: dateOf(situation.scheduledAt),
-    payload: reminder && decodePayload(reminder.payload, reminder.headers),
-    payloadBytes: reminder?.payload ?? null,
-    tags: reminder?.tags ?? [],
-    headers: { ...userHeaders(reminder?.headers ?? []) },
-    lane: reminder?.lane ?? null,
-    ...(orderKey && { orderKey }),
-    expiresAfterMs: reminder?.expiresAfterMs ?? null,
-    target: reminder?.target ?? null,
+    ...contentShown(reminder),
     repeat: scheduled?.rule ? toRepeat(parseRule(scheduled.rule)) : null,
+    ...(scheduled?.rule &&
+      situation.state === 'waiting' && {
+        nextDueAts: nextDueAtsOf(parseRule(scheduled.rule), anchorOf(scheduled), nowMs),
+      }),
     ...(facts.missed && { missed: facts.missed }),
     ...(move && { movedAt: new Date(move.movedAt), movedFrom: new Date(move.from) }),
     ...(erasure && { erasedAt: new Date(erasure.erasedMs) }),
@@ -261,7 +259,7 @@ export function tellStory(facts: StoryFacts, nowMs: number): Story | undefined {
     deadLetters: facts.deadLetters.toSorted((a, b) => a.deadNo - b.deadNo),
     ...(facts.discarded?.length && { discarded: facts.discarded.toSorted((a, b) => a.deadNo - b.deadNo) }),
     ...(awaitedBy?.length && { awaitedBy }),
-    ...(passedOverBy.length > 0 && { passedOverBy }),
+    ...(owed && { owed }),
     catalog: facts.catalog ?? null,
   };
 }
@@ -274,16 +272,38 @@ function withoutReminder({ idMarks, deadLetters }: StoryFacts): Situation | unde
   return { ...unknown, state: cancelledBy ? 'cancelled' : 'dead', cancelledBy, deliveries: [] };
 }
 
-/** A group with no handler for the kind is named only if no other took the reminder: most groups take a few kinds. */
-function groupsThatPassedOver({ passedOver = [] }: StoryFacts, situation: Situation): string[] {
-  const { kind, scheduled, deliveries, cancelledBy } = situation;
-  const sinceMs = scheduled?.rule ? situation.scheduledAt : situation.dueAt;
-  if (sinceMs === null || cancelledBy || scheduled?.reminder.target) return [];
-  return passedOver
-    .filter((passed) => passed.kind === kind && passed.lastMs >= sinceMs && (passed.handles || deliveries.length === 0))
-    .map(({ group }) => group)
-    .filter((group) => !deliveries.some((row) => row.group === group))
-    .sort();
+export function contentShown(reminder: Omit<Content, 'id' | 'kind' | 'commandId'> | undefined): ShownContent {
+  const orderKey = reminder && orderKeyOf(reminder);
+  return {
+    payload: reminder && decodePayload(reminder.payload, reminder.headers),
+    payloadBytes: reminder?.payload ?? null,
+    tags: reminder?.tags ?? [],
+    headers: { ...userHeaders(reminder?.headers ?? []) },
+    lane: reminder?.lane ?? null,
+    ...(orderKey && { orderKey }),
+    expiresAfterMs: reminder?.expiresAfterMs ?? null,
+    target: reminder?.target ?? null,
+  };
+}
+
+function nextDueAtsOf(rule: Rule, anchorMs: number, nowMs: number): Date[] {
+  const dates: Date[] = [];
+  let next = occurrenceAfter(rule, anchorMs, nowMs);
+  for (; next && dates.length < NEXT_OCCURRENCES; next = nextOccurrence(rule, anchorMs, next)) {
+    dates.push(new Date(next.dueAt));
+  }
+  return dates;
+}
+
+/** About when it fired, if it has, and is for the groups, and none has handled it. For a series, its first occurrence. */
+export function unhandledSince(situation: Situation, nowMs: number): number | undefined {
+  const { scheduled, scheduledAt, cancelledBy, deliveries, state } = situation;
+  if (cancelledBy || state === 'dead' || scheduled?.reminder.target || deliveries.some(isHandling)) return undefined;
+  const dueAt = scheduled?.rule
+    ? firstOccurrence(parseRule(scheduled.rule), anchorOf(scheduled))?.dueAt
+    : situation.dueAt;
+  if (dueAt == null || dueAt > nowMs) return undefined;
+  return scheduled?.rule ? dueAt : Math.max(dueAt, scheduledAt ?? 0);
 }
 
 /**
@@ -335,6 +355,7 @@ function latestOf(rows: readonly RecordedDelivery[]): StoryDelivery[] {
       .slice(-LATEST_DELIVERIES)
       .map((row) => ({
         group,
+        ...(row.observes && { observes: true as const }),
         dueAt: new Date(row.dueAt),
         outcome: row.outcome,
         attempts: row.attempts,
@@ -412,7 +433,10 @@ export function situationOf(facts: StoryFacts, nowMs: number): Situation | undef
   const isStopped =
     positionMs(cancelledBy.position) <= dueAt - CANCEL_NOTICE_MS ||
     facts.cancelledAtRelease.some((commandId) => commandId.equals(present.subject.commandId));
-  return isStopped ? { ...known, state: 'cancelled', cancelledInTime: true } : { ...known, state: 'undecided' };
+  if (isStopped) return { ...known, state: 'cancelled', cancelledInTime: true };
+  // An observer has it, so it fired. But no attempt begins after a cancel.
+  if (deliveries.length > 0) return { ...known, state: 'cancelled', cancelledInTime: false };
+  return { ...known, state: scheduled?.isErased ? 'cancelled' : 'undecided' };
 }
 
 /** Commands that are known whole, and then those of which only a ledger row or a replace's mark is left. */
@@ -488,8 +512,10 @@ function precedence(a: Candidate, b: Candidate, series: Scheduled | undefined): 
   );
 }
 
+const isHandling = ({ observes }: RecordedDelivery) => !observes;
+
 function outcomeOf(deliveries: readonly RecordedDelivery[]): Outcome | undefined {
-  return OUTCOMES_BY_WEIGHT.find((outcome) => deliveries.some((row) => row.outcome === outcome));
+  return OUTCOMES_BY_WEIGHT.find((outcome) => deliveries.some((row) => isHandling(row) && row.outcome === outcome));
 }
 
 // A story in plain words. Users' text is escaped, so the lines are safe in a terminal.
@@ -503,9 +529,11 @@ export function storyLines(story: Story): string[] {
   const state = story.state === 'delivered' && story.awaitedBy ? 'delivered, but not to every group' : story.state;
   const conflict = story.deadLetters.some(({ reason }) => reason === 'id-conflict') ? ', with an id-conflict' : '';
   const lines = [`${text(story.id)}${kind}: ${state}${conflict}`, ...scheduleLines(story), ...cancelLines(story)];
-  if (story.state === 'due') lines.push('It is due, and no group has recorded it yet. `ripen lag` shows any hold-up.');
+  if (story.state === 'due' && !story.owed) {
+    lines.push('It is due, and no group has handled it yet. `ripen lag` shows any hold-up.');
+  }
   lines.push(...story.deliveries.map(deliveryLine), ...(story.awaitedBy ?? []).map(awaitingLine));
-  lines.push(...passedOverLines(story), ...[...(story.discarded ?? []), ...story.deadLetters].map(deadLetterLine));
+  lines.push(...owedLines(story), ...[...(story.discarded ?? []), ...story.deadLetters].map(deadLetterLine));
   if (story.earlierDeliveries.length > 0) {
     lines.push('Earlier under this id:', ...story.earlierDeliveries.map((delivery) => `  ${deliveryLine(delivery)}`));
   }
@@ -572,7 +600,9 @@ function cancelLines({ cancelledAt, cancelledBy, cancelledInTime, dueAt, state, 
   if (state === 'undecided') {
     return [`${when}: too close to be sure. Either that is not decided yet, or it fired and no group has read it yet.`];
   }
-  const stopped = deliveries.some(({ outcome }) => outcome === 'cancelled' || outcome === 'pending');
+  if (cancelledInTime === null) return [`${when}. No group will handle it.`];
+  const stopped =
+    state === 'cancelled' || deliveries.some(({ outcome }) => outcome === 'cancelled' || outcome === 'pending');
   return [`${when}: too late, as it had fired.${stopped ? ' The cancel still stops further attempts.' : ''}`];
 }
 
@@ -586,13 +616,17 @@ function deadLetterLine(letter: StoryDeadLetter | DiscardedLetter): string {
   return `Dead letter ${letter.deadNo}${whose} (${letter.reason})${discarded}: ${text(letter.error)}`;
 }
 
-function passedOverLines({ passedOverBy = [], kind, repeat, dueAt, scheduledAt }: Story): string[] {
-  const from = repeat ? scheduledAt : dueAt;
-  if (kind === null || !from) return [];
-  return passedOverBy.flatMap((group) => [
-    `Group ${text(group)} has passed over reminders of this kind, for want of a handler. Give it one, and then run:`,
-    `  ripen replay --group ${shellWord(group)} --kind ${shellWord(kind)} --from ${time(from)} --execute`,
-  ]);
+function owedLines({ owed, kind }: Story): string[] {
+  if (!owed || kind === null) return [];
+  const lines = [owedWords(owed)];
+  if (owed.status !== 'unhandled') return lines;
+  for (const group of owed.declinedBy) {
+    lines.push(
+      `Group ${text(group)} was told to start after it. To deliver it there:`,
+      `  ripen replay --group ${shellWord(group)} --kind ${shellWord(kind)} --from oldest --execute`,
+    );
+  }
+  return [...lines, 'To give up all that is owed of its kind:', `  ripen dismiss owed --kind ${shellWord(kind)}`];
 }
 
 /** The line may be pasted into a shell, and a kind is any producer's text. */
@@ -610,5 +644,5 @@ function deliveryLine(delivery: StoryDelivery): string {
   else if (snoozedUntil) what = `snoozed by its handler until ${time(snoozedUntil)}`;
   else if (outcome === 'pending') what = `pending after ${tries}${nextRetryAt ? `, next at ${time(nextRetryAt)}` : ''}`;
   const error = lastError === null ? '' : ` Last error: ${text(lastError)}`;
-  return `Group ${text(group)}, due ${time(dueAt)}: ${what}.${error}`;
+  return `Group ${text(group)}${delivery.observes ? ' (observes)' : ''}, due ${time(dueAt)}: ${what}.${error}`;
 }

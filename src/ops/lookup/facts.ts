@@ -19,10 +19,10 @@ import type { Runtime } from '../../runtime/context.js';
 import {
   type BodyRow,
   type LetterRow,
+  readFirstTagMarks,
   readIdRows,
   readIdSizes,
   readKindMarks,
-  readTagMarks,
 } from '../../store/admin/lookup.js';
 import { commandOfSource } from '../../store/delivery/dead-letters.js';
 import { type CatalogRow, loggedReminder, readPayloads } from '../../store/flow/catalog.js';
@@ -45,12 +45,12 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
   const moves = await readMoves(rt.db, ids);
   const rows = await rt.db.transaction((tx) => readIdRows(tx, ids, LIMIT));
   const decoded = await decodeBodies(rt, rows.bodies);
-  const tags = new Set([...rows.catalog, ...decoded.map((each) => each.reminder)].flatMap((each) => each.tags));
-  const tagMarks = groupBy(await readTagMarks(rt.db, [...tags]), (mark) => mark.tag);
-  const kindMarks = await readKindMarks(rt.db, [
-    ...rows.catalog.flatMap(({ kind, position }) => (kind === null ? [] : { kind, position })),
+  const subjects = [
+    ...rows.catalog.flatMap(({ kind, tags, position }) => (kind === null ? [] : { kind, tags, position })),
     ...decoded.map((each) => each.reminder),
-  ]);
+  ];
+  const tagMarks = groupBy(await readFirstTagMarks(rt.db, subjects), (mark) => mark.tag);
+  const kindMarks = await readKindMarks(rt.db, subjects);
 
   const byId = <Row extends { id: string }>(list: readonly Row[]) => {
     const groups = groupBy(list, (row) => row.id);
@@ -137,7 +137,7 @@ async function decodeBodies({ wire }: Runtime, rows: readonly BodyRow[]): Promis
 }
 
 function scheduledOf(row: CatalogRow): Scheduled {
-  return { reminder: loggedReminder(row), rule: row.details?.rule ?? null };
+  return { reminder: loggedReminder(row), rule: row.details?.rule ?? null, isErased: row.details?.erased ?? false };
 }
 
 /** The catalog may be ahead of the router. A replace by a series is left out, since it may turn out to change nothing. */

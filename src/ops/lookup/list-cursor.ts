@@ -1,4 +1,5 @@
-/** The order of a list: single reminders by due time and id, and then series by id. */
+/** Where a page of a list ends, and how the next one goes on from there. */
+import { inListOrder } from '../../core/history/listing.js';
 import { badValue } from '../../core/input/bad-input.js';
 import { type Candidate, seriesAfter, singlesAfter, singlesAt, type Walk } from '../../store/admin/listing.js';
 import type { Sql } from '../../store/pg/sql.js';
@@ -48,10 +49,7 @@ export async function stepFrom(
   return { candidates: inOrder(rows.filter((row) => row.dueAt !== last.dueAt)), next: { dueAt: last.dueAt, id: '' } };
 }
 
-/** Ids compare as UTF-8 bytes, as they do in Postgres. */
 function inOrder(rows: readonly Candidate[]): Candidate[] {
   const matching = new Map(rows.filter((row) => row.mayMatch).map((row) => [`${row.dueAt} ${row.id}`, row]));
-  return [...matching.values()].sort(
-    (a, b) => (a.dueAt ?? 0) - (b.dueAt ?? 0) || Buffer.from(a.id).compare(Buffer.from(b.id)),
-  );
+  return [...matching.values()].sort(inListOrder);
 }

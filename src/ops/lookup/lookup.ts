@@ -1,10 +1,17 @@
 import type { AwaitingGroup } from '../../core/history/awaiting.js';
-import { anchorOf, groupsThatLack, type Situation, type Story, tellStory } from '../../core/history/story.js';
+import {
+  anchorOf,
+  groupsThatLack,
+  type Situation,
+  type Story,
+  tellStory,
+  unhandledSince,
+} from '../../core/history/story.js';
 import { checkText, MAX_ID_BYTES } from '../../core/input/limits.js';
 import { LANES } from '../../core/model.js';
 import type { Runtime } from '../../runtime/context.js';
 import { readMissed } from '../../store/admin/lookup.js';
-import { findWhereabouts, readListeners, readPassedOver } from '../../store/admin/lookup-groups.js';
+import { findOwed, findWhereabouts, readListeners } from '../../store/admin/lookup-groups.js';
 import { readErasures } from '../../store/flow/erasures.js';
 import { LIVE_WITHIN_MS } from '../groups.js';
 import { catalogLag } from './catalog-lag.js';
@@ -17,14 +24,15 @@ export async function lookUp(rt: Runtime, id: string): Promise<Story | undefined
   const nowMs = Math.floor(rt.clock.now());
   const [known] = await gatherFacts(rt, [id], nowMs);
   const kind = known?.situation?.kind;
-  const passedOver = kind ? await readPassedOver(rt.db, kind) : [];
+  const firedMs = known?.situation && unhandledSince(known.situation, nowMs);
+  const owed = kind && firedMs !== undefined ? await findOwed(rt.db, kind, firedMs) : undefined;
   const awaitedBy = known?.situation ? await awaitingGroups(rt, id, known.situation) : [];
   const scheduled = known?.situation?.scheduled;
   const missed = scheduled?.rule ? await readMissed(rt.db, id, anchorOf(scheduled)) : undefined;
   const erasures = await readErasures(rt.db, [scheduled?.reminder ?? { id, tags: [] }]);
   // The story comes last, because its parsed payload can take thirty times the room of the bytes.
   const catalog = await lag;
-  const story = known && tellStory({ ...known.facts, passedOver, awaitedBy, erasures, missed }, nowMs);
+  const story = known && tellStory({ ...known.facts, owed, awaitedBy, erasures, missed }, nowMs);
   return story && { ...story, catalog };
 }
 
@@ -36,7 +44,7 @@ async function awaitingGroups({ db }: Runtime, id: string, situation: Situation)
   if (!lacking) return [];
   const lanes = scheduled ? [scheduled.reminder.lane] : LANES;
   const awaiting: AwaitingGroup[] = [];
-  for (const { createdMs, ...listener } of lacking.groups) {
+  for (const { createdMs, gainedMs, ...listener } of lacking.groups) {
     const where = await findWhereabouts(db, listener.group, {
       id,
       kind,
@@ -44,6 +52,8 @@ async function awaitingGroups({ db }: Runtime, id: string, situation: Situation)
       commandId,
       releasedMs: lacking.firedMs,
     });
+    // A group that gains a kind goes back only for what is owed.
+    if (where === 'unread' && gainedMs > lacking.firedMs) continue;
     awaiting.push({ ...listener, where, joinedLater: createdMs > lacking.firedMs });
   }
   return awaiting;

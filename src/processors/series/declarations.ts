@@ -14,7 +14,7 @@ import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-lette
 import { readFiredSingles } from '../../store/delivery/ledger.js';
 import { addIdMarks, readMarks } from '../../store/flow/marks.js';
 import { addRevisions, lockSeries, saveSeries, takeSeriesCommands } from '../../store/flow/series.js';
-import type { Sql } from '../../store/pg/sql.js';
+import type { Transaction } from '../../store/pg/sql.js';
 import type { ProcessorContext } from '../context.js';
 import { conflictLetter, withPatterns } from './stored.js';
 
@@ -30,7 +30,7 @@ export function applyDeclarations(context: ProcessorContext, waiting: Wakeup): P
   });
 }
 
-async function applyBatch({ wire }: ProcessorContext, tx: Sql): Promise<{ taken: number; dead: DeadLetter[] }> {
+async function applyBatch({ wire }: ProcessorContext, tx: Transaction): Promise<{ taken: number; dead: DeadLetter[] }> {
   const rows = await takeSeriesCommands(tx, BATCH);
   if (rows.length === 0) return { taken: 0, dead: [] };
   const declared = await withPatterns(wire, 'router', rows);

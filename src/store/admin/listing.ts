@@ -39,10 +39,14 @@ export function singlesAt(sql: Sql, walk: Walk, dueMs: number, afterId: string):
   return sql.rows(singles('due_ms = $4 and id > $5', 'id'), [walk.kind, walk.tag, walk.limit, dueMs, afterId]);
 }
 
-/** In order of id: a series' due time moves, and would bring it round again. */
+/** In order of id: a series' due time moves, and would bring it round again. Only the catalog has the cancelled ones. */
 export function seriesAfter(sql: Sql, walk: Walk, afterId: string): Promise<Candidate[]> {
+  const from = (table: string, where: string) => `(select id, bool_or(kind = $1) as may_match from {ns}.${table}
+    where id > $4 and ${where} and ${HAS_TAG} group by id order by id limit $3)`;
   return sql.rows(
-    `select id, null as "dueAt", ${MAY_MATCH} from {ns}.series where id > $4 and ${HAS_TAG} order by id limit $3`,
+    `select id, null as "dueAt", coalesce(bool_or(may_match), true) as "mayMatch"
+     from (${from('series', 'true')} union all ${from('catalog', 'due_ms is null and kind is not null')}) r
+     group by id order by id limit $3`,
     [walk.kind, walk.tag, walk.limit, afterId],
   );
 }

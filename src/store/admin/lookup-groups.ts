@@ -1,30 +1,32 @@
 /** What a look-up asks about the groups that have no ledger row for a reminder. */
 
-import type { Listener, Whereabouts } from '../../core/history/awaiting.js';
-import type { PassedOver } from '../../core/history/story.js';
+import type { Listener, Owed, Whereabouts } from '../../core/history/awaiting.js';
 import type { Lane } from '../../core/model.js';
 import { oneRow, type Sql } from '../pg/sql.js';
 
 const SEARCHED = { bundles: 5000, bytes: 32 << 20 };
 
-const HANDLES = `exists (select from {ns}.group_kinds k where k.group_no = g.group_no and k.handled and k.kind in ($1, '*'))`;
-
-export function readPassedOver(sql: Sql, kind: string): Promise<PassedOver[]> {
+/** The groups that handle the kind. */
+export function readListeners(sql: Sql, kind: string, aliveWithinMs: number): Promise<Listener[]> {
   return sql.rows(
-    `select g.name as group, kind, last_ms as "lastMs", ${HANDLES} as handles
-     from {ns}.groups g join {ns}.tallies using (group_no) where kind = $1 and event = 'passed_over'`,
-    [kind],
+    `select name as group, created_ms as "createdMs", gained.ms as "gainedMs", seen_ms > {ns}.now_ms() - $2 as running,
+       paused or exists (select from {ns}.group_kinds k where k.group_no = g.group_no and k.kind = $1 and k.paused) as paused
+     from {ns}.groups g, lateral (
+       select min(gained_ms) as ms from {ns}.group_kinds k where k.group_no = g.group_no and k.handled and k.kind in ($1, '*')
+     ) gained where gained.ms is not null and not observes order by name`,
+    [kind, aliveWithinMs],
   );
 }
 
-/** The groups that have a handler for the kind. */
-export function readListeners(sql: Sql, kind: string, aliveWithinMs: number): Promise<Listener[]> {
-  return sql.rows(
-    `select name as group, created_ms as "createdMs", seen_ms > {ns}.now_ms() - $2 as running,
-       paused or exists (select from {ns}.group_kinds k where k.group_no = g.group_no and k.kind = $1 and k.paused) as paused
-     from {ns}.groups g where ${HANDLES} order by name`,
-    [kind, aliveWithinMs],
+/** How things stand with the first stretch of owed reminders that can hold one of this kind, which fired at that time. */
+export async function findOwed(sql: Sql, kind: string, firedMs: number): Promise<Owed | undefined> {
+  const [owed] = await sql.rows<Owed>(
+    `select case when dismissed then 'dismissed' when replay_no is null then 'unhandled' else 'coming' end as status,
+       array(select name from {ns}.groups where group_no = any(declined_by) order by name) as "declinedBy"
+     from {ns}.owed where kind = $1 and last_ms >= $2 order by last_ms limit 1`,
+    [kind, firedMs],
   );
+  return owed;
 }
 
 /** The groups that have a live process, and are not paused. */

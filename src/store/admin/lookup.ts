@@ -6,9 +6,10 @@ import type { Reminder } from '../../core/model.js';
 import type { DeadReason } from '../delivery/dead-letters.js';
 import { sameDelivery } from '../delivery/delivery-rule.js';
 import { type CatalogRow, LATEST_COMMANDS, readCatalog } from '../flow/catalog.js';
+import { STOPS } from '../flow/mark-rule.js';
 import { byteas, texts } from '../pg/arrays.js';
 import type { StoredFailure } from '../pg/columns.js';
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 
 /** `body` is an encoded reminder, or for `released` a delivery. */
 export interface BodyRow {
@@ -65,8 +66,16 @@ const DROPPED = `
   select id, command_id as "commandId" from ${IDS},
     lateral (select * from {ns}.cancelled_at_release where id = u.wanted and occurrence = 0 order by at_ms desc limit $2) c`;
 
+// The ledger keeps the rows of a group that has been removed, so the groups are found there, each by one probe.
+const nextGroup = (after: string) => leastOf('group_no', `ledger where id = u.wanted and group_no > ${after}`);
+const GROUPS_OF_ID = `lateral (
+  with recursive found(group_no) as (
+    select ${nextGroup('-1')} union all select ${nextGroup('found.group_no')} from found where found.group_no is not null)
+  select group_no, coalesce(name, '(removed group ' || group_no || ')') as name, observes is true as observes
+  from found left join {ns}.groups using (group_no) where group_no is not null)`;
+
 const LEDGER = `
-  select l.id, g.name as group, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt",
+  select l.id, g.name as group, g.observes, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt",
     l.outcome, coalesce(p.attempts, l.attempts) as attempts,
     floor(date_part('epoch', l.recorded_at) * 1000)::bigint as "recordedAt",
     coalesce(p.lease is not null and p.run_at_ms > {ns}.now_ms(), false) as running,
@@ -74,7 +83,7 @@ const LEDGER = `
     p.snoozed_until_ms as "snoozedUntil", coalesce(p.failures, d.failures, '[]') as failures,
     (select id from {ns}.pending h
      where p.resume_ms is not null and h.group_no = p.group_no and h.line = p.line and h.resume_ms is null) as "waitsBehind"
-  from ${IDS} cross join {ns}.groups g cross join lateral (
+  from ${IDS} cross join ${GROUPS_OF_ID} g cross join lateral (
     (select * from {ns}.ledger where id = u.wanted and group_no = g.group_no and occurrence > 0
      order by occurrence desc limit $2)
     union all
@@ -141,6 +150,29 @@ export async function readTagMarks(sql: Sql, tags: readonly string[]): Promise<T
     `select tag, command_id as "commandId", position
      from ${IDS}, lateral (select * from {ns}.tag_marks where tag = u.wanted offset 0) m`,
     [texts(tags, String)],
+  );
+}
+
+/** For each reminder and each of its tags, the first cancel that stops it, with all its copies. */
+export async function readFirstTagMarks(
+  sql: Sql,
+  reminders: readonly Pick<Reminder, 'tags' | 'position'>[],
+): Promise<TagMark[]> {
+  const asked = reminders.flatMap(({ tags, position }) => tags.map((tag) => ({ tag, position })));
+  if (asked.length === 0) return [];
+  return sql.rows(
+    `select copy.* from (
+       select distinct m.* from (
+         select array[tag] as tags, position from unnest($1::text[], $2::bytea[]) a(tag, position)
+       ) r, lateral (
+         select tag, command_id from {ns}.tag_marks m where m.tag || '' = r.tags[1] and m.position > r.position
+           and (select ${STOPS.tag_marks('m', 'r')}) order by m.position limit 1
+       ) m
+     ) cancel, lateral (
+       select tag, command_id as "commandId", position from {ns}.tag_marks
+       where tag = cancel.tag and command_id = cancel.command_id offset 0
+     ) copy`,
+    [texts(asked, (a) => a.tag), byteas(asked, (a) => a.position)],
   );
 }
 

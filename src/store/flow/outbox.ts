@@ -1,7 +1,7 @@
 /** The table `outbox`: reminders on their way from Postgres to the tiers. */
 import type { Entry, Lane } from '../../core/model.js';
 import { bigints, byteas, texts } from '../pg/arrays.js';
-import type { Sql } from '../pg/sql.js';
+import type { Sql, Transaction } from '../pg/sql.js';
 import type { Stored } from './parked.js';
 
 const REMINDER_BATCH_BYTES = 8 << 20;
@@ -21,7 +21,7 @@ export async function addToOutbox(sql: Sql, items: readonly Stored[]): Promise<v
 }
 
 /** Removes and returns a lane's soonest reminders. Commit only once Kafka has them. */
-export function takeFromOutbox(tx: Sql, lane: Lane, limit: number): Promise<Entry[]> {
+export function takeFromOutbox(tx: Transaction, lane: Lane, limit: number): Promise<Entry[]> {
   return tx.rows(
     `delete from {ns}.outbox where ctid = any(array(
        select ctid from (

@@ -3,9 +3,9 @@
 import type { Cursor } from '../../core/calendar/rule.js';
 import type { Subject } from '../../core/flow/marks.js';
 import { orderKeyOf } from '../../core/flow/order.js';
-import type { Series, Skip } from '../../core/flow/series.js';
+import type { Declaration, Series, Skip } from '../../core/flow/series.js';
 import { bigints, booleans, byteas, textLists, texts } from '../pg/arrays.js';
-import { leastOf, oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
 import type { Stored } from './parked.js';
 
 export interface SeriesRow {
@@ -26,11 +26,14 @@ const COLUMNS = `id, rule, body, coalesce(anchor_ms, {ns}.position_ms(position))
 /** Bodies can be large, so a batch ends at this many bytes, whatever its count. */
 const BATCH_BYTES = 8 << 20;
 
-export async function addSeriesCommands(sql: Sql, items: readonly (Stored & { rule: string })[]): Promise<void> {
+export async function addSeriesCommands(
+  sql: Sql,
+  items: readonly (Stored & Pick<Declaration, 'rule' | 'continues'>)[],
+): Promise<void> {
   if (items.length === 0) return;
   await sql.run(
-    `insert into {ns}.series_commands (position, command_id, id, replaces, rule, body)
-     select * from unnest($1::bytea[], $2::bytea[], $3::text[], $4::boolean[], $5::text[], $6::bytea[])
+    `insert into {ns}.series_commands (position, command_id, id, replaces, rule, body, continues)
+     select * from unnest($1::bytea[], $2::bytea[], $3::text[], $4::boolean[], $5::text[], $6::bytea[], $7::boolean[])
      order by 1, 2 on conflict do nothing`,
     [
       byteas(items, (s) => s.reminder.position),
@@ -39,12 +42,16 @@ export async function addSeriesCommands(sql: Sql, items: readonly (Stored & { ru
       booleans(items, (s) => s.reminder.replaces),
       texts(items, (s) => s.rule),
       byteas(items, (s) => s.body),
+      booleans(items, (s) => s.continues ?? false),
     ],
   );
 }
 
 /** Removes and returns, in order, the first declarations that the marks watermarks have passed. One taker at a time. */
-export async function takeSeriesCommands(tx: Sql, limit: number): Promise<Pick<SeriesRow, 'id' | 'rule' | 'body'>[]> {
+export async function takeSeriesCommands(
+  tx: Transaction,
+  limit: number,
+): Promise<(Pick<SeriesRow, 'id' | 'rule' | 'body'> & Pick<Declaration, 'continues'>)[]> {
   const lock = `select pg_try_advisory_xact_lock(hashtextextended('ripen series {ns}', 0)) as locked`;
   if (!(await oneRow<{ locked: boolean }>(tx, lock)).locked) return [];
   return tx.rows(
@@ -57,12 +64,12 @@ export async function takeSeriesCommands(tx: Sql, limit: number): Promise<Pick<S
            and {ns}.position_ms(position) <= (select min(applied_through_ms) from {ns}.marks_watermarks)))
        returning *
      )
-     select id, rule, body from taken order by position, command_id`,
+     select id, rule, body, continues from taken order by position, command_id`,
     [limit],
   );
 }
 
-export function lockSeries(tx: Sql, ids: readonly string[]): Promise<SeriesRow[]> {
+export function lockSeries(tx: Transaction, ids: readonly string[]): Promise<SeriesRow[]> {
   return tx.rows(
     `select ${COLUMNS} from unnest($1::text[]) u(wanted),
        lateral (select * from {ns}.series where id = u.wanted for update) s`,
@@ -78,7 +85,7 @@ export function seriesUnder(sql: Sql, ids: readonly string[]): Promise<Subject[]
   );
 }
 
-export function lockDueSeries(tx: Sql, throughMs: number, limit: number): Promise<SeriesRow[]> {
+export function lockDueSeries(tx: Transaction, throughMs: number, limit: number): Promise<SeriesRow[]> {
   return tx.rows(
     `select ${COLUMNS} from (
        select *, sum(octet_length(body)) over (rows unbounded preceding) as bytes from (
@@ -94,7 +101,7 @@ export async function hasDueSeries(sql: Sql, throughMs: number): Promise<boolean
   return (await oneRow<{ due: boolean }>(sql, text, [Math.floor(throughMs)])).due;
 }
 
-export async function saveSeries(tx: Sql, items: readonly { series: Series; body: Buffer }[]): Promise<void> {
+export async function saveSeries(tx: Transaction, items: readonly { series: Series; body: Buffer }[]): Promise<void> {
   if (items.length === 0) return;
   const columns = [
     'next_due_ms',
@@ -128,7 +135,7 @@ export async function saveSeries(tx: Sql, items: readonly { series: Series; body
   );
 }
 
-export async function addRevisions(tx: Sql, patterns: readonly Subject[]): Promise<void> {
+export async function addRevisions(tx: Transaction, patterns: readonly Subject[]): Promise<void> {
   if (patterns.length === 0) return;
   await tx.run(
     'insert into {ns}.series_revisions select * from unnest($1::text[], $2::bytea[]) on conflict do nothing',
@@ -166,7 +173,10 @@ export async function addSkips(sql: Sql, skips: readonly Skip[]): Promise<void> 
   );
 }
 
-export async function moveCursors(tx: Sql, moves: readonly { id: string; next: Cursor | null }[]): Promise<void> {
+export async function moveCursors(
+  tx: Transaction,
+  moves: readonly { id: string; next: Cursor | null }[],
+): Promise<void> {
   if (moves.length === 0) return;
   await tx.run(
     `update {ns}.series s set next_due_ms = m.due_ms, next_index = m.index
@@ -179,6 +189,6 @@ export async function moveCursors(tx: Sql, moves: readonly { id: string; next: C
   );
 }
 
-export async function deleteSeries(tx: Sql, ids: readonly string[]): Promise<void> {
+export async function deleteSeries(tx: Transaction, ids: readonly string[]): Promise<void> {
   if (ids.length > 0) await tx.run('delete from {ns}.series where id = any($1::text[])', [texts(ids, String)]);
 }
