@@ -16,6 +16,7 @@ import {
   nextOccurrence,
   parseRule,
   type Rule,
+  storedForm,
 } from '../calendar/rule.js';
 import type { Reminder } from '../model.js';
 import { idConflict } from './identity.js';
@@ -68,12 +69,14 @@ export function declareSeries(declaration: Declaration, holders: Holders, marks:
   if (current && !isAfter(pattern.position, current.pattern.position)) return { is: 'unchanged' };
   if (current && standsAt(pattern.position, current.pattern, marks)) {
     if (keepsFirst(pattern)) return { is: 'unchanged' };
-    const sameRhythm = current.pattern.kind === pattern.kind && isSameRule(current.rule, rule);
+    const revisedRule = current.pattern.kind === pattern.kind ? ruleInRhythm(current, declaration) : undefined;
     const sameContent = describeContent(current.pattern) === describeContent(pattern);
     // A replace with other content starts the series afresh.
-    if (sameRhythm && (sameContent || !pattern.replaces)) {
-      const isAsItWas = sameContent && current.rule === rule;
-      return isAsItWas ? { is: 'unchanged' } : { is: 'revised', series: revise(current, declaration, nowMs) };
+    if (revisedRule && (sameContent || !pattern.replaces)) {
+      const isAsItWas = sameContent && current.rule === revisedRule;
+      return isAsItWas
+        ? { is: 'unchanged' }
+        : { is: 'revised', series: revise(current, { pattern, rule: revisedRule }, nowMs) };
     }
     if (!pattern.replaces && !marks.standing(current.pattern).cancelledBy) {
       return { is: 'conflict', reason: idConflict(pattern.id, 'a series of another kind or rule') };
@@ -89,6 +92,13 @@ export function declareSeries(declaration: Declaration, holders: Holders, marks:
   }
   const anchorMs = positionMs(position);
   return { is: 'started', series: { pattern, rule, anchorMs, next: firstOccurrence(parseRule(rule), anchorMs) }, mark };
+}
+
+/** The rule to go on with, if the declaration has the series' own, or the one that an export of the series has. */
+function ruleInRhythm(current: Series, { pattern, rule }: Declaration): string | undefined {
+  if (isSameRule(current.rule, rule)) return rule;
+  const exported = ruleFrom(parseRule(current.rule), current.anchorMs, positionMs(pattern.position));
+  return storedForm(exported) === rule ? current.rule : undefined;
 }
 
 function standsAt(position: Buffer, pattern: Reminder, marks: Marks): boolean {

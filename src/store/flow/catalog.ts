@@ -54,7 +54,7 @@ const LOGGED: readonly Verb[] = ['schedule', 'replace', 'cancel'];
  */
 export async function addToCatalog(tx: Transaction, placed: readonly Placed[]): Promise<void> {
   const named = placed
-    .filter(({ command }) => LOGGED.includes(command.verb))
+    .filter(({ command }) => LOGGED.includes(command.verb) && !command.moves)
     .map((item) => ({ item, id: item.command.id, tags: item.command.tags, position: item.position }));
   if (named.length === 0) return;
   const erased = await erasedAmong(tx, named);

@@ -134,7 +134,7 @@ test.concurrent('list folds and counts what stands, and import reads it back', a
     }),
   );
   const content = async (from) =>
-    (await listAll(await from.connections.runtime())).map(({ scheduledAt: _, ...item }) => item);
+    (await listAll(await from.connections.runtime())).map(({ anchorMs, scheduledAt: _, ...item }) => item);
   await expect.poll(() => content(copy)).toEqual(await content(it));
 });
 
