@@ -4,6 +4,7 @@ import { Names } from '../core/names.js';
 import type { Logger } from '../core/ports.js';
 import { openKafka } from '../kafka/index.js';
 import type { Kafka } from '../kafka/types.js';
+import { schemaVersion } from '../store/installation/migrations.js';
 import type { Service } from '../store/service/service.js';
 import { systemClock } from './clock.js';
 import { createLogger } from './logger.js';
@@ -43,6 +44,7 @@ export class Connections {
       sessionTimeoutMs,
       log,
       clock: systemClock,
+      schemaVersion,
       throttledMs: this.throttledMs,
     });
     return this.#kafka;

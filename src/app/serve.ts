@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { runTargets } from '../consumers/destinations/targets.js';
 import { invalidInput } from '../core/errors.js';
+import { formatDuration } from '../core/input/duration.js';
 import { ROLES, type Role } from '../core/roles.js';
 import { alignWait } from '../core/shared-wakeups.js';
 import { requireTopics, topicProblems } from '../ops/topics/topics.js';
@@ -46,7 +47,8 @@ export async function startServer(connections: Connections, wanted: readonly str
   if (roles.length === 0) throw badSetting('the targets role needs RIPEN_TARGET_TOPICS.');
   const rt = await connections.runtime();
   const { clock, db } = rt;
-  const { ladder, usesRegistry } = await readInstallation(db);
+  const { ladder, usesRegistry, historyMs } = await readInstallation(db);
+  checkHistory(connections, historyMs);
   if (usesRegistry && !settings.schemaRegistryUrl) {
     throw badSetting('this installation was set up with a schema registry. Set SCHEMA_REGISTRY_URL.');
   }
@@ -57,7 +59,7 @@ export async function startServer(connections: Connections, wanted: readonly str
 
   const shared = {
     ...rt,
-    settings,
+    settings: { ...settings, historyMs },
     ladder: new LadderCache(db, clock, ladder),
     wake: new Wakeups(clock),
   };
@@ -74,7 +76,7 @@ export async function startServer(connections: Connections, wanted: readonly str
   const loop = (what: string, step: (context: ProcessorContext) => Promise<void>) => (signal: AbortSignal) =>
     keepRunning({ clock, log, signal }, what, () => step({ ...shared, signal }));
 
-  const presence = { processId: randomUUID(), host: hostname(), roles, historyMs: settings.historyMs };
+  const presence = { processId: randomUUID(), host: hostname(), roles, historyMs };
   const stop = new AbortController();
   const stopped = together(stop.signal, [
     ...roles.map((role) => loop(`run the ${role}`, runners[role])),
@@ -92,6 +94,15 @@ export async function startServer(connections: Connections, wanted: readonly str
       return stopped;
     },
   };
+}
+
+/** The history is the installation's. A process that was told of a longer one must not delete what its operator means to keep. */
+function checkHistory({ settings: { historyMs: givenMs }, log }: Connections, storedMs: number): void {
+  if (givenMs === undefined || givenMs === storedMs) return;
+  const [given, stored] = [givenMs, storedMs].map(formatDuration);
+  const message = `RIPEN_HISTORY is ${given}, but this installation keeps ${stored}. Run \`ripen setup --history ${given}\`, or unset it.`;
+  if (givenMs > storedMs) throw badSetting(message);
+  log.warn({}, message);
 }
 
 async function checkTopics(context: ProcessorContext): Promise<void> {

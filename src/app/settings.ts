@@ -39,7 +39,7 @@ export interface ConnectOptions<Tx = ClientBase> {
   logLevel?: string | undefined;
   /** Takes the place of Ripen's own pino logger, which writes to stderr. */
   logger?: Logger | undefined;
-  /** For `serve`: how long commands and deliveries are kept. Default 30d. */
+  /** For `setup`, which stores it: how long commands and deliveries are kept. Default 30d, or what there is. */
   history?: Duration | undefined;
   /** For `serve`: the topics that reminders may be delivered to. A name may end in `*`. */
   targetTopics?: string | readonly string[] | undefined;
@@ -107,7 +107,7 @@ export function resolveSettings(options: ConnectOptions<unknown>, env: Environme
     poolSize: checkPoolSize(Number(get('poolSize') ?? 20)),
     logLevel: checkLogLevel(get('logLevel') ?? 'warn'),
     logger: options.logger,
-    historyMs: duration('history') ?? 30 * 86_400_000,
+    historyMs: duration('history'),
     targetTopics: toList(get('targetTopics')),
     targetRetry,
     scanEveryMs: duration('scanEvery'),

@@ -9,7 +9,7 @@ import { badValue } from '../core/input/bad-input.js';
 import { aclScript, topicScript } from '../ops/topics/scripts.js';
 import { topicSpecs } from '../ops/topics/topics.js';
 import { grantScript } from '../store/installation/grants.js';
-import { checkSchema, migrationScript, schemaVersions } from '../store/installation/migrate.js';
+import { installedVersion, migrationScript, refuseNewer } from '../store/installation/migrate.js';
 import { grantsOnRipensDatabase } from '../store/service/grants.js';
 import type { Connections } from './connections.js';
 import { serviceScript } from './service-setup.js';
@@ -38,16 +38,16 @@ export async function setupScript(connections: Connections, what: string, option
   }
   if (what === 'service-role') return grantsOnRipensDatabase(names.namespace, role);
   if (settings.serviceDatabase) return serviceScript(connections, role);
-  const installed = options.onlyMissing ? await installedVersion(connections) : 0;
+  const installed = options.onlyMissing ? await versionThere(connections) : 0;
   return `${await migrationScript(names.namespace, installed)}\n\n${grantScript(names.namespace, role)}`;
 }
 
 /** Zero where there are no tables. Rejects a schema that is newer than this Ripen. */
-async function installedVersion(connections: Connections): Promise<number> {
+async function versionThere(connections: Connections): Promise<number> {
   const { db } = await connections.uncheckedRuntime();
   try {
-    const { installed, needed } = await schemaVersions(db);
-    if (installed > needed) await checkSchema(db);
+    const installed = await installedVersion(db);
+    refuseNewer(db.namespace, installed);
     return installed;
   } catch (error) {
     if (isRipenError(error, 'not-set-up')) return 0;

@@ -10,9 +10,11 @@ import { topicSpecs } from '../ops/topics/topics.js';
 import { noteTopics } from '../runtime/recreation.js';
 import { addWatermarks } from '../store/flow/watermarks.js';
 import { findInstallation, saveInstallation, saveSchemas } from '../store/installation/installation.js';
-import { migrate } from '../store/installation/migrate.js';
+import { inSetupTurn, migrate, refuseNewer } from '../store/installation/migrate.js';
+import { schemaVersion } from '../store/installation/migrations.js';
 import { ownSchemas } from '../wire/index.js';
 import type { Connections } from './connections.js';
+import { convert } from './conversions.js';
 
 export interface SetupOptions {
   /** Per topic. Default 6, or what there is. It can be raised, never lowered. */
@@ -29,6 +31,7 @@ export interface SetupOptions {
 
 export interface SetupReport {
   ladder: Ladder;
+  historyMs: number;
   partitions: number;
   replicationFactor: number;
   migrations: number[];
@@ -42,6 +45,7 @@ export interface SetupReport {
 }
 
 export const DEFAULT_PARTITIONS = 6;
+const DEFAULT_HISTORY_MS = 30 * 86_400_000;
 const MOST_PARTITIONS = 10_000;
 
 export function checkSetupOptions(options: SetupOptions): Parameters<typeof changeLadder>[1] {
@@ -74,10 +78,13 @@ export async function runSetup(connections: Connections, options: SetupOptions =
   // Before any table is made, so that a refusal leaves nothing behind.
   await checkClaim(rt, options);
   // The tables are committed first, so that their locks are not held while Kafka works.
-  const migrations = await migrate(rt.db, async (_, applied) => applied);
+  const migrations = await migrate(rt.db);
   const changes = new TopicChanges(admin);
-  const { report, earlierTopics } = await migrate(rt.db, async (tx) => {
-    const earlier = (await findInstallation(tx))?.ladder;
+  const { report, earlierTopics } = await inSetupTurn(rt.db, async (tx) => {
+    const installed = await findInstallation(tx);
+    const { ladder: earlier, setUpVersion: from = 0 } = installed ?? {};
+    refuseNewer(rt.names.namespace, from);
+    const historyMs = connections.settings.historyMs ?? installed?.historyMs ?? DEFAULT_HISTORY_MS;
     const ladder = changeLadder(earlier, change);
     const topics = await admin.describeTopics(rt.names.allTopics(ladder));
     // The first is `schedule`, unless that has been deleted.
@@ -93,11 +100,14 @@ export async function runSetup(connections: Connections, options: SetupOptions =
     await changes.ensure(specs, options.partitions);
     await rt.wire.register();
     await saveSchemas(tx, ownSchemas());
-    await saveInstallation(tx, ladder, connections.settings.schemaRegistryUrl !== undefined);
+    const usesRegistry = connections.settings.schemaRegistryUrl !== undefined;
+    await saveInstallation(tx, { ladder, usesRegistry, historyMs, setUpVersion: schemaVersion() });
     await addWatermarks(tx, partitions);
+    if (from < schemaVersion() && (installed || existing !== undefined)) await convert(rt, tx, from);
     return {
       report: {
         ladder,
+        historyMs,
         partitions,
         replicationFactor,
         migrations,

@@ -25,6 +25,8 @@ export interface KafkaSettings {
   sessionTimeoutMs: number;
   log: Logger;
   clock: Clock;
+  /** Stamps this client's commits, and names the assignor of its own groups. Asked only when a group is read. */
+  schemaVersion?(): number;
   /** Where the waits that quotas impose are added up, by the request's name. */
   throttledMs?: Map<string, number> | undefined;
 }
@@ -63,6 +65,12 @@ export interface Committed extends PartitionOffset {
   metadata: string;
   /** The topic that the offset counts in, if that is known. */
   topicId?: string | undefined;
+}
+
+/** An offset as Kafka holds it, whoever committed it. */
+export interface Commit extends Committed {
+  /** That of the Ripen process which made it. Absent if it does not say. */
+  schemaVersion?: number;
 }
 
 export interface OutRecord {
@@ -161,13 +169,17 @@ export interface ReaderOptions {
   topics: readonly string[];
   /** Bounds what is fetched ahead of `poll`. */
   budgetBytes: number;
-  /** Readers that differ in this cannot share a group. Those that come second wait until the others have left. */
   isolation?: Isolation;
+  /**
+   * Set for a group that is Ripen's alone. Members that are not of this schema version are then removed from it, and
+   * their commits can move it back but never on. It is called before a removal, and rejects if this process is the outdated one.
+   */
+  requireCurrent?(): Promise<unknown>;
   /** Where to read from, for a caller whose note says that it has read beyond the offset that it committed. */
   resumeAt?(committed: Committed): number;
   /** Called at each assignment, before any offset is looked up. Nothing is read until it has resolved. */
   beforeReading?(): Promise<void>;
-  /** Where to start a partition for which Kafka has no offset. With no answer, its oldest record. */
+  /** Where to start a partition for which Kafka has no offset that counts. With no answer, its oldest record. */
   fallbackOffsets(): Promise<readonly Committed[]>;
   onLoss(loss: Loss): Promise<void>;
 }
@@ -248,6 +260,8 @@ export interface Admin {
   /** Like `offsets` for a time, from a proven leader. Writes nothing, so it gives undefined while a replica is silent. */
   provenOffsets(partitions: readonly TopicPartition[], atMs: number): Promise<(number | undefined)[]>;
   /** Only partitions that have an offset in the topic that now bears the name. Writes nothing. */
+  commits(groupId: string): Promise<Commit[]>;
+  /** Those of `commits` that a process of this schema version made. */
   committed(groupId: string): Promise<Committed[]>;
   /** Deletes each partition's records below the offset. */
   deleteRecords(below: readonly PartitionOffset[]): Promise<void>;

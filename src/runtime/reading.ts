@@ -9,6 +9,7 @@ import type { InRecord, Loss, Reader, ReaderOptions, TopicPartition } from '../k
 import type { DeadLetter } from '../store/delivery/dead-letters.js';
 import { mirroredOffsets } from '../store/flow/offsets.js';
 import { raiseAlarm } from '../store/installation/alarms.js';
+import { databaseNow } from '../store/pg/sql.js';
 import { refuseOtherDatabase } from './binding.js';
 import type { Running } from './context.js';
 import { keepTrying } from './loops.js';
@@ -29,10 +30,14 @@ const PAST_TRANSACTIONS: Partial<ReaderOptions> = {
 /** Lends `work` a reader, and afterwards commits and leaves the group. One of `schedule` is for a `CommandFeed`. */
 export async function withReader(rt: Running, options: ReadOptions, work: (reader: Reader) => Promise<void>) {
   const isSchedule = options.topics.includes(rt.names.schedule);
+  // The schema's guard does not tell an outdated process the time.
+  const requireCurrent = () => databaseNow(rt.db);
   const reader = rt.kafka.reader({
     ...options,
     ...(isSchedule && PAST_TRANSACTIONS),
+    requireCurrent,
     async beforeReading() {
+      await requireCurrent();
       // A process that outlived a move to another database is given partitions again when the new ones join.
       await refuseOtherDatabase(rt);
       await noteTopics(rt, await rt.kafka.admin.describeTopics(options.topics));

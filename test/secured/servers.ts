@@ -180,7 +180,7 @@ export function securedPostgres(dir) {
 }
 
 /** In transaction mode, with fewer connections than its clients have, so that they must share them. */
-export async function pgBouncer(postgres) {
+export async function pgBouncer(postgres, database = '') {
   const program = findProgram('pgbouncer') ?? '/usr/sbin/pgbouncer';
   // It refuses to run as root, as Postgres does.
   const { uid, gid } = statSync(postgres.dir);
@@ -189,7 +189,7 @@ export async function pgBouncer(postgres) {
   const port = await freePort();
   const settings = [
     '[databases]',
-    `postgres = host=127.0.0.1 port=${postgres.port}`,
+    `postgres = host=127.0.0.1 port=${postgres.port} ${database}`,
     '[pgbouncer]',
     'listen_addr = 127.0.0.1',
     `listen_port = ${port}`,

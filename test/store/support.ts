@@ -1,4 +1,5 @@
 import pg from 'pg';
+import { statementMark } from '../../src/store/installation/guard.js';
 import { migrationScript } from '../../src/store/installation/migrate.js';
 import { inNamespace } from '../../src/store/pg/sql.js';
 import { servers, uniqueNamespace } from '../support/servers.js';
@@ -13,7 +14,7 @@ export async function tables(finished) {
     const client = new pg.Client({ connectionString: servers.databaseUrl, types });
     clients.push(client);
     await client.connect();
-    const query = (text, values) => client.query(inNamespace(text, namespace), values);
+    const query = (text, values) => client.query(statementMark() + inNamespace(text, namespace), values);
     return {
       pid: client.processID,
       rows: async (text, values?) => (await query(text, values)).rows,

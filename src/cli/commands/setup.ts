@@ -29,7 +29,10 @@ export function register(program: Command): void {
     )
     .option('--role <name>', 'with --print sql or service-role: the Postgres role to grant to; default NAMESPACE_app')
     .option('--service-name <name>', "what lag calls the service; default its database's name")
-    .addHelpText('after', examples('ripen setup --partitions 12', 'ripen setup --print sql --role orders'))
+    .addHelpText(
+      'after',
+      examples('ripen setup --partitions 12 --history 90d', 'ripen setup --print sql --role orders'),
+    )
     .action(
       action<SetupOptions & ServiceSetupOptions & { print?: string; role?: string }>(
         async ({ connections, options, json, env }) => {
@@ -83,6 +86,6 @@ function describe(namespace: string, report: SetupReport): string[] {
   return [
     ...changes.filter((change) => change !== false),
     ...(report.warnings ?? []),
-    `Namespace ${namespace} is set up: ${partitions}, tiers ${tiers}, horizon ${formatDuration(ladder.horizonMs)}.`,
+    `Namespace ${namespace} is set up: ${partitions}, tiers ${tiers}, horizon ${formatDuration(ladder.horizonMs)}, history ${formatDuration(report.historyMs)}.`,
   ];
 }

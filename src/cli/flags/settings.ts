@@ -11,7 +11,7 @@ const HELP: Record<keyof typeof VARIABLES, [value: string, help: string]> = {
   sessionTimeout: ['<duration>', "until a dead process's partitions move; default 10s"],
   poolSize: ['<n>', 'connections to Postgres; default 20'],
   logLevel: ['<level>', 'debug, info, warn, error or silent'],
-  history: ['<duration>', 'how long commands and deliveries are kept; default 30d'],
+  history: ['<duration>', 'for setup: how long commands and deliveries are kept; default 30d'],
   targetTopics: ['<list>', 'topics that reminders may be delivered to'],
   targetRetry: ['<list>', 'gaps between attempts at a target topic'],
   scanEvery: ['<duration>', 'how often parked reminders are scanned'],

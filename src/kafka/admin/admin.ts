@@ -5,8 +5,9 @@ import type { Cluster } from '../connection/cluster.js';
 import { Code, check } from '../connection/failures.js';
 import * as requests from '../connection/requests.js';
 import type { Admin } from '../types.js';
+import { describeGroup } from './groups.js';
 import { Leaders } from './leaders.js';
-import { committedOffsets, offsetsAt } from './offsets.js';
+import { offsetsAt, ownAmong, readCommits } from './offsets.js';
 import { provenOffsets } from './proven-offsets.js';
 import { findShortfalls } from './shortfalls.js';
 import { topicAdmin } from './topics.js';
@@ -33,11 +34,10 @@ export function createAdmin(cluster: Cluster): Admin {
   const { brokers } = cluster;
   const leaders = new Leaders(cluster);
 
+  const commits = (groupId: string) => brokers.keepTrying(() => readCommits(cluster, groupId));
+
   async function countMembers(groupId: string): Promise<[string, number]> {
-    const coordinator = await cluster.findCoordinator(groupId);
-    const { groups } = await brokers.ask(coordinator, requests.describeGroups({ groupIds: [groupId] }));
-    for (const group of groups) check(group, `describe group "${groupId}"`, Code.groupNotFound);
-    return [groupId, groups[0]?.members.length ?? 0];
+    return [groupId, (await describeGroup(cluster, groupId)).members.length];
   }
 
   async function deleteGroup(groupId: string): Promise<void> {
@@ -67,7 +67,8 @@ export function createAdmin(cluster: Cluster): Admin {
     shortfalls: (topic) => brokers.keepTrying(() => findShortfalls(cluster, topic)),
     offsets: (partitions, at) =>
       brokers.keepTrying(async () => offsetsAt(cluster, (await leaders.find(partitions)).led, at)),
-    committed: (groupId) => brokers.keepTrying(() => committedOffsets(cluster, groupId)),
+    commits,
+    committed: async (groupId) => ownAmong(cluster, await commits(groupId)),
 
     async deleteRecords(below) {
       // To Kafka, an offset of -1 means "everything".

@@ -4,8 +4,8 @@
 import type { Addressed, Cluster } from '../connection/cluster.js';
 import { Code, check, unavailable } from '../connection/failures.js';
 import { byTopic, flatten, keyOf, listOffsets, offsetFetch } from '../connection/requests.js';
-import type { Committed, PartitionOffset, TopicPartition } from '../types.js';
-import { unstamp } from './stamp.js';
+import type { Commit, Committed, PartitionOffset, TopicPartition } from '../types.js';
+import { inTopic, unstamp } from './stamp.js';
 
 const TIMESTAMPS = { start: -2, end: -1 } as const;
 /**
@@ -50,11 +50,11 @@ export async function boundsOf(cluster: Cluster, of: TopicPartition): Promise<{ 
 }
 
 /** Leaves out partitions that have no offset, or one from an earlier topic of the name. With no partitions named, answers for all. */
-export async function committedOffsets(
+export async function readCommits(
   cluster: Cluster,
   groupId: string,
   partitions: readonly TopicPartition[] = [],
-): Promise<Committed[]> {
+): Promise<Commit[]> {
   const coordinator = await cluster.findCoordinator(groupId);
   const answer = await cluster.brokers.ask(coordinator, offsetFetch({ groupId, topics: byTopic(partitions) }));
   check(answer, `read the offsets of group "${groupId}"`, Code.groupNotFound);
@@ -64,5 +64,12 @@ export async function committedOffsets(
     return Number(offset) < 0 ? [] : [{ topic, partition, offset: Number(offset), metadata: metadata ?? '' }];
   });
   await cluster.describe(committed.map(({ topic }) => topic));
-  return committed.flatMap((each) => unstamp(each, cluster.idOf(each.topic)) ?? []);
+  return committed.flatMap((each) => inTopic(unstamp(each), cluster.idOf(each.topic)) ?? []);
+}
+
+/** Those that a process of this schema version made. */
+export function ownAmong(cluster: Cluster, commits: readonly Commit[]): Committed[] {
+  return commits.flatMap(({ schemaVersion, ...committed }) =>
+    schemaVersion === cluster.schemaVersion ? committed : [],
+  );
 }

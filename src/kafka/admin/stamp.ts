@@ -1,26 +1,33 @@
 /**
- * Kafka commits an offset under a topic's name, so a late commit can land on a new topic of that name. The note (the
- * metadata string) of each commit is therefore stamped with the topic's id.
+ * Kafka takes a commit from anyone, and keeps it under a topic's name. So the note (the metadata string) of each of
+ * Ripen's commits is stamped with two things:
  *
- * The stamp is written as a decimal fraction too small to change a time. That is because release 0.1 shares the groups
- * during an upgrade, and reads the router's note as a number.
+ * - the schema version, which tells it from the commit of a stray consumer, of Kafka's tools or of an outdated process;
+ * - the topic's id, so that a late commit does not count in a new topic of that name.
  */
-import type { Committed } from '../types.js';
+import type { Commit, Committed } from '../types.js';
 
-const STAMPED = /^(.*)\.0{8}(\d{39})$/s;
+const STAMPED = /^ripen (\d+) (\S*) (.*)$/s;
+/** Commits that name no version have the id as a decimal fraction after the note. Idle groups still hold such. */
+const WITH_FRACTION = /^(.*)\.0{8}(\d{39})$/s;
 
-export function stamp(note: string, topicId: string | undefined): string {
-  if (topicId === undefined) return note;
-  const digits = BigInt(`0x${Buffer.from(topicId, 'base64url').toString('hex')}`).toString();
-  return `${note}.00000000${digits.padStart(39, '0')}`;
+export function stamp({ metadata, topicId = '' }: Committed, schemaVersion: number): string {
+  return `ripen ${schemaVersion} ${topicId} ${metadata}`;
 }
 
-/** Undefined if the offset belongs to another topic than `topicId`. One with no id, as Kafka's tools write, is believed. */
-export function unstamp(committed: Committed, topicId: string | undefined): Committed | undefined {
-  const note = STAMPED.exec(committed.metadata)?.[1];
-  if (topicId !== undefined) {
-    if ((committed.topicId ?? topicId) !== topicId) return undefined;
-    if (note !== undefined && stamp(note, topicId) !== committed.metadata) return undefined;
+/** `topicId` is left out where the stamp names none. */
+export function unstamp(committed: Committed): Commit {
+  const [, version, topicId, note] = STAMPED.exec(committed.metadata) ?? [];
+  if (note !== undefined) {
+    return { ...committed, metadata: note, topicId: topicId || undefined, schemaVersion: Number(version) };
   }
-  return { ...committed, metadata: note ?? committed.metadata, topicId };
+  const [, metadata, digits] = WITH_FRACTION.exec(committed.metadata) ?? [];
+  if (metadata === undefined || digits === undefined) return committed;
+  const hex = BigInt(digits).toString(16).padStart(32, '0');
+  return { ...committed, metadata, topicId: Buffer.from(hex, 'hex').toString('base64url') };
+}
+
+/** Undefined if the offset counts in another topic than `topicId`. */
+export function inTopic<Offset extends Committed>(offset: Offset, topicId: string | undefined): Offset | undefined {
+  return topicId === undefined || (offset.topicId ?? topicId) === topicId ? { ...offset, topicId } : undefined;
 }

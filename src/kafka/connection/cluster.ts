@@ -29,6 +29,10 @@ export class Cluster {
     this.brokers = new Brokers(settings);
   }
 
+  get schemaVersion(): number {
+    return this.brokers.settings.schemaVersion?.() ?? 0;
+  }
+
   /** Fresh metadata, in one request, which also renews the cache. */
   async describe(topics: readonly string[] | 'all'): Promise<requests.TopicMetadata[]> {
     if (topics.length === 0) return [];

@@ -195,7 +195,13 @@ export const deleteRecords = encoding<
   { topics: ByTopic<Coded> }
 >('DeleteRecords', 0);
 
-export const describeGroups = encoding<{ groupIds: string[] }, { groups: (Coded & { members: unknown[] })[] }>(
+export interface GroupDescription {
+  /** The assignor. Empty during a rebalance. */
+  protocol: string;
+  members: { memberId: string; clientHost: string }[];
+}
+
+export const describeGroups = encoding<{ groupIds: string[] }, { groups: (Coded & GroupDescription)[] }>(
   'DescribeGroups',
   1,
 );

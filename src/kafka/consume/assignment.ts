@@ -1,16 +1,21 @@
 /** Who reads what, in the consumer protocol's standard bytes, so that Kafka's own tools can describe a group. */
 import { Decoder, Encoder } from '../connection/kafkajs.js';
 import { byTopic } from '../connection/requests.js';
-import type { Isolation, TopicPartition } from '../types.js';
+import type { TopicPartition } from '../types.js';
 
 /**
  * Kafka admits a member only if it names the same assignor as the group's others. That keeps out a stray console
- * consumer, which would commit past reminders, and keeps apart readers that differ on when a transaction counts.
+ * consumer, and with a schema version in the name, a process of another version.
  */
-export const ASSIGNORS: Record<Isolation, string> = {
-  committed: 'ripen-spread',
-  uncommitted: 'ripen-spread-uncommitted',
-};
+export function assignorOf(schemaVersion: number | undefined): string {
+  return schemaVersion === undefined ? 'ripen-spread' : `ripen-schema-${schemaVersion}`;
+}
+
+/**
+ * A consumer with `group.protocol=consumer` names no assignor. Kafka would convert the group for it and give it
+ * partitions, but refuses it if an assignment holds user data, which the conversion would lose.
+ */
+const USER_DATA = Buffer.from([0]);
 
 export interface Subscriber {
   memberId: string;
@@ -60,7 +65,7 @@ export function encodeAssignment(assigned: readonly TopicPartition[]): Buffer {
     bytes.writeString(topic).writeInt32(partitions.length);
     for (const { partition } of partitions) bytes.writeInt32(partition);
   }
-  return bytes.writeBytes(null).buffer;
+  return bytes.writeBytes(USER_DATA).buffer;
 }
 
 export function decodeAssignment(bytes: Buffer | null): TopicPartition[] {

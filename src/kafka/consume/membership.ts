@@ -1,12 +1,13 @@
+import { removeMembers } from '../admin/groups.js';
 import { QUICK_TIMEOUT_MS } from '../connection/brokers.js';
 import type { Cluster } from '../connection/cluster.js';
 import { Code, check, closed, unavailable } from '../connection/failures.js';
 import type { Call } from '../connection/kafkajs.js';
 import type { Link } from '../connection/link.js';
 import * as requests from '../connection/requests.js';
-import type { Isolation, ReaderOptions, TopicPartition } from '../types.js';
+import type { ReaderOptions, TopicPartition } from '../types.js';
 import {
-  ASSIGNORS,
+  assignorOf,
   decodeAssignment,
   decodeSubscription,
   encodeAssignment,
@@ -33,16 +34,18 @@ export class Membership {
   readonly #cluster: Cluster;
   readonly #groupId: string;
   readonly #topics: readonly string[];
-  readonly #isolation: Isolation;
+  readonly #requireCurrent: ReaderOptions['requireCurrent'];
+  readonly #assignor: string;
   #memberId = '';
   #links: Record<Purpose, Link> | undefined;
   #left = false;
 
-  constructor(cluster: Cluster, { groupId, topics, isolation = 'committed' }: ReaderOptions) {
+  constructor(cluster: Cluster, { groupId, topics, requireCurrent }: ReaderOptions) {
     this.#cluster = cluster;
     this.#groupId = groupId;
     this.#topics = topics;
-    this.#isolation = isolation;
+    this.#requireCurrent = requireCurrent;
+    this.#assignor = assignorOf(requireCurrent && cluster.schemaVersion);
   }
 
   /** One attempt. Undefined when the group has moved on meanwhile, and the next attempt can follow at once. */
@@ -113,12 +116,19 @@ export class Membership {
       sessionTimeout: sessionTimeoutMs,
       rebalanceTimeout,
       protocolType: 'consumer',
-      groupProtocols: [{ name: ASSIGNORS[this.#isolation], metadata: encodeSubscription(this.#topics) }],
+      groupProtocols: [{ name: this.#assignor, metadata: encodeSubscription(this.#topics) }],
     });
     const joined = await this.send('membership', join, timeoutMs);
     const { memberId, generationId } = joined;
     if (joined.errorCode === Code.none || joined.errorCode === Code.memberIdRequired) this.#memberId = memberId;
+    if (joined.errorCode === Code.otherProtocol && this.#requireCurrent) return this.#takeOver(this.#requireCurrent);
     if (!this.#accepted(joined)) return undefined;
+    // A group has no leader when the broker shares out its partitions, and some of them then go to the stranger.
+    if (joined.leaderId === '') {
+      await this.send('membership', requests.leaveGroup({ groupId, memberId }), QUICK_TIMEOUT_MS);
+      this.#memberId = '';
+      throw new Error('a consumer that is not Ripen has joined it with group.protocol=consumer. Stop that consumer.');
+    }
 
     // Only the leader is told the members.
     const members = joined.members.map((each) => ({ ...each, topics: decodeSubscription(each.memberMetadata) }));
@@ -135,13 +145,20 @@ export class Membership {
     return { member, assigned: decodeAssignment(synced.memberAssignment), sharedOut };
   }
 
+  /** Removes the members that keep this one out. Once it is in, Kafka keeps them out in turn. */
+  async #takeOver(requireCurrent: () => Promise<unknown>): Promise<undefined> {
+    await requireCurrent();
+    const group = this.#groupId;
+    const hosts = await removeMembers(this.#cluster, group, this.#assignor);
+    if (hosts.length === 0) throw unavailable(`The members of group "${group}" are changing.`);
+    const message = `Removed the members of group "${group}" on ${hosts.join(', ')}: they are older than the schema, or are not Ripen. Stop them.`;
+    this.#cluster.brokers.settings.log.warn({ group }, message);
+  }
+
   #accepted(answer: { errorCode: number }): boolean {
     const again: number[] = [Code.memberIdRequired, Code.unknownMember, Code.illegalGeneration, Code.rebalancing];
     if (answer.errorCode === Code.unknownMember) this.#memberId = '';
     if (again.includes(answer.errorCode)) return false;
-    if (answer.errorCode === Code.otherProtocol && this.#isolation === 'uncommitted') {
-      throw new Error('its members are of release 0.1, or are not Ripen. This process takes over when they have left.');
-    }
     if (answer.errorCode !== Code.none) this.forgetCoordinator();
     check(answer, `join group "${this.#groupId}"`);
     return true;

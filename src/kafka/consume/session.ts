@@ -159,7 +159,7 @@ export class Session {
     const { member } = this.#joined;
     const stamped = ({ committed }: PendingCommit) => ({
       ...committed,
-      metadata: stamp(committed.metadata, committed.topicId),
+      metadata: stamp(committed, this.#cluster.schemaVersion),
     });
     const topics = requests.byTopic(Array.from(this.#inFlight.values(), stamped));
     const call = requests.offsetCommit({ ...member, topics });

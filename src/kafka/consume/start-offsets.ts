@@ -1,17 +1,17 @@
 /** Where a claim starts, and where it goes when its offset is no longer in the log. */
 
-import { boundsOf, committedOffsets, offsetsAt } from '../admin/offsets.js';
-import { unstamp } from '../admin/stamp.js';
+import { boundsOf, offsetsAt, ownAmong, readCommits } from '../admin/offsets.js';
+import { inTopic } from '../admin/stamp.js';
 import type { Cluster } from '../connection/cluster.js';
 import { unavailable } from '../connection/failures.js';
 import { keyOf } from '../connection/requests.js';
-import type { ReaderOptions, TopicPartition } from '../types.js';
+import type { Commit, Committed, ReaderOptions, TopicPartition } from '../types.js';
 import { type ClaimOwner, PartitionClaim } from './claim.js';
 
 /** A new leader can briefly know less of the log than its readers do. */
 const BEYOND_END_PATIENCE_MS = 3000;
 
-/** One attempt. Each claim starts at Kafka's committed offset, else the fallback, else the log's start. */
+/** One attempt. Each claim starts at Kafka's committed offset if that counts, else the fallback, else the log's start. */
 export async function openClaims(
   cluster: Cluster,
   options: ReaderOptions,
@@ -22,18 +22,19 @@ export async function openClaims(
   await cluster.describe(topics);
   const ids = new Map(topics.map((topic) => [topic, cluster.idOf(topic)]));
   if (assigned.length > 0) await options.beforeReading?.();
+  const commits = assigned.length > 0 ? await readCommits(cluster, options.groupId, assigned) : [];
   const claims = new Map<string, PartitionClaim | undefined>(assigned.map((each) => [keyOf(each), undefined]));
   const missing = () => assigned.filter((each) => !claims.get(keyOf(each)));
   const sources = [
-    ['kafka', () => committedOffsets(cluster, options.groupId, assigned)],
-    ['fallback', () => options.fallbackOffsets()],
+    ['kafka', async () => believedAmong(cluster, options, commits)],
+    ['fallback', async () => movedBack(await options.fallbackOffsets(), commits)],
     ['log-start', () => offsetsAt(cluster, missing(), 'start')],
   ] as const;
   for (const [source, ask] of sources) {
     if (missing().length === 0) break;
     for (const found of await ask()) {
       const key = keyOf(found);
-      const start = unstamp({ metadata: '', ...found }, ids.get(found.topic));
+      const start = inTopic({ metadata: '', ...found }, ids.get(found.topic));
       if (!start || !claims.has(key) || claims.get(key)) continue;
       claims.set(key, new PartitionClaim(start, source, owner, options));
     }
@@ -41,6 +42,19 @@ export async function openClaims(
   const replaced = topics.find((topic) => cluster.idOf(topic) !== ids.get(topic));
   if (replaced) throw unavailable(`Topic "${replaced}" was created again while its offsets were looked up.`);
   return [...claims.values()].filter((claim) => claim !== undefined);
+}
+
+function believedAmong(cluster: Cluster, { requireCurrent }: ReaderOptions, commits: Commit[]): Committed[] {
+  return requireCurrent ? ownAmong(cluster, commits) : commits;
+}
+
+/** A commit that is not believed may still be an operator's way to have records read again, which skips nothing. */
+function movedBack(offsets: readonly Committed[], commits: readonly Commit[]): Committed[] {
+  const byKey = new Map(commits.map((commit) => [keyOf(commit), commit]));
+  return offsets.map((known) => {
+    const commit = byKey.get(keyOf(known));
+    return commit && commit.offset < known.offset ? commit : known;
+  });
 }
 
 /** One attempt to move a claim whose fetches have been out of range for `forMs`. True if it needs no other. */
@@ -73,7 +87,7 @@ export async function relocate(
     return true;
   }
   // A member that has been replaced without knowing it finds records gone that its successor has read.
-  const [committed] = await committedOffsets(cluster, options.groupId, [claim]);
+  const [committed] = believedAmong(cluster, options, await readCommits(cluster, options.groupId, [claim]));
   const from = Math.max(fetchOffset, committed?.offset ?? 0);
   if (from < start && !overtaken()) await options.onLoss({ topic, partition, from, to: start });
   if (!overtaken()) claim.skipTo(start);

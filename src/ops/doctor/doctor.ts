@@ -10,7 +10,7 @@ import type { Wire } from '../../wire/types.js';
 import { checkBrokerClocks, checkOwnClock, checkProcessClocks } from './clocks.js';
 import { type Finding, fromError, fromMessage, ok, orOk, problem, type Result, skipped } from './finding.js';
 import { checkKafka, checkReplication, checkRequests, checkTopics } from './kafka.js';
-import { checkDurability, checkMigrations, checkPostgres } from './postgres.js';
+import { checkDurability, checkMigrations, checkPostgres, checkSearchPath } from './postgres.js';
 import { checkAlarms, checkCleanUp, checkKinds, checkRoles } from './running.js';
 import { checkSeries } from './series.js';
 import { checkService } from './service.js';
@@ -76,6 +76,7 @@ export async function diagnose(patient: Patient): Promise<Diagnosis> {
   const rest = await Promise.all([
     given(kafka && rt, 'Kafka and Postgres', 'binding', checkBinding),
     given(rt, 'Postgres', 'durability', ({ db }) => checkDurability(db)),
+    given(rt, 'Postgres', 'search-path', ({ db }) => checkSearchPath(db)),
     given(kafka, 'Kafka', 'requests', ({ admin }) => checkRequests(admin, names.schedule)),
     given(kafka, 'Kafka', 'topics', async (kafka) => checkTopics(kafka.admin, await topics(kafka))),
     given(kafka, 'Kafka', 'replication', async (kafka) => checkReplication(kafka.admin, await topics(kafka))),

@@ -1,5 +1,7 @@
 import { readServerFacts } from '../../store/admin/doctor.js';
-import { checkSchema, schemaVersions } from '../../store/installation/migrate.js';
+import { checkSchema } from '../../store/installation/migrate.js';
+import { schemaVersion } from '../../store/installation/migrations.js';
+import { describeShadowing, isShadowing } from '../../store/installation/shadowing.js';
 import type { Database } from '../../store/pg/database.js';
 import { ok, problem, type Result, warning } from './finding.js';
 
@@ -12,19 +14,21 @@ export async function checkPostgres(db: Database): Promise<Result[]> {
   return [warning(`Postgres ${major} may be too old.`, `Upgrade to Postgres ${OLDEST_MAJOR} or later.`)];
 }
 
+/** Ripen turns `synchronous_commit` on for itself, but cannot do so for `fsync`. */
 export async function checkDurability(db: Database): Promise<Result[]> {
-  const { fsync, synchronousCommit } = await readServerFacts(db);
-  const risk = 'so a crash can lose reminders and cancels, and repeat effects';
-  const results: Result[] = [];
-  if (fsync === 'off') results.push(problem(`fsync is off, ${risk}.`, 'Set fsync = on in postgresql.conf.'));
-  if (synchronousCommit === 'off') {
-    const fix = "Set synchronous_commit = on, for the server or with ALTER ROLE for Ripen's role.";
-    results.push(problem(`synchronous_commit is off, ${risk}.`, fix));
-  }
-  return results.length > 0 ? results : [ok(`fsync is ${fsync}, and synchronous_commit is ${synchronousCommit}.`)];
+  const { fsync } = await readServerFacts(db);
+  if (fsync !== 'off') return [ok(`fsync is ${fsync}, and Ripen's commits wait for it.`)];
+  const message = 'fsync is off, so a crash can lose reminders and cancels, and repeat effects.';
+  return [problem(message, 'Set fsync = on in postgresql.conf.')];
+}
+
+export async function checkSearchPath(db: Database): Promise<Result[]> {
+  if (!(await isShadowing(db))) return [ok("Ripen's tables hide none of an application's.")];
+  const { message, fix } = describeShadowing(db.namespace);
+  return [problem(message, fix)];
 }
 
 export async function checkMigrations(db: Database): Promise<Result[]> {
   await checkSchema(db);
-  return [ok(`schema "${db.namespace}" is at version ${(await schemaVersions(db)).installed}.`)];
+  return [ok(`schema "${db.namespace}" is at version ${schemaVersion()}.`)];
 }

@@ -9,7 +9,7 @@ import { readOutboxFigures } from '../../store/service/outbox.js';
 import type { Service } from '../../store/service/service.js';
 import { DEFAULT_MAX_MS } from '../lag/lag.js';
 import { ok, orOk, problem, type Result, some } from './finding.js';
-import { checkDurability } from './postgres.js';
+import { checkDurability, checkSearchPath } from './postgres.js';
 
 /** `ripen` is Ripen's own database, if that answers. */
 export async function checkService(service: Service, ripen: Sql | undefined): Promise<Result[]> {
@@ -21,7 +21,9 @@ export async function checkService(service: Service, ripen: Sql | undefined): Pr
     const fix = 'Grant it what `ripen setup --print sql --role NAME` lists for this database.';
     return [problem(`the service's role lacks ${some(lacking)}.`, fix)];
   }
-  const results = (await checkDurability(db)).filter(({ status }) => status !== 'ok');
+  const results = [...(await checkDurability(db)), ...(await checkSearchPath(db))].filter(
+    ({ status }) => status !== 'ok',
+  );
   if ((await readServerFacts(db)).standby) {
     results.push(problem("the service's database is a standby.", 'Point RIPEN_SERVICE_DATABASE_URL at the primary.'));
   }

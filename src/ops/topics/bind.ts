@@ -11,7 +11,7 @@ import {
   thisDatabase,
   wrongDatabase,
 } from '../../runtime/binding.js';
-import { findInstallation } from '../../store/installation/installation.js';
+import { wasSetUp } from '../../store/installation/installation.js';
 
 interface LeaseOptions {
   rebind?: boolean | undefined;
@@ -23,7 +23,7 @@ export async function checkClaim(rt: Parties, { rebind }: LeaseOptions): Promise
   const bound = await readBinding(rt);
   const isUnused = !bound && (await areUnused(rt));
   const here = await thisDatabase(rt);
-  if (bound ? bound.id === here.id : isUnused || (here.id && (await findInstallation(rt.db)))) return bound;
+  if (bound ? bound.id === here.id : isUnused || (here.id && (await wasSetUp(rt.db)))) return bound;
   if (rebind) {
     await refuseRunning(rt);
     return bound;
@@ -63,7 +63,7 @@ async function areUnused({ kafka: { admin }, names }: Parties): Promise<boolean>
     .filter(({ topic }) => served.includes(topic))
     .flatMap(({ topic, partitions }) => partitions.map(({ partition }) => ({ topic, partition })));
   if (found.length === 1) return true;
-  const [ends, routed] = await Promise.all([admin.offsets(partitions, 'end'), admin.committed(names.routerGroup)]);
+  const [ends, routed] = await Promise.all([admin.offsets(partitions, 'end'), admin.commits(names.routerGroup)]);
   return routed.length === 0 && ends.every(({ offset }) => offset === 0);
 }
 

@@ -5,7 +5,6 @@ import { oneRow, type Sql } from '../pg/sql.js';
 export interface ServerFacts {
   major: number;
   fsync: string;
-  synchronousCommit: string;
   standby: boolean;
 }
 
@@ -13,7 +12,7 @@ export function readServerFacts(sql: Sql): Promise<ServerFacts> {
   return oneRow(
     sql,
     `select current_setting('server_version_num')::integer / 10000 as major, current_setting('fsync') as fsync,
-       current_setting('synchronous_commit') as "synchronousCommit", pg_is_in_recovery() as standby`,
+       pg_is_in_recovery() as standby`,
   );
 }
 

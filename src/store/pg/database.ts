@@ -3,11 +3,15 @@
  * A statement that outlasts its time limit may still commit, so every caller must be safe to repeat.
  */
 import pg from 'pg';
-import { RipenError } from '../../core/errors.js';
+import { messageOf, RipenError } from '../../core/errors.js';
 import type { Logger } from '../../core/ports.js';
+import { statementMark } from '../installation/guard.js';
 import { Boundary } from '../user-transactions/boundary.js';
-import { describeServer, explain, explainService } from './errors.js';
-import { connectionLike, describePool, readSession } from './given-pool.js';
+import { cancelQuery } from '../user-transactions/cancel-query.js';
+import { Session } from '../user-transactions/session.js';
+import { type ConnectionFacts, readFacts } from './connection-facts.js';
+import { describeServer, endsConnection, explain, explainService } from './errors.js';
+import { connectionLike, describePool } from './given-pool.js';
 import { inNamespace, type Sql, sqlState, type Transaction } from './sql.js';
 import { driverUrl } from './tls.js';
 import { OWN_TYPES } from './type-parsers.js';
@@ -18,9 +22,18 @@ const ROLLBACK_TIMEOUT_MS = 2000;
 // For Ripen's own statements, and for each handler's first transaction.
 const RESERVED_CONNECTIONS = 6;
 
+const GIVEN_UP = 'Query read timeout';
+
 const UNGUARDED = { opening: [], closing: [], afterRollback: [] };
 
 type Shared<T> = (tx: Transaction, boundary: Boundary) => Promise<T>;
+
+/** A connection that is out of the pool. */
+interface Lent {
+  client: pg.PoolClient;
+  facts: ConnectionFacts;
+  isReusable: boolean;
+}
 
 export interface TransactionOptions {
   /** The limit on each statement, and on idling between them: a frozen process must not keep its locks. */
@@ -35,8 +48,9 @@ export class Database implements Sql {
   readonly #pool: pg.Pool;
   readonly #server: string;
   readonly #explain: typeof explain;
-  /** With an application's pool: what its listeners have set on each connection, as SQL. */
-  readonly #sessions: WeakMap<pg.ClientBase, string> | undefined;
+  readonly #isGivenPool: boolean;
+  readonly #facts = new WeakMap<pg.ClientBase, ConnectionFacts>();
+  readonly #mark = statementMark();
   readonly namespace: string;
   /** What is left for handlers that run further transactions side by side. They keep the count. */
   readonly spare: { connections: number; readonly inAll: number };
@@ -65,55 +79,62 @@ export class Database implements Sql {
       // `pg.defaults.binary` would otherwise decide in what form Ripen's own results arrive.
       Object.assign(client, { binary: false });
     });
-    if (typeof url === 'string') return;
-    this.#sessions = new WeakMap();
-    this.#pool.on('connect', (client) => url.emit('connect', client));
+    this.#isGivenPool = typeof url !== 'string';
+    if (typeof url !== 'string') this.#pool.on('connect', (client) => url.emit('connect', client));
   }
 
-  async rows<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
-    return (await this.#alone(text, values)).rows;
+  rows<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
+    return this.#alone((sql) => sql.rows(text, values));
   }
 
-  async run(text: string, values?: readonly unknown[]): Promise<number> {
-    return (await this.#alone(text, values)).rowCount ?? 0;
+  run(text: string, values?: readonly unknown[]): Promise<number> {
+    return this.#alone((sql) => sql.run(text, values));
   }
 
   /** Resolves only if the commit was confirmed. After a rejection it may have happened all the same. */
   transaction<T>(work: (tx: Transaction) => Promise<T>, options: TransactionOptions = {}): Promise<T> {
-    return this.#transact(work, options, false);
+    return this.#borrow((lent) => this.#transact(lent, work, options, false));
   }
 
   /** A transaction in which handlers take turns. They reach it only through `boundary`. */
   sharedTransaction<T>(work: Shared<T>, options: TransactionOptions = {}): Promise<T> {
-    return this.#transact(work, options, true);
+    return this.#borrow((lent) => this.#transact(lent, work, options, true));
   }
 
   async close(): Promise<void> {
     if (!this.#pool.ending) await this.#pool.end();
   }
 
-  async #transact<T>(work: Shared<T>, options: TransactionOptions, isShared: boolean): Promise<T> {
+  async #transact<T>(lent: Lent, work: Shared<T>, options: TransactionOptions, isShared: boolean): Promise<T> {
+    const { client, facts } = lent;
     const timeoutMs = Math.ceil(options.timeoutMs ?? STATEMENT_TIMEOUT_MS);
-    const settings = `set local statement_timeout = ${timeoutMs};
-      set local idle_in_transaction_session_timeout = ${timeoutMs}; set local jit = off`;
-    const client = await this.#connect();
-    const boundary = new Boundary(client, { is: 'pooled', settings, session: this.#sessions?.get(client) });
+    const settings = `set local statement_timeout = ${timeoutMs}; set local idle_in_transaction_session_timeout = ${timeoutMs};
+      set local jit = off${facts.commitsEarly ? '; set local synchronous_commit = on' : ''}`;
+    const session = new Session(facts.setByFunctions ?? undefined);
+    const boundary = new Boundary(client, { is: 'pooled', settings, session });
     const guard = isShared ? boundary : UNGUARDED;
-    const query = (text: string, values?: readonly unknown[]) => this.#query(client, text, values, timeoutMs + 1000);
+    const query = (text: string, values?: readonly unknown[]) => this.#query(lent, text, values, timeoutMs + 1000);
     const { firstQueries = [] } = options;
     const answered = new Map<string, pg.QueryResult>();
-    const tx: Transaction = {
-      async rows(text, values) {
-        const early = answered.get(text);
-        answered.delete(text);
-        return (early ?? (await query(text, values))).rows;
-      },
-      run: async (text, values) => (await query(text, values)).rowCount ?? 0,
-    };
-    let isReusable = true;
+    const tx: Transaction = sqlOver(async (text, values) => {
+      const early = answered.get(text);
+      answered.delete(text);
+      return early ?? query(text, values);
+    });
+    // Until the session has been surveyed, nothing is known to be Ripen's to clear.
+    let afterRollback = (): readonly string[] => [];
     try {
-      const opening = ['begin isolation level read committed', settings, ...guard.opening, ...firstQueries];
+      const survey = isShared ? session.survey : undefined;
+      const opening = [
+        'begin isolation level read committed',
+        survey ?? '',
+        settings,
+        ...guard.opening,
+        ...firstQueries,
+      ];
       const opened = [await query(opening.join('; '))].flat();
+      if (survey) session.note(opened[1]?.rows[0]);
+      afterRollback = () => guard.afterRollback;
       for (const text of firstQueries.toReversed()) answered.set(text, opened.pop() as pg.QueryResult);
       const result = await work(tx, boundary);
       const answers = [await query([...guard.closing, 'commit'].join('; '))].flat();
@@ -121,55 +142,70 @@ export class Database implements Sql {
       if (answers.at(-1)?.command !== 'COMMIT') throw new Error('a statement failed, so Postgres rolled back.');
       return result;
     } catch (error) {
-      isReusable = await boundary.revoke();
-      if (isReusable && !(await this.#rollBack(client, guard.afterRollback))) {
-        isReusable = false;
-        options.onLost?.();
-      }
+      if (!(await boundary.revoke())) lent.isReusable = false;
+      else if (!(await this.#rollBack(lent, afterRollback()))) options.onLost?.();
       throw error;
-    } finally {
-      client.release(!isReusable);
     }
   }
 
-  async #alone(text: string, values: readonly unknown[] | undefined): Promise<pg.QueryResult> {
-    const client = await this.#connect();
+  /** A statement gets a transaction of its own only where the defaults would not do, since that takes two more round trips. */
+  #alone<T>(ask: (sql: Sql) => Promise<T>): Promise<T> {
+    return this.#borrow((lent) => {
+      if (lent.facts.commitsEarly || lent.facts.isolatesMore) return this.#transact(lent, ask, {}, false);
+      return ask(sqlOver((text, values) => this.#query(lent, text, values, STATEMENT_TIMEOUT_MS)));
+    });
+  }
+
+  async #borrow<T>(work: (lent: Lent) => Promise<T>): Promise<T> {
+    const lent = await this.#connect();
     try {
-      const result = await this.#query(client, text, values, STATEMENT_TIMEOUT_MS);
-      client.release();
-      return result;
-    } catch (error) {
-      client.release(sqlState(error) === undefined);
-      throw error;
+      return await work(lent);
+    } finally {
+      lent.client.release(!lent.isReusable);
     }
   }
 
-  async #connect(): Promise<pg.PoolClient> {
+  async #connect(): Promise<Lent> {
     if (this.#pool.ending) throw new RipenError('closed', 'this Ripen client is closed.');
     let client: pg.PoolClient | undefined;
     try {
       client = await this.#pool.connect();
-      if (this.#sessions?.has(client) === false) this.#sessions.set(client, await readSession(client));
-      return client;
+      const facts = this.#facts.get(client) ?? (await readFacts(client, this.#isGivenPool));
+      this.#facts.set(client, facts);
+      return { client, facts, isReusable: !facts.isReadOnly };
     } catch (error) {
       client?.release(true);
       throw this.#explain(error, this.#server, this.namespace);
     }
   }
 
-  async #query(client: pg.ClientBase, text: string, values: readonly unknown[] | undefined, timeoutMs: number) {
-    const query = { text: inNamespace(text, this.namespace), values, types: OWN_TYPES, query_timeout: timeoutMs };
+  async #query(lent: Lent, text: string, values: readonly unknown[] | undefined, timeoutMs: number) {
+    const marked = this.#mark + inNamespace(text, this.namespace);
+    const query = { text: marked, values, types: OWN_TYPES, query_timeout: timeoutMs };
     try {
-      return await client.query(query as pg.QueryConfig);
+      return await lent.client.query(query as pg.QueryConfig);
     } catch (error) {
+      if (!sqlState(error) || endsConnection(error)) lent.isReusable = false;
+      // pg has only stopped waiting. A backend that waits for a lock would not notice that its connection has closed.
+      if (messageOf(error) === GIVEN_UP) await cancelQuery(lent.client);
       throw this.#explain(error, this.#server, this.namespace);
     }
   }
 
-  #rollBack(client: pg.ClientBase, then: readonly string[]): Promise<boolean> {
-    return this.#query(client, ['rollback', ...then].join('; '), undefined, ROLLBACK_TIMEOUT_MS).then(
-      () => true,
-      () => false,
-    );
+  async #rollBack(lent: Lent, then: readonly string[]): Promise<boolean> {
+    try {
+      await this.#query(lent, ['rollback', ...then].join('; '), undefined, ROLLBACK_TIMEOUT_MS);
+      return true;
+    } catch {
+      lent.isReusable = false;
+      return false;
+    }
   }
+}
+
+function sqlOver(query: (text: string, values?: readonly unknown[]) => Promise<pg.QueryResult>): Sql {
+  return {
+    rows: async (text, values) => (await query(text, values)).rows,
+    run: async (text, values) => (await query(text, values)).rowCount ?? 0,
+  };
 }

@@ -6,6 +6,8 @@ import { tlsRemedy } from './tls.js';
 
 // A lost connection, too few resources, a shutdown, a standby after failover, or a transaction left idle.
 const OUTAGE = /^(08|53|57P|58|25006|25P03)/;
+/** The SQLSTATE with which the schema's guard refuses a process. Every release waits out those of this class. */
+export const OUTDATED = '57P99';
 const NO_SUCH_OBJECT = new Set(['3F000', '42P01', '42883']);
 const REFUSED = /^(28|3D000)/;
 const HANDSHAKE = /password|SASL|SSL|certificate|TLS|authentication/i;
@@ -26,6 +28,11 @@ const POOLER_IS_FULL = /no more connections allowed|query_wait_timeout/;
 /** Whether Postgres itself reported that it cannot work just now. */
 export function isOutage(error: unknown): boolean {
   return OUTAGE.test(sqlState(error) ?? '');
+}
+
+/** Postgres is closing the connection, or the server takes no writes, so that another connection may do better. */
+export function endsConnection(error: unknown): boolean {
+  return isOutage(error) && sqlState(error) !== OUTDATED;
 }
 
 export function isDiskFull(error: unknown): boolean {
@@ -61,6 +68,7 @@ export function explain(error: unknown, server: string, namespace: string): unkn
     const message = `${server} has no Ripen tables in schema "${namespace}". Check DATABASE_URL and RIPEN_NAMESPACE. If this is a new installation, run \`ripen setup\`.`;
     return new RipenError('not-set-up', message);
   }
+  if (state === OUTDATED) return new RipenError('database-unavailable', `${said}.`);
   if (state === '42501') {
     const remedy = 'Grant the role what `ripen setup --print sql --role NAME` lists, or name another in DATABASE_URL.';
     return new RipenError('access-denied', `${server} refused: ${said}. ${remedy}`);

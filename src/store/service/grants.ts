@@ -8,7 +8,6 @@ const OWN_TABLES = {
   relayed_cancels: ALL,
   inbox: ALL,
   service: ['select', 'update'],
-  service_migrations: ['select'],
 };
 
 /** What a consumer and a relay write. The marks, the parked reminders, the series and the ladder are not among them. */
@@ -21,6 +20,7 @@ const WRITTEN_IN_RIPEN = [
   'held',
   'ledger',
   'offsets',
+  'owed',
   'pending',
   'rates',
   'replay_cursors',

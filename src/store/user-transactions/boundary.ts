@@ -8,6 +8,7 @@
  *    before another is sent, which would otherwise commit by itself.
  * 2. `tx` works only during the call. A call ends when the handler has settled and its queries have been answered.
  * 3. A call leaves nothing for the next reminder: no savepoint, setting, role, cursor, temporary table or session lock.
+ *    The connection goes back as it was found, which is the job of `Session`.
  *
  * It imports no driver, because the test kit must load none.
  */
@@ -18,23 +19,20 @@ import { sqlState } from '../pg/sql.js';
 import { cancelQuery } from './cancel-query.js';
 import { type Action, readStatements, type Statement } from './handler-sql.js';
 import { lentClient, plainConfig, type Query } from './lent-client.js';
+import type { Session } from './session.js';
 
 // Postgres runs a held cursor's query at commit, and this one fails for asking after a setting that does not exist.
 const OPEN_GUARD = `declare ripen_guard cursor with hold for
   select pg_catalog.current_setting('only Ripen may commit this transaction')`;
 const FIND_GUARD = 'move 0 in ripen_guard';
 const CLOSE_GUARD = 'close ripen_guard';
-const UNLOCK = 'select pg_catalog.pg_advisory_unlock_all()';
-// What DISCARD ALL does, which cannot itself run in a transaction. Behind a pooler, after the transaction is too late.
-const RESET_SESSION = `close all; set session authorization default; reset role; reset all; unlisten *; ${UNLOCK};
-  discard temp; discard sequences`;
 
 const IN_FAILED_TRANSACTION = '25P02';
 const NO_SUCH_CURSOR = '34000';
 
 export type Connection =
-  /** Ripen's own. After a reset, the SQL of `session` sets the connection up again, and that of `settings` the transaction. */
-  | { is: 'pooled'; settings: string; session?: string | undefined }
+  /** Ripen's own. After a reset of the session, the SQL of `settings` sets the transaction up again. */
+  | { is: 'pooled'; settings: string; session: Session }
   /** A test's, whose settings and temporary tables are the test's own and are left alone. */
   | { is: 'supplied' }
   /** A test's stand-in for Postgres, which is sent nothing but what the handler asks for. */
@@ -94,7 +92,7 @@ export class Boundary {
   /** The statements to run just after ROLLBACK, for what a rollback does not undo. */
   get afterRollback(): string[] {
     if (this.connection.is !== 'pooled') return [];
-    return [UNLOCK, 'discard sequences', ...(this.#left.prepared ? ['deallocate all'] : [])];
+    return this.connection.session.afterRollback(this.#left.prepared);
   }
 
   /** Runs `call` with a `tx` of its own. If it rejects, the transaction must be rolled back. */
@@ -140,7 +138,7 @@ export class Boundary {
     const { connection } = this;
     const statements = this.#left.savepoint ? ['release savepoint ripen_call'] : [];
     if (connection.is === 'pooled' && this.#left.settings) {
-      statements.push(CLOSE_GUARD, ...this.#reset, connection.settings, OPEN_GUARD);
+      statements.push(CLOSE_GUARD, ...this.#reset, OPEN_GUARD);
     }
     if (statements.length > 0) await this.#enqueue(async () => this.client.query(statements.join('; ')));
     Object.assign(this.#left, { savepoint: false, settings: false, prepared: false });
@@ -164,9 +162,8 @@ export class Boundary {
   }
 
   get #reset(): string[] {
-    const session = this.connection.is === 'pooled' ? this.connection.session : undefined;
-    // Only if need be: behind a pooler it also drops the statements that other clients have prepared.
-    return [RESET_SESSION, ...(this.#left.prepared ? ['deallocate all'] : []), ...(session ? [session] : [])];
+    const { connection } = this;
+    return connection.is === 'pooled' ? [...connection.session.reset(this.#left.prepared), connection.settings] : [];
   }
 
   #txFor(loan: Loan): ClientBase {
@@ -231,10 +228,10 @@ export class Boundary {
     return results.length === 1 ? results[0] : results;
   }
 
-  async #run(loan: Loan, { action, modes }: Statement, { config, values }: Query): Promise<unknown> {
+  async #run(loan: Loan, { action, modes, text }: Statement, { config, values }: Query): Promise<unknown> {
     const ends = action === 'commit' || action === 'rollback';
     if (action === 'end' || (ends && loan.depth === 0)) throw refuse(loan, 'tried to end the transaction');
-    if (action !== 'data') await this.#prepareFor(action);
+    if (action !== 'data') await this.#prepareFor(action, text, values ?? (config as QueryConfig).values);
     if (action !== 'begin' && !ends) {
       return values === undefined ? this.client.query(config) : this.client.query(config, values);
     }
@@ -253,13 +250,14 @@ export class Boundary {
 
   async #submit(loan: Loan, submittable: Submittable): Promise<void> {
     const { text, cursor } = submittable as { text?: unknown; cursor?: { text?: unknown } };
-    const statements = readStatements(String(text ?? cursor?.text ?? ''));
+    const sql = String(text ?? cursor?.text ?? '');
+    const statements = readStatements(sql);
     if (statements.length > 1 || statements.some(({ action }) => /^(begin|commit|rollback|end)$/.test(action))) {
       throw refuse(loan, 'tried to control the transaction through a cursor or a stream');
     }
     if (this.#isInDoubt) await this.#isWorking(loan);
     checkOpen(loan);
-    await this.#prepareFor(statements[0]?.action === 'prepare' ? 'prepare' : 'other');
+    await this.#prepareFor(statements[0]?.action === 'prepare' ? 'prepare' : 'other', sql);
     // Under a name, its statement would stay prepared.
     if (text && 'name' in submittable) submittable.name = undefined;
     this.client.query(submittable);
@@ -268,7 +266,10 @@ export class Boundary {
   }
 
   /** Notes what a statement may leave behind. Releasing the call's savepoint later drops all that the handler made. */
-  async #prepareFor(action: Action): Promise<void> {
+  async #prepareFor(action: Action, text: string, values?: readonly unknown[]): Promise<void> {
+    const session = this.connection.is === 'pooled' ? this.connection.session : undefined;
+    const question = session?.expect(text, values);
+    if (question) session?.note((await this.client.query(question)).rows[0]);
     const isUnknown = action === 'other' || action === 'prepare';
     if (isUnknown || action === 'setting') this.#left.settings = true;
     if (action === 'prepare') this.#left.prepared = true;

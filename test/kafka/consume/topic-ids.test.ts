@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { stamp, unstamp } from '../../../src/kafka/admin/stamp.js';
+import { unstamp } from '../../../src/kafka/admin/stamp.js';
 import { client, join, proxy, take, texts, withTopic } from '../fixtures.js';
 
 const API_VERSIONS = 18;
@@ -41,9 +41,9 @@ test('a broker too old to give topic ids is still used', async () => {
   expect(await kafka.admin.committed(`${topic}.g`)).toEqual([{ ...first, offset: 1, metadata: 'note' }]);
 });
 
-test('a stamped time is the same number to release 0.1', () => {
-  const id = Buffer.alloc(16, 0xff).toString('base64url');
-  const metadata = stamp('1800000000000', id);
-  expect(Number(metadata)).toBe(1_800_000_000_000);
-  expect(unstamp({ topic: 't', partition: 0, offset: 1, metadata }, id)?.metadata).toBe('1800000000000');
+test('a commit that names no schema version still gives its note and its topic', () => {
+  const topicId = Buffer.alloc(16, 0xff).toString('base64url');
+  const place = { topic: 't', partition: 0, offset: 1 };
+  const metadata = `1800000000000.00000000${2n ** 128n - 1n}`;
+  expect(unstamp({ ...place, metadata })).toEqual({ ...place, metadata: '1800000000000', topicId });
 });
