@@ -21,7 +21,7 @@ const CONTESTS = {
     scenario: 'import-1m',
     size: 0.5,
     figures: { linesPerS: 'Lines imported per second' },
-    patches: [['return new CsvRows();', 'return new (lib.withCsvParse(CsvRows))();']],
+    patches: [['return new CsvRows(', 'return new (lib.withCsvParse(CsvRows))(']],
   },
   avsc: {
     scenario: 'drain-200k',

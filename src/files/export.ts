@@ -1,6 +1,7 @@
 // The formats of `list`, which `import` reads back to the same reminders, byte for byte.
 
 import { isUtf8 } from 'node:buffer';
+import { KEEP_FIRST_HEADER, keepsFirst } from '../core/flow/keep-first.js';
 import { orderKeyOf } from '../core/flow/order.js';
 import { formatExactDuration } from '../core/input/duration.js';
 import type { Repeat } from '../core/input/fields.js';
@@ -22,9 +23,11 @@ export interface ExportRow {
   expiresAfterMs: number | null;
   repeat: Repeat | null;
   target: string | null;
+  targetKey?: Buffer | null;
 }
 
-const COLUMNS = 'id,kind,dueAt,state,tags,payload,payloadBase64,headers,lane,expiresAfter,repeat,target,orderKey';
+const COLUMNS =
+  'id,kind,dueAt,state,tags,payload,payloadBase64,headers,lane,expiresAfter,repeat,target,orderKey,keepFirst';
 const PLAIN_TAG = /^[\p{L}\p{N}_:./@#-]+$/u;
 
 /** The first line of a CSV export, without a line break. */
@@ -35,7 +38,7 @@ export function csvHeader(): string {
 /** A CSV record, without a line break, in which a spreadsheet finds no formula. */
 export function toCsvLine(row: ExportRow): string {
   const json = payloadJson(row);
-  const { payloadBase64, headers, lane, expiresAfter, repeat, target, orderKey } = optionalFields(row, json);
+  const { payloadBase64, headers, lane, expiresAfter, repeat, target, orderKey, keepFirst } = optionalFields(row, json);
   const tags = row.tags.every((tag) => PLAIN_TAG.test(tag)) ? row.tags.join(',') : JSON.stringify(row.tags);
   const cells = [row.id, row.kind, row.dueAt?.toISOString(), row.state, tags, json, payloadBase64];
   cells.push(
@@ -43,8 +46,9 @@ export function toCsvLine(row: ExportRow): string {
     lane,
     expiresAfter,
     repeat && JSON.stringify(repeat),
-    target,
+    typeof target === 'object' ? JSON.stringify(target) : target,
     orderKey,
+    keepFirst && 'true',
   );
   return cells.map((cell) => csvCell(cell ?? '')).join(',');
 }
@@ -73,15 +77,24 @@ function optionalFields(row: ExportRow, json: string | undefined) {
     // An empty cell means no payload, so a payload of no bytes is written as bare padding.
     payloadBase64: bytes ? bytes.toString('base64') || '=' : undefined,
     headers: headersOf(
-      row.headers.filter(({ name }) => name !== ORDER_KEY_HEADER),
+      row.headers.filter(({ name }) => name !== ORDER_KEY_HEADER && name !== KEEP_FIRST_HEADER),
       bytes !== null,
     ),
     lane: row.lane === 'ordinary' ? undefined : row.lane,
     expiresAfter: row.expiresAfterMs === null ? undefined : formatExactDuration(row.expiresAfterMs),
     repeat: row.repeat ?? undefined,
-    target: row.target ?? undefined,
+    target: targetOf(row),
     orderKey: orderKeyOf(row) ?? undefined,
+    keepFirst: keepsFirst(row) || undefined,
   };
+}
+
+/** The topic's name is enough where the record's key is the one that import would give it. */
+function targetOf(row: ExportRow): string | object | undefined {
+  const { target: topic, targetKey: key } = row;
+  if (topic === null || key === undefined || key?.equals(Buffer.from(orderKeyOf(row) ?? row.id)))
+    return topic ?? undefined;
+  return key && !isUtf8(key) ? { topic, keyBase64: key.toString('base64') } : { topic, key: key?.toString() ?? null };
 }
 
 /** An object where import would make the same headers of it, with the marker that it adds for base64. Else a list. */

@@ -53,22 +53,6 @@ test.concurrent('a closed stdout stops consume, and costs the reminder nothing',
   await expect.poll(() => jsonLines(open.stdout)).toMatchObject([{ id: 'unread', attempt: 1, payload: null }]);
 });
 
-test.concurrent('import says when it assumed a code page', async ({ expect, onTestFinished }) => {
-  const { cli } = await install({ finished: onTestFinished });
-  const remarks = async (flags, bytes) => {
-    const child = cli(words(`import - ${flags}`));
-    child.process.stdin.end(Buffer.from(`id,delay,name\na,1h,${bytes}\n`, 'latin1'));
-    await succeed(child);
-    return child.stderr;
-  };
-  const assumed = /Windows-1252 was assumed.*--encoding/;
-  expect(await remarks('--dry-run', '\xa3\xf3d\x9f')).toMatch(assumed);
-  expect(await remarks('--json', '\xc5\xe2\xe0')).toMatch(assumed);
-  expect(await remarks('--dry-run --encoding windows-1251', '\xc5\xe2\xe0')).toBe('');
-  expect(await remarks('--dry-run --encoding windows-1252', 'Zo\xeb')).toBe('');
-  expect(await remarks('--dry-run', 'Zo\xc3\xab')).toBe('');
-});
-
 test.concurrent('importing again duplicates nothing and revives nothing', async ({ expect, onTestFinished }) => {
   const { cli, ripen, serve, consumeAll, settled, effects } = await install({ finished: onTestFinished });
   const importing = (csv) => {

@@ -15,7 +15,7 @@ test.each([
   ['Mon, 15 Mar 2027 09:00:00 GMT', {}, '2027-03-15T09:00:00Z'],
   ['Mon Mar 15 2027 09:00:00 GMT+0100 (Central European Standard Time)', {}, '2027-03-15T08:00:00Z'],
   ['1805101200000', {}, '2027-03-15T09:00:00Z'],
-  ['1970-01-02T00:00:00Z', {}, '1970-01-02T00:00:00Z'],
+  ['1970-01-02T00:00:00Z', { overdue: 'deliver' }, '1970-01-02T00:00:00Z'],
   ['2027/07/01 09:00', { timeZone: 'Europe/Berlin' }, '2027-07-01T07:00:00Z'],
   ['2027-03-28 02:30', { timeZone: 'Europe/Berlin' }, '2027-03-28T01:30:00Z'],
   ['2027-10-31 02:30', { timeZone: 'Europe/Berlin' }, '2027-10-31T00:30:00Z'],
@@ -26,6 +26,8 @@ test.each([
   ['15.03.2027 09:00', UTC, '2027-03-15T09:00:00Z'],
   ['3/15/2027, 9:00:00\u202fPM', UTC, '2027-03-15T21:00:00Z'],
   ['March 4th, 2027 at 9pm', UTC, '2027-03-04T21:00:00Z'],
+  ['15-Mar-27', UTC, '2027-03-15T00:00:00Z'],
+  ['27-MAR-15 9:30', { ...UTC, dateOrder: 'ymd' }, '2027-03-15T09:30:00Z'],
   ['04-Mar-2027 09:00', UTC, '2027-03-04T09:00:00Z'],
 ])('%s with %o', async (dueAt, options, expected) => {
   expect((await importText(file(dueAt), options)).commands[0].dueAt).toBe(Date.parse(expected));
@@ -45,6 +47,7 @@ test.each([
   ['46461.375', UTC, 'serial number'],
   ['1805101200', UTC, 'epoch seconds'],
   ['2227-03-15 09:00Z', {}, '100 years'],
+  ['15 Mar 09:00', UTC, 'not a date'],
   ['tomorrow', UTC, 'not a date'],
 ])('%s with %o is refused', async (dueAt, options, cause) => {
   expect(await refusalOf(file(dueAt), options)).toMatch(new RegExp(`line 2: .*${cause}`));

@@ -32,8 +32,6 @@ test.each(
     'a byte-order mark': `\ufeff${CLEAN}`,
     'UTF-16': utf16(`\ufeff${CLEAN}`),
     'big-endian UTF-16': utf16(`\ufeff${CLEAN}`).swap16(),
-    'UTF-16 with no mark': utf16(CLEAN),
-    'Windows-1252': windows1252(CLEAN),
     gzip: gzipSync(CLEAN),
     CRLF: CLEAN.replaceAll('\n', '\r\n'),
     CR: CLEAN.replaceAll('\n', '\r'),
@@ -55,22 +53,13 @@ test.each(
   expect((await importText(content)).commands).toEqual((await importText(CLEAN)).commands);
 });
 
-describe.each([
-  ['utf-8', (text) => Buffer.from(text)],
-  ['windows-1252', windows1252],
-  ['utf-16le', utf16],
-  ['utf-16be', (text) => utf16(text).swap16()],
-])('%s with no mark', (encoding, encode) => {
-  test.each(['Peña', 'Søren', 'Straße', '£20', 'µg', 'à', 'déjà été créé', 'é\x1a'])('%j is read', async (name) => {
-    for (const text of [
-      `id,delay,name\na,1h,${name}`,
-      `BMW visits\nid,delay,name\n${manyRows(200, `1h,${'1805101200'.repeat(20)}`)}a,1h,${name}\n`,
-      JSON.stringify([{ id: 1, delay: '1h', name }], null, '\t'),
-    ]) {
-      const result = await importText(encode(text));
-      expect([result.encoding, payloads(result).at(-1)]).toEqual([encoding, JSON.stringify({ name })]);
-    }
-  });
+test.each([
+  ['windows-1252', windows1252(CLEAN)],
+  ['utf-16le', utf16(CLEAN)],
+  ['utf-16be', utf16(CLEAN).swap16()],
+])('%s with no mark is refused until it is named', async (encoding, content) => {
+  expect(await refusalOf(content)).toMatch(/^[^\n]*--encoding[^\n]*$/);
+  expect((await importText(content, { encoding })).commands).toEqual((await importText(CLEAN)).commands);
 });
 
 describe('a named encoding', () => {
@@ -110,12 +99,15 @@ test('a broken item of an array does not hide the next', async () => {
 });
 
 describe('where the input is cut makes no difference', () => {
-  const csv = `id,delay,note\n${manyRows(6000, '1h,x')}${manyRows(150, '1h,"é😀\n""b"""')}`.replaceAll('\n', '\r\n');
+  const csv =
+    `id,delay,note\n${manyRows(6000, '1h,x')}${manyRows(150, '1h,"é😀\n""b"""').replaceAll('row', 'late')}`.replaceAll(
+      '\n',
+      '\r\n',
+    );
   const json = Array.from({ length: 700 }, (_, id) => ({ id, delay: '1h', note: 'é😀\\"]}' }));
   test.each([
     ['CSV', Buffer.from(`${csv}bad,soon`), 6302],
     ['UTF-16', utf16(`\ufeff${csv}bad,soon`), 6302],
-    ['Windows-1252', windows1252(`${csv.replaceAll('😀', '')}bad,soon`), 6302],
     ['an array', Buffer.from(JSON.stringify([...json, 1], null, 1).replaceAll('\n', '\r\n')), 3502],
     ['JSON lines', Buffer.from([...json, 1].map((each) => JSON.stringify(each)).join('\r\n')), 701],
   ])('%s', async (_, bytes, badLine) => {
@@ -124,8 +116,8 @@ describe('where the input is cut makes no difference', () => {
       Readable.from([bytes.subarray(0, tail), ...[...bytes.subarray(tail)].map((b) => Buffer.of(b))]);
     const whole = await importText(bytes, { skipInvalid: '/dev/null' });
     expect(whole.commands.at(-1).payload.toString()).toMatch(/^\{"note":"é/);
-    const cut = await importSource(crumbs(), { skipInvalid: '/dev/null', dryRun: true });
-    expect([cut.key, cut.reminders]).toEqual([whole.key, whole.reminders]);
+    const cut = await importSource(crumbs(), { skipInvalid: '/dev/null' });
+    expect([cut.commands.at(-1), cut.reminders]).toEqual([whole.commands.at(-1), whole.reminders]);
     expect(await refusalOf(crumbs())).toContain(`line ${badLine}:`);
   });
 });

@@ -6,27 +6,26 @@ import { importSource, importText, manyRows, NOW, refusalOf, scratchFile, scratc
 
 const hex = (bytes) => bytes.toString('hex');
 
-test('commands share a key and have ids of their own, the same on any day and by any route', async () => {
+const idsOf = ({ commands }) => commands.map(({ commandId }) => hex(commandId));
+
+test('each row has a command id of its own, the same on any day, by any route and beside any other rows', async () => {
   const content = `id,delay\n${manyRows(5000)}`;
-  const ids = ({ commands }) => commands.map(({ commandId }) => hex(commandId));
-  const first = await importSource(scratchFile(content));
-  expect(new Set(first.commands.map(({ resendKey }) => hex(resendKey)))).toEqual(new Set([first.key]));
-  expect(new Set(ids(first)).size).toBe(5000);
-  expect(ids(await importText(gzipSync(content), { nowMs: NOW + 1e9, timeZone: 'UTC' }))).toEqual(ids(first));
+  const first = idsOf(await importSource(scratchFile(content)));
+  expect(new Set(first).size).toBe(5000);
+  expect(idsOf(await importText(gzipSync(content), { nowMs: NOW + 1e9, timeZone: 'UTC' }))).toEqual(first);
+  expect(idsOf(await importText('id,delay\nnew,1h\nrow-7,60m\n'))[1]).toBe(first[7]);
 });
 
-test('the key of a file is the same in every release', async () => {
-  const { key, commands } = await importText('id,kind,dueAt,tags,n\na,k,2027-03-15T09:00:00Z,t,1\n');
-  expect([key, hex(commands[0].commandId)]).toMatchInlineSnapshot(`
-    [
-      "c558f4649d1aa4f435edbf1c0e1941e4",
-      "c558f4649d1aa4f435edbf1c0e1941e5",
-    ]
-  `);
+test('the ids of a file and a row are the same in every release', async () => {
+  const { commands } = await importText('id,kind,dueAt,tags,n\na,k,2027-03-15T09:00:00Z,t,1\n');
+  expect([hex(commands[0].resendKey), hex(commands[0].commandId)]).toEqual([
+    'c558f4649d1aa4f435edbf1c0e1941e4',
+    '99889d9cda26efe76b3fa1d400000000',
+  ]);
 });
 
-test('the key changes with whatever changes a reminder', async () => {
-  const content = 'id,dueAt,n\na,03/04/2027 09:00,1\n';
+test('the command id changes with whatever changes a reminder', async () => {
+  const content = 'id,dueAt,n,orderKey,tags\na,03/04/2027 09:00,1,k,t\n';
   const options = { timeZone: 'UTC', dateOrder: 'dmy' };
   const results = await Promise.all([
     importText(content, options),
@@ -34,17 +33,32 @@ test('the key changes with whatever changes a reminder', async () => {
     importText(content, { ...options, dateOrder: 'mdy' }),
     importText(content, { ...options, kind: 'other' }),
     importText(content.replace(',1', ',2'), options),
+    importText(content.replace(',k,', ',j,'), options),
+    importText(content.replace(',t\n', ',u\n'), options),
   ]);
-  expect(new Set(results.map(({ key }) => key)).size).toBe(5);
+  expect(new Set(results.flatMap(idsOf)).size).toBe(7);
+});
+
+test('an id on two rows is named, however far apart they are', async () => {
+  const content = `id,delay,keep_first\n${manyRows(5000, '1h,')}row-7,2h,\n`;
+  expect(await refusalOf(content)).toContain('line 5002: id "row-7" is on line 9 too');
+  for (const [text, options, tally] of [
+    [content, { skipInvalid: '/dev/null' }, { rejected: 1 }],
+    [content.replace('2h,', '2h,true'), {}, { skipped: 1 }],
+  ]) {
+    const { commands, ...result } = await importText(text, options);
+    expect(result).toMatchObject({ reminders: 5000, ...tally });
+    expect(commands.filter(({ id }) => id === 'row-7')).toMatchObject([{ delayMs: 3_600_000 }]);
+  }
 });
 
 test('a dry run sums up and sends nothing', async () => {
-  const content = 'id,dueAt,delay,repeat\na,2026-01-01T00:00Z,,\nb,,1h,\nc,,,"{""every"":""5m""}"\n';
+  const content = 'id,dueAt,delay,repeat\na,2026-12-31T12:00Z,,\nb,,1h,\nc,,,"{""every"":""5m""}"\n';
   expect(await importText(content, { dryRun: true })).toMatchObject({
     reminders: 3,
     overdue: 1,
     series: 1,
-    earliestDueAt: new Date('2026-01-01'),
+    earliestDueAt: new Date('2026-12-31T12:00Z'),
     latestDueAt: new Date(NOW + 3_600_000),
     commands: [],
   });

@@ -1,19 +1,13 @@
 import { expect, test } from 'vitest';
-import { importRemarks, importSummary } from '../../src/cli/output/import-summary.js';
-import { importText, manyRows } from './support.js';
+import { importSummary } from '../../src/cli/output/import-summary.js';
+import { importText } from './support.js';
 
 const BERLIN = { timeZone: 'Europe/Berlin' };
 
-async function shown(content, options = {}) {
-  const flags = { dryRun: true, ...options };
-  const result = await importText(content, flags);
-  return { summary: importSummary(result, flags).join('\n'), remarks: importRemarks(result, flags).join('\n') };
-}
-
 test('a dry run shows the columns, the kinds and sample rows', async () => {
   const content = `ID;Kind;Due At;repeat;tz\na;visit;2027-03-15 09:00;;Asia/Tokyo\nb;;;{"cron":"0 9 * * 1"};\n`;
-  const { summary, remarks } = await shown(content, BERLIN);
-  expect(summary.split('\n').slice(2)).toEqual([
+  const flags = { dryRun: true, column: ['tz=data'], ...BERLIN };
+  expect(importSummary(await importText(content, flags), flags).slice(2)).toEqual([
     'Read as CSV in utf-8. Times that name no zone are in Europe/Berlin.',
     'Columns: ID (id), Kind (kind), Due At (dueAt), repeat, tz (in payload).',
     'Kinds: visit (1), default (1).',
@@ -24,9 +18,6 @@ test('a dry run shows the columns, the kinds and sample rows', async () => {
       /^ +3 +b +default +cron 0 9 \* \* 1 \(Europe\/Berlin\): at 09:00, only on Monday +{"tz":""}$/,
     ),
   ]);
-  expect(remarks).toBe(
-    'The column "tz" is only a part of the payload, and is not read as timeZone. If it should be, name it timeZone.',
-  );
 });
 
 test('a real import says how it read the file, and keeps payloads out of its output', async () => {
@@ -36,41 +27,6 @@ test('a real import says how it read the file, and keeps payloads out of its out
     'Columns: id, delay, secret (in payload).',
   ]);
   expect(JSON.stringify({ ...result, commands: [] })).not.toContain('s3cret');
-});
-
-test.each([
-  ['id,dueAt,office\na,2027-03-15 09:00,\nb,2027-03-15 09:00,Asia/Tokyo\n', /"office" .* not read as timeZone/],
-  ['id,dueAt,payload,User Time Zone\na,2027-03-15 09:00,1,+9\n', /"User Time Zone" is left out, .* timeZone/],
-  ['{"id":"a","dueAt":"2027-03-15 09:00","where":"Asia/Tokyo"}', /"where" .* not read as timeZone/],
-  ['id,dueAt,start\na,2027-03-15,9:30\n', /"start" .* dates alone, which mean midnight/],
-  ['id,dueAt,cron\na,2027-03-15 09:00,0 9 * * *\n', /"cron" .* not read as repeat/],
-  ['id,dueAt,timeZone,tz,start\na,2027-03-15 09:00,UTC,Asia/Tokyo,9:30\n', /^$/],
-])('a column that may have been meant to move a due time is reported: %j', async (content, remark) => {
-  expect((await shown(content, BERLIN)).remarks).toMatch(remark);
-});
-
-test.each([
-  ['windows-1250', '\xa3\xf3d\x9f', 'Łódź', '£ódŸ'],
-  ['windows-1251', '\xc5\xe2\xe0', 'Ева', 'Åâà'],
-])(
-  '%s is right when named, and otherwise visibly assumed, however late it begins',
-  async (encoding, raw, right, wrong) => {
-    const content = Buffer.from(`id,delay,name\n${manyRows(9, '1h,x')}z,1h,${raw}\n`, 'latin1');
-    expect(await shown(content, { encoding })).toEqual({
-      summary: expect.stringMatching(new RegExp(`CSV in ${encoding}.*"${right}"`, 's')),
-      remarks: '',
-    });
-    expect(await shown(content)).toEqual({
-      summary: expect.stringMatching(new RegExp(`CSV in windows-1252.*"${wrong}"`, 's')),
-      remarks: expect.stringContaining('Windows-1252 was assumed'),
-    });
-  },
-);
-
-test('UTF-8 that is read in a named code page is reported', async () => {
-  expect((await shown('id,delay,name\na,1h,Ева\n', { encoding: 'windows-1251' })).remarks).toContain(
-    'looks like UTF-8',
-  );
 });
 
 test('kinds and keys without end are summed up in bounded space', async () => {
@@ -86,8 +42,14 @@ test.each([
   ['id,order_key,delay,n\na,k,1h,1\n', '2693e43b45a0af1fb6a3bf3e8a8132f3'],
   ['id,order_key,delay,payload\na,k,1h,1\n', 'f2964257425f3ba13cb60d49c9498df4'],
   ['{"id":"a","orderKey":"k","delay":"1h"}\n', '8666e8e848d313bf92c336b4240c00e8'],
-])('%j has the resend key that release 0.1 gave it', async (content, key) => {
+])('%j has the key under which releases 0.1 and 0.2 stored it', async (content, key) => {
   expect((await importText(content)).commands[0].resendKey.toString('hex')).toBe(key);
+});
+
+test('an order key is no part of the payload', async () => {
+  for (const content of ['id,order_key,delay,n\na,k,1h,1\n', '{"id":"a","orderKey":"k","delay":"1h","n":"1"}']) {
+    expect(`${(await importText(content)).commands[0].payload}`).toBe('{"n":"1"}');
+  }
 });
 
 test('the order of columns or keys changes the payload as written, and no command id', async () => {

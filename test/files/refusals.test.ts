@@ -10,9 +10,11 @@ test.each([
   ['an empty file', '', /empty/],
   ['blanks', '\ufeff \r\n', /empty/],
   ['a workbook', latin1('PK\x03\x04\x14\0'), /Excel workbook.*CSV/],
-  ['other binary data', Buffer.from(Array.from({ length: 999 }, (_, index) => (index * 7 + 1) % 256)), /binary/],
+  ['other binary data', Buffer.from(Array.from({ length: 999 }, (_, index) => (index * 7 + 1) % 256)), /--encoding/],
   ['a gzip cut short', gzipSync(`id,delay\n${manyRows(9000)}`).subarray(0, -9), /gzip data is cut short/],
-  ['no header', 'a,1h\n', /no CSV header/],
+  ['no header', 'a,1h\n', /line 1: .*only "a", "1h".*add a header/],
+  ['prose', 'Dear Ada\n', /neither CSV nor JSON/],
+  ['iCalendar', 'BEGIN:VCALENDAR\nVERSION:2.0\n', /iCalendar.*CSV/],
   ['no due column', 'Report\nid,when\na,1h\n', /line 2: .*no dueAt, delay or repeat column/],
   ['twin columns', 'id,due_at,Due At\n', /two columns are named "dueAt"/],
   ['an open quote', 'id,delay\na,1h\n"b,1h\nc,1h\n', /line 3: a quote is never closed/],
@@ -35,8 +37,8 @@ test.each([
   ['a number beyond any', 'id,delay,payload\na,1h,[1e999]', /line 2: .*Infinity/],
   ['Parquet', latin1('PAR1\x15\x04'), /Parquet/],
   ['gzip twice', gzipSync(gzipSync('id,delay\n')), /other than once with gzip/],
-  ['UTF-32', latin1(`\xff\xfe\0\0${'id,delay\n'.replace(/./gs, '$&\0\0\0')}`), /UTF-32/],
-  ['mixed encodings', latin1(`id,delay\n\xc3\xa9,1h\n${manyRows(9000)}\xe9,1h\n`), /line 9003: .*not UTF-8/],
+  ['UTF-32', latin1(`\xff\xfe\0\0${'id,delay\n'.replace(/./gs, '$&\0\0\0')}`), /save it as UTF-8/],
+  ['mixed encodings', latin1(`id,delay\n\xc3\xa9,1h\n${manyRows(9000)}\xe9,1h\n`), /line 9003: .*not valid utf-8/],
 ])('%s', async (_, content, message) => {
   expect(await refusalOf(content)).toMatch(message);
 });

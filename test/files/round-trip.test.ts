@@ -2,6 +2,7 @@ import { parse } from 'csv-parse/sync';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { toRule } from '../../src/core/calendar/rule.js';
+import { withKeepFirst } from '../../src/core/flow/keep-first.js';
 import { withOrderKey } from '../../src/core/flow/order.js';
 import { BYTES_HEADER } from '../../src/core/input/payload.js';
 import { csvHeader, toCsvLine, toJsonLine } from '../../src/files/export.js';
@@ -24,28 +25,33 @@ const headers = fc
     fc.nat(6),
   )
   .map(([list, at]) => (at <= list.length ? list.toSpliced(at, 0, BYTES_HEADER) : list));
-const row = fc.record({
-  id: text,
-  kind: text,
-  dueAt: fc.date({ min: new Date(0), max: new Date(NOW + 1e12), noInvalidDate: true }),
-  state: fc.constantFrom('waiting', 'parked'),
-  tags: fc.uniqueArray(fc.oneof(text, fc.constantFrom('user:9', 'NULL', '-a')), { maxLength: 3 }),
-  payload: content,
-  headers,
-  lane: fc.constantFrom('ordinary', 'bulk'),
-  expiresAfterMs: fc.option(fc.nat()),
-  repeat: fc.constantFrom(
-    null,
-    null,
-    { every: '5m' },
-    { every: 'month', on: 31, time: '09:00', timeZone: 'Asia/Seoul' },
-  ),
-  target: fc.constantFrom(null, 'mail', '-mail'),
-});
-const ordered = fc
-  .tuple(row, text)
-  .map(([each, key]) => ({ ...each, lane: 'ordinary', headers: withOrderKey(each.headers, key) }));
-const rows = fc.array(fc.oneof(row, ordered), { minLength: 1, maxLength: 5 });
+const row = fc
+  .record({
+    id: text,
+    kind: text,
+    dueAt: fc.date({ min: new Date(0), max: new Date(NOW + 1e12), noInvalidDate: true }),
+    state: fc.constantFrom('waiting', 'parked'),
+    tags: fc.uniqueArray(fc.oneof(text, fc.constantFrom('user:9', 'NULL', '-a')), { maxLength: 3 }),
+    payload: content,
+    headers,
+    lane: fc.constantFrom('ordinary', 'bulk'),
+    expiresAfterMs: fc.option(fc.nat()),
+    repeat: fc.constantFrom(
+      null,
+      null,
+      { every: '5m' },
+      { every: 'month', on: 31, time: '09:00', timeZone: 'Asia/Seoul' },
+    ),
+    target: fc.constantFrom(null, 'mail', '-mail'),
+    targetKey: content,
+  })
+  .map((each) => (each.target ? each : { ...each, targetKey: null }));
+const ordered = fc.tuple(row, text).map(([each, key]) => ({
+  ...each,
+  lane: 'ordinary',
+  headers: withOrderKey(withKeepFirst(each.headers, key.length > 2), key),
+}));
+const rows = fc.uniqueArray(fc.oneof(row, ordered), { minLength: 1, maxLength: 5, selector: ({ id }) => id });
 const toCsv = (list) => [csvHeader(), ...list.map(toCsvLine)].join('\n');
 
 test.each([
@@ -53,7 +59,7 @@ test.each([
   ['JSON lines', (list) => list.map(toJsonLine).join('\n')],
 ])('import reads back what was exported as %s', async (_, write) => {
   const property = fc.asyncProperty(rows, async (list) => {
-    const { commands, ignoredColumns } = await importText(write(list));
+    const { commands, ignoredColumns } = await importText(write(list), { overdue: 'deliver' });
     const expected = list.map(({ state: _state, dueAt, repeat, ...same }) => ({
       ...same,
       dueAt: repeat ? null : dueAt.getTime(),
@@ -79,7 +85,7 @@ test('an ordinary reminder is exported plainly', () => {
     ...{ id: 'a', kind: 'k', dueAt: new Date(NOW), state: 'waiting', tags: ['t'], payload: Buffer.from('{"n":1}') },
     ...{ headers: [], lane: 'ordinary', expiresAfterMs: null, repeat: null, target: null },
   };
-  expect(toCsvLine(plain)).toBe('a,k,2027-01-01T00:00:00.000Z,waiting,t,"{""n"":1}",,,,,,,');
+  expect(toCsvLine(plain)).toBe('a,k,2027-01-01T00:00:00.000Z,waiting,t,"{""n"":1}",,,,,,,,');
   expect(toJsonLine(plain)).toBe(
     '{"id":"a","kind":"k","dueAt":"2027-01-01T00:00:00.000Z","state":"waiting","tags":["t"],"payload":{"n":1}}',
   );

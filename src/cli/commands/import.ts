@@ -4,11 +4,11 @@ import type { Command } from 'commander';
 import { isRipenError, messageOf, RipenError } from '../../core/errors.js';
 import type { ImportOptions } from '../../files/import/index.js';
 import { action, type Invocation } from '../action.js';
-import { examples } from '../flags/values.js';
+import { examples, repeated } from '../flags/values.js';
 import { note, print, printJson } from '../output/output.js';
 import { ProgressBar } from '../output/progress.js';
 
-type Flags = Pick<ImportOptions, 'dryRun' | 'timeZone' | 'dateOrder' | 'kind' | 'encoding' | 'skipInvalid'>;
+type Flags = Omit<ImportOptions, 'source' | 'onProgress' | 'signal' | 'nowMs' | 'send'>;
 
 const AGAIN = 'Some reminders may be scheduled. Run the same command again: that duplicates nothing.';
 
@@ -22,9 +22,23 @@ export function register(program: Command): void {
     .option('--time-zone <zone>', 'the IANA zone of times with no offset')
     .option('--date-order <order>', 'how to read 03/04/2027: dmy, mdy or ymd')
     .option('--kind <kind>', 'the kind of rows that name none')
-    .option('--encoding <label>', 'the code page of a file that is not Unicode, such as windows-1251')
+    .option(
+      '--column <name=use>',
+      'read a column as a field such as dueAt, as data, or ignore it; repeatable',
+      repeated,
+    )
+    .option('--encoding <label>', 'the encoding of a file that is not UTF-8, such as windows-1252')
+    .option('--escapes <style>', "backslash for a database's text dump, or none")
+    .option('--overdue <policy>', 'for rows that are already due: deliver or skip')
+    .option('--replace', 'a changed row replaces what is under its id')
     .option('--skip-invalid <file>', 'import the good rows, and write the others here')
-    .addHelpText('after', examples('ripen import reminders.csv --time-zone Europe/Berlin --dry-run'))
+    .addHelpText(
+      'after',
+      examples(
+        'ripen import reminders.csv --time-zone Europe/Berlin --dry-run',
+        "ripen import calendar.csv --column Subject=id --column 'Start Date=dueAt' --column 'Start Time=dueTime'",
+      ),
+    )
     .action(action(run));
 }
 
@@ -55,6 +69,6 @@ async function run({ connections, options, args: [file = '-'], json, stopSignal 
     })
     .finally(() => bar.clear());
   const { importRemarks, importSummary } = await import('../output/import-summary.js');
-  importRemarks(result, options).forEach(note);
+  importRemarks(result).forEach(note);
   await (json ? printJson({ dryRun: options.dryRun === true, ...result }) : print(...importSummary(result, options)));
 }

@@ -6,24 +6,19 @@ import { formatExactDuration } from '../../core/input/duration.js';
 import type { ImportOptions, ImportResult, Sample } from '../../files/import/index.js';
 import { counted, tableLines } from './table.js';
 
-type Flags = Pick<ImportOptions, 'dryRun' | 'timeZone' | 'encoding' | 'skipInvalid'>;
+type Flags = Pick<ImportOptions, 'dryRun' | 'timeZone' | 'skipInvalid'>;
 
 const FORMATS = { csv: 'CSV', 'json-lines': 'JSON lines', 'json-array': 'a JSON array' };
-const ASSUMED =
-  'The file is not UTF-8, so Windows-1252 was assumed. If it is in another code page, its letters were misread: name that one with --encoding.';
 
-/** What may have been misread. These go to stderr, with or without `--json`. */
-export function importRemarks({ encoding, ignoredColumns, doubts }: ImportResult, flags: Flags): string[] {
-  return [
-    encoding === 'windows-1252' && flags.encoding === undefined && ASSUMED,
-    ignoredColumns.length > 0 &&
-      `Left out, because the rows have a payload of their own: ${ignoredColumns.join(', ')}.`,
-    ...doubts,
-  ].filter((line) => line !== false);
+/** These go to stderr, with or without `--json`. */
+export function importRemarks({ ignoredColumns }: ImportResult): string[] {
+  return ignoredColumns.length > 0
+    ? [`Left out, as no field and no part of a payload: ${ignoredColumns.join(', ')}.`]
+    : [];
 }
 
 export function importSummary(result: ImportResult, { dryRun, skipInvalid, timeZone }: Flags): string[] {
-  const { reminders, series, overdue, rejected, earliestDueAt: first, latestDueAt: last, samples } = result;
+  const { reminders, series, overdue, skipped, rejected, earliestDueAt: first, latestDueAt: last, samples } = result;
   const range = first && last ? `, due from ${first.toISOString()} to ${last.toISOString()}` : '';
   const columns = result.columns.map(({ name, use }) => (name === use ? name : `${name} (${use})`));
   const kinds = result.kinds.map(({ kind, reminders }) => `${kind} (${reminders.toLocaleString('en-US')})`);
@@ -33,6 +28,7 @@ export function importSummary(result: ImportResult, { dryRun, skipInvalid, timeZ
     `${dryRun ? 'Would schedule' : 'Scheduled'} ${counted(reminders, 'reminder')}${range}.`,
     series > 0 && `Series among them: ${series}.`,
     overdue > 0 && `Already due, so delivered at once: ${overdue}.`,
+    skipped > 0 && `Passed over, by --overdue skip or keepFirst: ${skipped}.`,
     rejected > 0 && `Wrote ${counted(rejected, 'invalid row')} to ${skipInvalid}.`,
     `Read as ${FORMATS[result.format]} in ${result.encoding}.${zone}`,
     columns.length > 0 && `Columns: ${columns.join(', ')}.`,

@@ -57,7 +57,7 @@ function multiply(amount: string, unitMs: number): number {
 function diagnose(text: string): string {
   if (/^\d{1,16}(\.\d{1,16})?$/.test(text)) return `has no unit. ${withUnits(text)}`;
   if (/^-[\dP]/.test(text)) return 'is negative. Write 0s or more.';
-  if (/^P[^T]*[YM]/.test(text) || /\d ?(M|mo|months?|y|yrs?|years?)$/.test(text)) {
+  if (/^P[^T]*[YM]/.test(text) || /\d ?(M|mo|mons?|months?|y|yrs?|years?)\b/.test(text)) {
     return 'counts months or years, whose length varies. Write days, such as 30d, or give a date. Minutes are m.';
   }
   return 'is not a duration. Write 90s, 1h30m, 8d or PT3H. The units are w, d, h, m, s and ms, largest first.';

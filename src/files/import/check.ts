@@ -1,19 +1,21 @@
 /** Checks a whole file before any of it is sent, and sums it up. */
 
-import { createHash } from 'node:crypto';
 import { invalidInput, isRipenError } from '../../core/errors.js';
+import { isExpired } from '../../core/flow/reminder.js';
+import { DAY_MS } from '../../core/input/duration.js';
 import type { Repeat } from '../../core/input/fields.js';
 import { isBytesHeader } from '../../core/input/payload.js';
 import type { Command } from '../../core/model.js';
-import { commandOf, fingerprintsOf, type ImportKeys, meaningOf, type RowOptions } from './commands.js';
+import { meaningOf, RowCommands, type RowOptions } from './commands.js';
+import { refuseDoubts } from './doubts.js';
 import type { Row } from './fields.js';
-import { inert } from './problems.js';
+import { FileKey } from './file-key.js';
+import { badFile, inert } from './problems.js';
 import type { RejectsFile } from './rejects.js';
 
 const SHOWN_PROBLEMS = 5;
 // A file that is wrong throughout is refused without reading it all.
 const COUNTED_PROBLEMS = 1000;
-const NO_KEYS = { resend: Buffer.alloc(16), content: null };
 const COUNTED_KINDS = 20;
 const FIRST_SAMPLES = 3;
 const BEYOND_ASCII = /[^\0-\x7f]/;
@@ -34,6 +36,8 @@ export interface Tally {
   /** Rows that are good. */
   reminders: number;
   rejected: number;
+  /** Rows that `--overdue skip` or `keepFirst` passed over. */
+  skipped: number;
   /** Reminders whose `dueAt` has passed. They fire at once. */
   overdue: number;
   /** Reminders with a `repeat`. They have no part in the two times below. */
@@ -43,55 +47,72 @@ export interface Tally {
   latestDueAt: Date | null;
 }
 
-/** The first pass: checks every row, and derives the file's keys from what the rows mean. */
+/** The first pass: checks every row, and sums them up. */
 export class Check {
-  readonly tally: Tally = { reminders: 0, rejected: 0, overdue: 0, series: 0, earliestDueAt: null, latestDueAt: null };
+  readonly tally: Tally = {
+    reminders: 0,
+    rejected: 0,
+    skipped: 0,
+    overdue: 0,
+    series: 0,
+    earliestDueAt: null,
+    latestDueAt: null,
+  };
   /** How many reminders each of the first few kinds has. */
   readonly kinds = new Map<string, number>();
   /** The first few good rows, and the first with letters that a wrong encoding would spoil. */
   readonly samples: Sample[] = [];
   private sampledLetters = false;
-  private readonly resendHash = createHash('sha256').update('ripen import 1\n');
-  private readonly contentHash = createHash('sha256');
-  private orderMatters = false;
+  private readonly key = new FileKey();
+  private readonly commands: RowCommands;
   private readonly problems: string[] = [];
 
   constructor(
     private readonly options: RowOptions,
     private readonly nowMs: number,
     private readonly rejects: RejectsFile | null,
-  ) {}
-
-  add(rows: readonly Row[]): void {
-    let resend = '';
-    let content = '';
-    for (const row of rows) {
-      try {
-        const meaning = meaningOf(row, this.options);
-        // Taken before the checks that read the clock, so that the key is the same on any day.
-        const fingerprints = fingerprintsOf(meaning);
-        resend += fingerprints.resend;
-        content += fingerprints.content;
-        this.orderMatters ||= (row.extras?.length ?? 0) > 1;
-        const command = commandOf(meaning, NO_KEYS, 0, this.nowMs);
-        this.count(command);
-        this.sample(row, command);
-      } catch (error) {
-        if (!isRipenError(error, 'invalid-input')) throw error;
-        this.reject(row, inert(error.message));
-      }
-    }
-    this.resendHash.update(resend);
-    this.contentHash.update(content);
+  ) {
+    this.commands = new RowCommands(options, nowMs);
   }
 
-  /** Returns the keys, or throws if a row is bad and may not be skipped. */
-  finish(): ImportKeys {
+  add(rows: readonly Row[]): void {
+    for (const row of rows) {
+      refuseDoubts(row);
+      const command = this.commandOf(row);
+      if (!command) continue;
+      this.refuseLongPast(row, command);
+      this.count(command);
+      this.sample(row, command);
+    }
+  }
+
+  /** Returns the file's key, or throws if a row is bad and may not be skipped. */
+  finish(): Buffer {
     if (!this.rejects && this.tally.rejected > 0) throw this.refusal('');
-    return {
-      resend: this.resendHash.digest().subarray(0, 16),
-      content: this.orderMatters ? this.contentHash.digest() : null,
-    };
+    return this.key.digest();
+  }
+
+  private commandOf(row: Row): Command | null {
+    try {
+      const meaning = meaningOf(row, this.options);
+      // Before the checks that read the clock, so that the key is the same on any day.
+      this.key.add(row, meaning);
+      const command = this.commands.of(row, meaning);
+      if (!command) this.tally.skipped++;
+      return command;
+    } catch (error) {
+      if (!isRipenError(error, 'invalid-input')) throw error;
+      this.reject(row, inert(error.message));
+      return null;
+    }
+  }
+
+  /** Such a row is more often history, or a slip in the year, than work that is still wanted. One that has expired is harmless. */
+  private refuseLongPast({ line }: Row, { dueAt, expiresAfterMs }: Command): void {
+    if (this.options.overdue || dueAt === null || dueAt > this.nowMs - DAY_MS) return;
+    if (isExpired({ dueAt, expiresAfterMs }, this.nowMs)) return;
+    const wayOut = 'Give --overdue deliver to deliver such rows at once, or --overdue skip to leave them out.';
+    throw badFile(`line ${line}: dueAt ${new Date(dueAt).toISOString()} is over a day past. ${wayOut}`);
   }
 
   private count({ kind, dueAt, delayMs }: Command): void {

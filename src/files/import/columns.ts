@@ -1,9 +1,13 @@
-/** What became of each column, or JSON key, and which of them may have been meant as something else. */
+/** What each column, or JSON key, is read as: by its name, unless `--column` says otherwise. */
 
-import { printable, quote } from '../../core/input/bad-input.js';
-import { type Field, keyOf } from './fields.js';
+import { invalidInput } from '../../core/errors.js';
+import { badValue, printable, quote } from '../../core/input/bad-input.js';
+import { FIELDS, type Field, fieldNamed, keyOf } from './fields.js';
 
 export type Use = Field | 'in payload' | 'left out';
+
+/** `data` is a column like any that import does not know, about which it then has no doubt. `ignore` is left out. */
+export type Role = Field | 'data' | 'ignore';
 
 export interface Column {
   /** Safe to print. */
@@ -13,51 +17,46 @@ export interface Column {
 
 // For each use, since the keys of JSON rows can differ without end.
 const MAX_COLUMNS = 50;
-const ZONE_VALUE = /^"?(Africa|America|Asia|Atlantic|Australia|Etc|Europe|Indian|Pacific|US)\/[A-Z]/;
-const OTHER_NAMES: readonly [RegExp, Field][] = [
-  [/^tz|timezone|^(zone|zoneid|utcoffset)$/, 'timeZone'],
-  [/^(cron|rrule|recurrence|every)$/, 'repeat'],
-  [/^(ttl|expires)$/, 'expiresAfter'],
-  [/^tag$/, 'tags'],
-];
 
 export class Columns {
-  private readonly all: (Column & { example: string })[] = [];
-  private readonly byUse = new Map<Use, Map<string, { example: string }>>();
+  readonly all: Column[] = [];
+  private readonly byUse = new Map<Use, Set<string>>();
+  private readonly assigned = new Map<string, { name: string; role: Role; isMet: boolean }>();
 
-  /** Keeps the first of a column's values that is not empty. */
-  note(name: string, use: Use, value = ''): void {
-    let named = this.byUse.get(use);
-    if (!named) {
-      named = new Map();
-      this.byUse.set(use, named);
-    }
-    const known = named.get(name);
-    if (known) known.example ||= value;
-    else if (named.size < MAX_COLUMNS) {
-      const column = { name: printable(name, 60), use, example: value };
-      named.set(name, column);
-      this.all.push(column);
+  /** Each assignment is the value of a `--column`, such as `Start Date=dueAt`. */
+  constructor(assignments: readonly string[] = []) {
+    for (const text of assignments) {
+      const [, name = '', given = ''] = /^(.+)=(.*)$/s.exec(text) ?? [];
+      const role = given === 'data' || given === 'ignore' ? given : fieldNamed(given);
+      if (!role) throw badValue('--column', text, `is not NAME=USE. USE is data, ignore, ${FIELDS.join(', ')}.`);
+      this.assigned.set(keyOf(name) || name, { name, role, isMet: false });
     }
   }
 
-  list(): Column[] {
-    return this.all.map(({ name, use }) => ({ name, use }));
+  /** Undefined for a name that neither import nor the user has given a meaning. */
+  roleOf(name: string): Role | undefined {
+    const assignment = this.assigned.size > 0 ? this.assigned.get(keyOf(name) || name) : undefined;
+    if (!assignment) return fieldNamed(name);
+    assignment.isMet = true;
+    return assignment.role;
   }
 
-  /** A sentence for each column that looks as if it should have changed when its rows fall due, and did not. */
-  doubts(): string[] {
-    const [dueAt] = this.byUse.get('dueAt')?.values() ?? [];
-    const datesAlone = dueAt !== undefined && !/:|T\d|^"?\d{9}/.test(dueAt.example);
-    return this.all.flatMap(({ name, use, example }) => {
-      if (use !== 'in payload' && use !== 'left out') return [];
-      const column = `The column ${quote(name)} is ${use === 'left out' ? use : 'only a part of the payload'}`;
-      if (datesAlone && /^"?\d\d?:\d\d/.test(example)) {
-        return `${column}, and dueAt has dates alone, which mean midnight. If it has their times, join the two columns.`;
-      }
-      const meant = ZONE_VALUE.test(example) ? 'timeZone' : OTHER_NAMES.find(([names]) => names.test(keyOf(name)))?.[1];
-      if (meant === undefined || this.byUse.has(meant)) return [];
-      return `${column}, and is not read as ${meant}. If it should be, name it ${meant}.`;
-    });
+  note(name: string, use: Use): void {
+    const names = this.byUse.get(use) ?? new Set();
+    if (names.has(name) || names.size >= MAX_COLUMNS) return;
+    this.byUse.set(use, names.add(name));
+    this.all.push({ name: printable(name, 60), use });
   }
+
+  /** Call this once every name has been met: a misspelt `--column` would change nothing. */
+  refuseUnmet(): void {
+    const unmet = [...this.assigned.values()].find(({ isMet }) => !isMet);
+    if (!unmet) return;
+    const names = this.all.map(({ name }) => quote(name)).join(', ');
+    throw invalidInput('column', `--column names ${quote(unmet.name)}, but the file has only ${names}.`);
+  }
+}
+
+export function isField(role: Role | undefined): role is Field {
+  return role !== undefined && role !== 'data' && role !== 'ignore';
 }

@@ -1,23 +1,33 @@
-/**
- * Turns a row into a command. It first reduces the row to its meaning, so that a file is recognised when it is imported
- * again in another format.
- */
+/** Turns rows into commands. Both passes of an import do it here, so they leave out the same rows. */
 
 import { invalidInput } from '../../core/errors.js';
-import { contentCommandId } from '../../core/flow/import-ids.js';
+import { rowCommandId } from '../../core/flow/import-ids.js';
+import { keepsFirst, withKeepFirst } from '../../core/flow/keep-first.js';
 import { orderKeyOf, withOrderKey } from '../../core/flow/order.js';
-import { isRecord } from '../../core/input/bad-input.js';
+import { badValue, isRecord, quote } from '../../core/input/bad-input.js';
 import { toCommand } from '../../core/input/command.js';
 import { checkCommand } from '../../core/input/limits.js';
 import { BYTES_HEADER } from '../../core/input/payload.js';
 import type { Command, Header } from '../../core/model.js';
-import { readBase64, readHeaderList, readJson, readTags } from './cells.js';
+import {
+  readBase64,
+  readBoolean,
+  readHeaderList,
+  readJson,
+  readPlainRule,
+  readTags,
+  readTarget,
+  respellDuration,
+} from './cells.js';
 import type { DateOrder } from './dates.js';
-import { readDueAt } from './due-at.js';
-import { LATER_FIELD, type Row } from './fields.js';
+import { readDueAt, withTimeOfDay } from './due-at.js';
+import type { Row } from './fields.js';
 import { compact } from './json-text.js';
+import { SeenIds } from './seen-ids.js';
 
 const YEAR_2000_MS = Date.UTC(2000, 0, 1);
+// A row's command id follows from the rest of its command.
+const PROVISIONAL_ID = Buffer.alloc(16, 1);
 
 /** The options that change what a row means. */
 export interface RowOptions {
@@ -26,6 +36,10 @@ export interface RowOptions {
   dateOrder?: DateOrder | undefined;
   /** The kind of rows that name none. */
   kind?: string | undefined;
+  /** A row that differs from what is under its id replaces that, and is no conflict. */
+  replace?: boolean | undefined;
+  /** What becomes of rows that are already due. Without it, one that is over a day past refuses the file. */
+  overdue?: 'deliver' | 'skip' | undefined;
 }
 
 /** What a row says, however it was spelled. It does not depend on the clock, and has not been checked yet. */
@@ -36,43 +50,45 @@ export interface Meaning {
   payload: string | Buffer | null;
   /** The record's headers exactly, if the row gave them as a list. */
   headerList: Header[] | null;
-  extras: Row['extras'];
-}
-
-/** What makes a second import of the same rows change nothing. import-ids.ts says why there are two. */
-export interface ImportKeys {
-  resend: Buffer;
-  /** Null if the order of the columns plays no part in `resend`. */
-  content: Buffer | null;
 }
 
 /** Throws `invalid-input` for a row that cannot be understood. */
-export function meaningOf({ fields, extras, exported, problem }: Row, options: RowOptions): Meaning {
+export function meaningOf({ fields, exported, problem }: Row, options: RowOptions): Meaning {
   if (problem) throw invalidInput('row', problem);
-  const { id, kind = options.kind, dueAt, delay, repeat, timeZone, tags, headers, target } = fields;
+  const { id, kind = options.kind, delay, repeat, timeZone = options.timeZone, tags, headers, target } = fields;
   const input: Record<string, unknown> = { id, kind };
-  if (repeat !== undefined) {
+  const dueAt = fields.dueTime === undefined ? fields.dueAt : withTimeOfDay(fields.dueAt, fields.dueTime);
+  const isJson = repeat?.trimStart()[0] === '{';
+  const plainRule = repeat === undefined || isJson ? undefined : readPlainRule(repeat);
+  if (repeat !== undefined && isJson) {
     const rule = readJson(repeat, 'repeat', '{"every":"day","time":"09:00"}');
     input.repeat = rule;
-    if (isRecord(rule) && rule.timeZone === undefined) input.timeZone = timeZone ?? options.timeZone;
+    if (isRecord(rule) && rule.timeZone === undefined) input.timeZone = timeZone;
   }
   // `list` shows a series with its next due time, which follows from the rule.
-  if (dueAt !== undefined && !(exported && repeat !== undefined)) {
-    const ms = readDueAt(dueAt, timeZone ?? options.timeZone, options.dateOrder);
+  if (dueAt !== undefined && !(exported && isJson)) {
+    const ms = readDueAt(dueAt, timeZone, options.dateOrder);
     // A small number would be taken for epoch seconds.
     input.dueAt = ms < YEAR_2000_MS ? new Date(ms) : ms;
   }
-  if (delay !== undefined) input.delay = delay;
-  if (fields.expiresAfter !== undefined) input.expiresAfter = fields.expiresAfter;
-  if (fields.spread !== undefined) input.spread = fields.spread;
+  if (plainRule) {
+    // An offset in dueAt does not say when the clocks change.
+    if (timeZone === undefined)
+      throw badValue('repeat', repeat, 'has no time zone. Give --time-zone, such as --time-zone UTC.');
+    Object.assign(input, { repeat: { ...plainRule, startAt: input.dueAt }, dueAt: undefined, timeZone });
+  }
+  if (delay !== undefined) input.delay = respellDuration(delay);
+  if (fields.expiresAfter !== undefined) input.expiresAfter = respellDuration(fields.expiresAfter);
+  if (fields.spread !== undefined) input.spread = respellDuration(fields.spread);
   if (fields.lane !== undefined) input.lane = fields.lane.trim().toLowerCase();
-  if (target !== undefined) input.target = target[0] === '{' ? readJson(target, 'target', '{"topic":"mail"}') : target;
+  if (target !== undefined) input.target = readTarget(target);
   if (fields.orderKey !== undefined) input.orderKey = fields.orderKey;
+  if (fields.keepFirst !== undefined) input.keepFirst = readBoolean(fields.keepFirst, 'keepFirst');
   if (tags !== undefined) input.tags = readTags(tags);
   const given = headers === undefined ? undefined : readJson(headers, 'headers', '{"tenant":"acme"}');
   const headerList = Array.isArray(given) ? readHeaderList(given) : null;
   if (given !== undefined && !headerList) input.headers = given;
-  return { input, payload: payloadOf(fields), headerList, extras };
+  return { input, payload: payloadOf(fields), headerList };
 }
 
 function payloadOf({ payload, payloadBase64 }: Row['fields']): string | Buffer | null {
@@ -84,46 +100,45 @@ function payloadOf({ payload, payloadBase64 }: Row['fields']): string | Buffer |
   throw invalidInput('payload', 'payload and payloadBase64 are given together. Give only one of them.');
 }
 
-/**
- * The same text for rows that mean the same: one for each of the import's keys. Stored keys depend on them, so they
- * must not change.
- */
-export function fingerprintsOf({ input, payload, headerList, extras }: Meaning): { resend: string; content: string } {
-  const fields = JSON.stringify(LATER_FIELD in input ? { ...input, [LATER_FIELD]: undefined } : input);
-  const headers = headerList?.map(({ name, value }) => [name, value?.toString('base64')]);
-  const withPayload = (text: string) => `${fields}\t${text}\t${headers ? JSON.stringify(headers) : ''}\n`;
-  if (!extras) {
-    const text = withPayload(
-      typeof payload === 'string' ? compact(payload) : payload ? `=${payload.toString('base64')}` : '',
-    );
-    return { resend: text, content: text };
+/** The commands of one pass over a file. It must be given every understood row, in order. */
+export class RowCommands {
+  private readonly seen = new SeenIds();
+
+  constructor(
+    private readonly options: RowOptions,
+    private readonly nowMs: number,
+  ) {}
+
+  /** The checked command, without its ids. Null for a row that asked, or was asked, to be passed over. */
+  of({ line }: Row, meaning: Meaning): Command | null {
+    const command = this.checked(meaning);
+    if (this.options.overdue === 'skip' && command.dueAt !== null && command.dueAt < this.nowMs) return null;
+    const earlier = this.seen.earlierLine(command.id, line);
+    if (earlier === undefined) return command;
+    if (keepsFirst(command)) return null;
+    const wayOut = 'Give each row an id of its own, or true in a keepFirst column.';
+    throw invalidInput('id', `id ${quote(command.id)} is on line ${earlier} too. ${wayOut}`);
   }
-  const members = extras.map(compact);
-  return { resend: withPayload(`{${members.join(',')}}`), content: withPayload(`{${members.sort().join(',')}}`) };
+
+  private checked({ input, payload, headerList }: Meaning): Command {
+    const command = toCommand(this.options.replace ? 'replace' : 'schedule', input, this.nowMs, () => PROVISIONAL_ID);
+    if (payload === null && !headerList) return command;
+    // Set here, because toCommand would write JSON anew.
+    command.payload = typeof payload === 'string' ? Buffer.from(payload) : payload;
+    if (headerList) command.headers = withOrderKey(withKeepFirst(headerList, keepsFirst(command)), orderKeyOf(command));
+    else if (typeof payload !== 'string') command.headers = [...command.headers, BYTES_HEADER];
+    checkCommand(command, this.nowMs);
+    return command;
+  }
 }
 
-/** The checked command for the file's `index`th understood row. */
-export function commandOf(
-  { input, payload, headerList }: Meaning,
-  keys: ImportKeys,
-  index: number,
-  nowMs: number,
-): Command {
-  const command = toCommand('schedule', input, nowMs, () => commandIdOf(keys, index));
-  command.resendKey = keys.resend;
-  if (payload === null && !headerList) return command;
-  // Set here, because toCommand would write JSON anew.
-  command.payload = typeof payload === 'string' ? Buffer.from(payload) : payload;
-  if (headerList) command.headers = withOrderKey(headerList, orderKeyOf(command));
-  else if (typeof payload !== 'string') command.headers = [...command.headers, BYTES_HEADER];
-  checkCommand(command, nowMs);
+/** Gives a row's command the ids by which it is recognised, whatever the file's format and the order of its columns. */
+export function identify(command: Command, { extras }: Row, { payload }: Meaning, fileKey: Buffer): Command {
+  const json = extras ? `{${extras.toSorted()}}` : payload;
+  command.commandId = rowCommandId(
+    command,
+    typeof json === 'string' ? compact(json) : json && `=${json.toString('base64')}`,
+  );
+  command.resendKey = fileKey;
   return command;
-}
-
-function commandIdOf({ resend: key, content }: ImportKeys, index: number): Buffer {
-  if (content) return contentCommandId(content, index);
-  const id = Buffer.allocUnsafe(key.length);
-  id.set(key);
-  id.writeUIntBE((key.readUIntBE(10, 6) + index + 1) % 2 ** 48, 10, 6);
-  return id;
 }

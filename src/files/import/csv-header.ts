@@ -1,8 +1,9 @@
 /** Finds a CSV file's header line and delimiter, and matches its columns to a reminder's fields. */
 
 import { quote } from '../../core/input/bad-input.js';
+import { type Columns, isField, type Role } from './columns.js';
 import { readRecord } from './csv-records.js';
-import { type Field, fieldNamed, keyOf } from './fields.js';
+import { type Field, keyOf } from './fields.js';
 import { badFile, countLineBreaks } from './problems.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -13,7 +14,11 @@ export interface CsvHeader {
   delimiter: string;
   /** Up to the last column that has a name. */
   names: string[];
-  fields: (Field | undefined)[];
+  roles: (Role | undefined)[];
+  /** Whether the rows have a payload of their own, so that the other columns are left out. */
+  hasPayload: boolean;
+  /** Whether quotes enclose cells. In a tab-separated dump they do so only if they enclose the names too. */
+  quotes: boolean;
   /** Whether `list` wrote the file. Only then is a leading apostrophe an escape. */
   exported: boolean;
   /** Where the rows start, as an offset into the text and as a line. */
@@ -22,8 +27,8 @@ export interface CsvHeader {
 }
 
 /** Finds the header below any title, and the delimiter with it: the first line that names an id and a due time. */
-export function findHeader(head: string): CsvHeader {
-  let nearest: { line: number; names: string[]; known: number } | null = null;
+export function findHeader(head: string, columns: Columns): CsvHeader {
+  let nearest: { line: number; names: string[]; roles: CsvHeader['roles']; score: number } | null = null;
   const lines = /[^\r\n]+/g;
   for (let tried = 0, match = lines.exec(head); match && tried < MAX_TITLE_LINES; tried++, match = lines.exec(head)) {
     for (const delimiter of DELIMITERS) {
@@ -31,34 +36,45 @@ export function findHeader(head: string): CsvHeader {
       if (!record) continue;
       const line = 1 + countLineBreaks(head.slice(0, match.index));
       const names = record.cells.slice(0, record.cells.findLastIndex(Boolean) + 1).map((name) => name.trim());
-      const fields = names.map(fieldNamed);
-      if (fields.includes('id') && WHEN.some((field) => fields.includes(field))) {
-        const exported = fields.includes('payloadBase64') && names.some((name) => keyOf(name) === 'state');
-        refuseTwins(names, fields, line);
+      const roles = names.map((name) => columns.roleOf(name));
+      if (roles.includes('id') && WHEN.some((field) => roles.includes(field))) {
+        const exported = roles.includes('payloadBase64') && names.some((name) => keyOf(name) === 'state');
+        const hasPayload = roles.includes('payload') || roles.includes('payloadBase64');
+        const quotes = delimiter !== '\t' || match[0].startsWith('"');
         const nextLine = 1 + countLineBreaks(head.slice(0, record.next));
-        return { delimiter, names, fields, exported, next: record.next, nextLine };
+        const header = { delimiter, names, roles, hasPayload, quotes, exported, next: record.next, nextLine };
+        refuseTwins(header, line);
+        return header;
       }
-      const known = fields.filter(Boolean).length;
-      if (!nearest || known > nearest.known) nearest = { line, names, known };
+      // The line with the most known names, or else the first that has several cells.
+      const score = 2 * roles.filter(isField).length + Number(names.length > 1 && !record.strayQuote);
+      if (!nearest || score > nearest.score) nearest = { line, names, roles, score };
     }
   }
-  if (!nearest?.known) {
+  if (!nearest?.score) {
     throw badFile(
-      `the file has no CSV header, and is not JSON: it starts with ${quote(head.trimStart().split(/[\r\n]/, 1)[0] ?? '')}. ` +
+      `the file is neither CSV nor JSON: it starts with ${quote(head.trimStart().split(/[\r\n]/, 1)[0] ?? '')}. ` +
         'Start it with a line such as id,kind,dueAt,payload, or with { or [.',
     );
   }
-  const missing = nearest.names.some((name) => fieldNamed(name) === 'id') ? 'dueAt, delay or repeat' : 'id';
-  const names = nearest.names.slice(0, 12).map(quote).join(', ');
-  throw badFile(`line ${nearest.line}: the header has no ${missing} column, only ${names}. Rename or add a column.`);
+  const { line, names, roles } = nearest;
+  const lacks = [!roles.includes('id') && 'id', !WHEN.some((field) => roles.includes(field)) && 'dueAt'].filter(
+    Boolean,
+  );
+  const missing = lacks.map((field) => `no ${field === 'id' ? field : 'dueAt, delay or repeat'} column`).join(' and ');
+  const flags = lacks.map((field) => `--column 'NAME=${field}'`).join(' ');
+  throw badFile(
+    `line ${line}: the header has ${missing}, only ${names.slice(0, 12).map(quote).join(', ')}. ` +
+      `Say which is which with ${flags}, or add a header if this line is none.`,
+  );
 }
 
 /** Two columns of one name are refused wherever one of them would be lost. */
-function refuseTwins(names: string[], fields: (Field | undefined)[], line: number): void {
-  const othersIgnored = fields.includes('payload') || fields.includes('payloadBase64');
+function refuseTwins({ names, roles, hasPayload }: CsvHeader, line: number): void {
   const seen = new Set<string>();
   for (const [index, name] of names.entries()) {
-    const meaning = fields[index] ?? (othersIgnored ? '' : name);
+    const role = roles[index];
+    const meaning = isField(role) ? role : hasPayload || role === 'ignore' ? '' : name;
     if (seen.has(meaning))
       throw badFile(`line ${line}: two columns are named ${quote(meaning)}. Rename or remove one.`);
     if (meaning) seen.add(meaning);

@@ -8,6 +8,8 @@ export interface CsvRecord {
   next: number;
   /** Whether a quoted cell is followed by more text, as in `"a"b`. */
   strayQuote: boolean;
+  /** The indexes of the empty cells that a dump wrote as null. */
+  nulls?: number[];
 }
 
 const QUOTE = 0x22;

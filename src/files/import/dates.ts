@@ -21,7 +21,7 @@ const PLAIN_ISO =
 const WEEKDAY = /^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+/i;
 const NUMERIC_DATE = /^(\d{1,4})(?:[-/]|\. ?)(\d{1,2})(?:[-/]|\. ?)(\d{1,4})\.?/;
 const COMPACT = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)/;
-const DAY_FIRST = /^(\d{1,2})(?:st|nd|rd|th|\.)?[\s-]?([a-z]{3,9})\.?,?[\s-]?(\d{4})/i;
+const DAY_FIRST = /^(\d{1,2})(?:st|nd|rd|th|\.)?[\s-]?([a-z]{3,9})\.?,?[\s-]?(\d{4}|\d\d\b)/i;
 const MONTH_FIRST = /^([a-z]{3,9})\.?\s(\d{1,2})(?:st|nd|rd|th)?,?\s(\d{4})/i;
 const TIME =
   /^(?:T|,?\s+(?:at\s+)?)(\d{1,2})(?::(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?|(?=\s?[ap]\.?m))(?:\s?([ap])\.?m\b\.?)?\s*(.*)$/i;
@@ -69,7 +69,12 @@ function readAnyForm(value: string, order: DateOrder | undefined): WallTime {
 function orderDate(value: string, first: string, second: string, third: string, order: DateOrder | undefined): Ymd {
   const [a, b, c] = [+first, +second, +third];
   if (Number.isNaN(a)) return [c, monthNamed(value, first), b];
-  if (Number.isNaN(b)) return [c, monthNamed(value, second), a];
+  if (Number.isNaN(b)) {
+    const month = monthNamed(value, second);
+    if (third.length > 2) return [c, month, a];
+    // Excel and Oracle write 15-Mar-27.
+    return order === 'ymd' ? [2000 + a, month, c] : [2000 + c, month, a];
+  }
   if (first.length > 2) return [a, b, c];
   if (third.length <= 2 && !order) {
     throw refusal(value, 'has no four-digit year. Give --date-order dmy, mdy or ymd.');

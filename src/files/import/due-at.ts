@@ -1,4 +1,5 @@
 import { checkTimeZone, wallToInstant } from '../../core/calendar/time-zone.js';
+import { badValue } from '../../core/input/bad-input.js';
 import { clockMs, parseInstant } from '../../core/input/instant.js';
 import { type DateOrder, readWallTime, refusal } from './dates.js';
 
@@ -7,7 +8,29 @@ const SERIAL = /^\d{5}(?:[.,]|$)/;
 // An offset, perhaps with the bracketed zone name that Java, Temporal or JavaScript's Date print after it.
 const OFFSET =
   /^(?:Z|UTC|GMT|(?:UTC|GMT)?\s?([+\-−])(\d\d?)(?::?([0-5]\d)(?::([0-5]\d))?)?)(?:\s?(?:\[.+\]|\(.+\)|UTC))?$/i;
+const MIDNIGHT = /[T ](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\s?AM)\s*$/i;
+const ENDS_AT_TIME = /(?:[T\s]\d\d?(?::\d\d){1,2}(?:[.,]\d+)?|T\d{6}|[ap]\.?m\.?)\s*$/i;
 const ZONE_NAME = /^\[?([a-z]+\/[\w/+-]+)\]?$/i;
+
+/** Whether a `dueAt` cell has a date, and no time of day but the midnight that a spreadsheet or a database adds. */
+export function isDateAlone(cell: string): boolean {
+  return !NUMBER.test(cell.trim()) && !/:|T\d|\d\s?[ap]\.?m\b/i.test(cell.replace(MIDNIGHT, ''));
+}
+
+/** Whether a `dueAt` cell means nothing without a zone. */
+export function namesNoZone(cell: string): boolean {
+  return isDateAlone(cell) || ENDS_AT_TIME.test(cell);
+}
+
+/** A `dueAt` cell with the time of day from a `dueTime` cell. */
+export function withTimeOfDay(dueAt: string | undefined, dueTime: string): string {
+  if (dueAt !== undefined && isDateAlone(dueAt)) return `${dueAt.replace(MIDNIGHT, '').trim()} ${dueTime.trim()}`;
+  throw badValue(
+    'dueTime',
+    dueTime,
+    'needs a dueAt that has a date alone. If it is no time of day, give --column NAME=data.',
+  );
+}
 
 /** The epoch milliseconds of a `dueAt` cell. Whatever could mean two instants is refused, naming the flag to give. */
 export function readDueAt(cell: string, timeZone: string | undefined, order: DateOrder | undefined): number {

@@ -1,8 +1,9 @@
 /** The columns, or JSON keys, that import knows. */
-const FIELDS = [
+export const FIELDS = [
   'id',
   'kind',
   'dueAt',
+  'dueTime',
   'delay',
   'repeat',
   'timeZone',
@@ -15,6 +16,7 @@ const FIELDS = [
   'lane',
   'target',
   'orderKey',
+  'keepFirst',
 ] as const;
 
 export type Field = (typeof FIELDS)[number];
@@ -27,15 +29,22 @@ export interface Row {
   text: string;
   /** `payload` is valid JSON. */
   fields: Partial<Record<Field, string>>;
-  /**
-   * In a row with no payload of its own, each column that release 0.1 did not know, as a JSON member, in the file's
-   * order. The import's keys come from these.
-   */
+  /** In a row with no payload of its own, the members of the payload that its other columns make, in the file's order. */
   extras?: string[];
+  /** In such a row, the order key as a member, and its place among those. Only the file's key needs it. */
+  orderKeyMember?: { at: number; text: string };
+  suspects?: Suspect[];
   /** Whether the row is in the form that `list` writes. */
   exported: boolean;
   /** Why the row could not be read, if it could not. */
   problem: string | null;
+}
+
+/** A cell of an unknown column that may have been meant as a field. */
+export interface Suspect {
+  name: string;
+  value: string;
+  isLeftOut: boolean;
 }
 
 /** Splits text of one format into rows. */
@@ -43,9 +52,6 @@ export interface RowReader {
   /** Takes the next piece of text, and returns the rows that it completes. */
   push(text: string, last: boolean): Row[];
 }
-
-/** Release 0.1 took a column of this name for a part of the payload, so it is that too. */
-export const LATER_FIELD = 'orderKey' satisfies Field;
 
 const BY_KEY = new Map<string, Field>(
   FIELDS.flatMap((field) => [[field, field] as const, [keyOf(field), field] as const]),

@@ -1,5 +1,5 @@
 // A file is read twice: to check every row, and then to send. Neither pass holds more than a few rows at a time.
-// All of a file's commands share a resend key that comes from its content, so a second import of it changes nothing.
+// Each command's id comes from its row's content, so a second import of a row changes nothing: see core/flow/import-ids.ts.
 
 import type { Readable } from 'node:stream';
 import { checkTimeZone } from '../../core/calendar/time-zone.js';
@@ -9,11 +9,11 @@ import { checkText, MAX_KIND_BYTES } from '../../core/input/limits.js';
 import type { Command } from '../../core/model.js';
 import { Check, type Sample, type Tally } from './check.js';
 import type { Column } from './columns.js';
-import { commandOf, type ImportKeys, meaningOf, type RowOptions } from './commands.js';
+import { identify, meaningOf, RowCommands, type RowOptions } from './commands.js';
 import { RejectsFile } from './rejects.js';
-import { type Format, Reading } from './rows.js';
+import { type Format, Reading, type ReadOptions } from './rows.js';
 import { Source } from './source.js';
-import { checkEncoding, type Encoding } from './text.js';
+import type { Encoding } from './text.js';
 
 export type { Sample } from './check.js';
 export type { DateOrder } from './dates.js';
@@ -28,11 +28,9 @@ export interface ImportProgress {
   reminders: number;
 }
 
-export interface ImportOptions extends RowOptions {
+export interface ImportOptions extends RowOptions, ReadOptions {
   /** A path, or a stream of bytes, which is destroyed afterwards. */
   source: string | Readable;
-  /** A WHATWG label. Without one, the file is read as UTF-8, UTF-16 or Windows-1252, by its content. */
-  encoding?: string | undefined;
   /** Checks, and writes the rejects, but never calls `send`. */
   dryRun?: boolean | undefined;
   /** The path of a file for the bad rows. Without it, one bad row refuses the import. */
@@ -52,27 +50,23 @@ export interface ImportResult extends Tally {
   columns: Column[];
   /** Columns or keys that were left out, because the rows have a payload of their own. Safe to print. */
   ignoredColumns: string[];
-  /** Sentences on what may have been misread. */
-  doubts: string[];
   /** The first 20 kinds. */
   kinds: { kind: string; reminders: number }[];
   /** Empty unless this is a dry run, so that payloads stay out of the logs of real imports. */
   samples: Sample[];
-  /** The resend key, in hex. Imports with the same key count once. */
-  key: string;
 }
 
 /** Schedules the reminders in a CSV or JSON file. Bad input throws `invalid-input`, naming the line and the way out. */
-export async function importFile(given: ImportOptions): Promise<ImportResult> {
-  const options = { ...given, encoding: given.encoding === undefined ? undefined : checkEncoding(given.encoding) };
+export async function importFile(options: ImportOptions): Promise<ImportResult> {
   const rowOptions = checkOptions(options);
+  const reading = new Reading(options);
   options.signal?.throwIfAborted();
   const source = await Source.open(options.source, options.signal);
   try {
-    const { result, keys } = await checkAll(source, rowOptions, options);
+    const { result, key } = await checkAll(source, reading, rowOptions, options);
     await source.checkUnchanged();
     if (!options.dryRun && result.reminders > 0) {
-      await options.send(commandsOf(source, keys, rowOptions, options));
+      await options.send(commandsOf(source, key, rowOptions, options));
     }
     return result;
   } finally {
@@ -80,22 +74,29 @@ export async function importFile(given: ImportOptions): Promise<ImportResult> {
   }
 }
 
-function checkOptions({ timeZone, dateOrder, kind }: RowOptions): RowOptions {
+function checkOptions({ timeZone, dateOrder, kind, replace, overdue }: RowOptions): RowOptions {
+  if (overdue !== undefined) checkChoice(overdue, '--overdue', ['deliver', 'skip']);
   if (dateOrder !== undefined) checkChoice(dateOrder, '--date-order', ['dmy', 'mdy', 'ymd']);
   if (kind !== undefined) checkText(kind, '--kind', MAX_KIND_BYTES);
-  return { timeZone: timeZone === undefined ? undefined : checkTimeZone(timeZone, '--time-zone'), dateOrder, kind };
+  return {
+    timeZone: timeZone === undefined ? undefined : checkTimeZone(timeZone, '--time-zone'),
+    dateOrder,
+    kind,
+    replace,
+    overdue,
+  };
 }
 
 async function checkAll(
   source: Source,
+  reading: Reading,
   rowOptions: RowOptions,
   options: ImportOptions,
-): Promise<{ result: ImportResult; keys: ImportKeys }> {
+): Promise<{ result: ImportResult; key: Buffer }> {
   const { skipInvalid, signal, onProgress, nowMs } = options;
   const rejects = skipInvalid === undefined ? null : await RejectsFile.create(skipInvalid, source.stats);
   try {
     const check = new Check(rowOptions, nowMs, rejects);
-    const reading = new Reading(options.encoding);
     for await (const rows of reading.rows(source.read())) {
       signal?.throwIfAborted();
       check.add(rows);
@@ -103,20 +104,19 @@ async function checkAll(
       const { bytes, totalBytes } = source;
       onProgress?.({ phase: 'checking', bytes, totalBytes, reminders: check.tally.reminders });
     }
-    const keys = check.finish();
-    const columns = reading.columns.list();
+    if (check.tally.reminders > 0) reading.columns.refuseUnmet();
+    const key = check.finish();
+    const columns = reading.columns.all;
     const result = {
       ...check.tally,
       format: reading.format,
       encoding: reading.encoding,
       columns,
       ignoredColumns: columns.filter(({ use }) => use === 'left out').map(({ name }) => name),
-      doubts: reading.doubts,
       kinds: Array.from(check.kinds, ([kind, reminders]) => ({ kind, reminders })),
       samples: options.dryRun ? check.samples : [],
-      key: keys.resend.toString('hex'),
     };
-    return { result, keys };
+    return { result, key };
   } finally {
     await rejects?.close();
   }
@@ -124,18 +124,21 @@ async function checkAll(
 
 async function* commandsOf(
   source: Source,
-  keys: ImportKeys,
+  fileKey: Buffer,
   rowOptions: RowOptions,
-  { signal, onProgress, nowMs, skipInvalid, encoding }: ImportOptions,
+  options: ImportOptions,
 ): AsyncGenerator<Command[]> {
-  let index = 0;
+  const { signal, onProgress, nowMs, skipInvalid } = options;
+  const rowCommands = new RowCommands(rowOptions, nowMs);
   let reminders = 0;
-  for await (const rows of new Reading(encoding).rows(source.readAgain())) {
+  for await (const rows of new Reading(options).rows(source.readAgain())) {
     signal?.throwIfAborted();
     const commands: Command[] = [];
     for (const row of rows) {
       try {
-        commands.push(commandOf(meaningOf(row, rowOptions), keys, index++, nowMs));
+        const meaning = meaningOf(row, rowOptions);
+        const command = rowCommands.of(row, meaning);
+        if (command) commands.push(identify(command, row, meaning, fileKey));
       } catch (error) {
         // The first pass met the same bytes, and has put this row in the rejects file.
         if (skipInvalid === undefined || !isRipenError(error, 'invalid-input')) throw error;

@@ -2,8 +2,9 @@
 
 import { quote } from '../../core/input/bad-input.js';
 import { MAX_PAYLOAD_DEPTH } from '../../core/input/payload.js';
-import type { Columns } from './columns.js';
-import { fieldNamed, LATER_FIELD, type Row, type RowReader } from './fields.js';
+import { type Columns, isField, type Role } from './columns.js';
+import { noteIfSuspect } from './doubts.js';
+import type { Row, RowReader } from './fields.js';
 import { jsonFault, membersOf, skipBlanks, stringOf, TOO_DEEP, valueEnds } from './json-text.js';
 import { badFile, countLineBreaks, MAX_ROW_CHARS, rowTooLong } from './problems.js';
 
@@ -84,41 +85,44 @@ export class JsonRows implements RowReader {
     const row: Row = { line: this.line, text, fields: {}, exported: false, problem: null };
     const fault = text[0] === '{' ? jsonFault(text, MAX_ROW_DEPTH) : 'is not a JSON object';
     if (fault) return { ...row, problem: `the row ${fault}. Write each reminder as {"id": …, "dueAt": …}.` };
-    const others: [string, string][] = [];
-    const extras: [string, string][] = [];
+    const others: [name: string, value: string, role: Role | undefined][] = [];
+    let orderKeyMember: Row['orderKeyMember'];
     const seen: string[] = [];
-    for (const member of membersOf(text)) {
-      const [name, value] = member;
-      const field = fieldNamed(name);
-      if (!field || field === LATER_FIELD) extras.push(member);
-      if (!field) {
-        others.push(member);
+    for (const [name, value] of membersOf(text)) {
+      const field = this.columns.roleOf(name);
+      if (!isField(field)) {
+        others.push([name, value, field]);
         continue;
       }
+      if (field === 'orderKey') orderKeyMember = { at: others.length, text: memberText(name, value) };
       if (seen.includes(field)) row.problem = `two keys are named ${quote(field)}. Rename or remove one.`;
       seen.push(field);
       if (value === 'null') continue;
-      this.columns.note(name, field, value);
+      this.columns.note(name, field);
       if (field === 'payload') row.fields.payload = value;
       else if (value[0] === '"') row.fields[field] = stringOf(value) || undefined;
       else if ((field !== 'id' && field !== 'kind') || /^-?\d/.test(value)) row.fields[field] = value;
       else row.problem = `${field} is ${quote(value)}. Write it as a string.`;
     }
-    if (seen.includes('payload') || seen.includes('payloadBase64')) {
-      for (const [name, value] of others) {
-        if (name === 'state') row.exported = true;
-        else this.columns.note(name, 'left out', value);
-      }
-    } else if (extras.length > 0) {
-      for (const [name, value] of others) this.columns.note(name, 'in payload', value);
-      row.extras = extras.map(memberText);
-      row.fields.payload = `{${row.extras.join(',')}}`;
+    const hasPayload = seen.includes('payload') || seen.includes('payloadBase64');
+    const extras: string[] = [];
+    for (const [name, value, role] of others) {
+      const isLeftOut = hasPayload || role === 'ignore';
+      if (hasPayload && name === 'state') row.exported = true;
+      else this.columns.note(name, isLeftOut ? 'left out' : 'in payload');
+      if (!role) noteIfSuspect(row, name, value[0] === '"' ? value.slice(1, -1) : value, isLeftOut);
+      if (!isLeftOut) extras.push(memberText(name, value));
+    }
+    if (!hasPayload) row.orderKeyMember = orderKeyMember;
+    if (extras.length > 0) {
+      row.extras = extras;
+      row.fields.payload = `{${extras.join(',')}}`;
     }
     return row;
   }
 }
 
-function memberText([name, value]: [string, string]): string {
+function memberText(name: string, value: string): string {
   return `${JSON.stringify(name)}:${value}`;
 }
 

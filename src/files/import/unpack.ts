@@ -26,7 +26,7 @@ const ADVICE: Readonly<Record<string, string>> = {
   'tar.gz': COMPRESSED,
 };
 
-/** The content of plain or gzipped input. The first chunk is long enough to tell the encoding by. */
+/** The content of plain or gzipped input. The first chunk is long enough to hold a byte-order mark. */
 export async function* unpack(input: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const raw = await peek(input);
   const gzipped = raw.head[0] === 0x1f && raw.head[1] === 0x8b;
@@ -42,7 +42,7 @@ async function adviceFor(head: Buffer): Promise<string | undefined> {
   if (!/[^\t\n\r -\xff]/.test(text)) return undefined;
   if (text.startsWith('PGDMP')) return "a pg_dump archive. Export the table with psql's \\copy … CSV HEADER";
   const { fileTypeFromBuffer } = await import('file-type');
-  // It throws for some archives that are cut short, as a head is. They are refused as binary.
+  // It throws for some archives that are cut short, as a head is. They are refused as not being text.
   const type = await fileTypeFromBuffer(head).catch(() => undefined);
   return type && ADVICE[type.ext];
 }

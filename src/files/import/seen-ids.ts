@@ -1,0 +1,40 @@
+import { hash } from 'node:crypto';
+
+// A slot is 64 bits of the id's hash, and its line. Lines count from 1, so an empty slot has 0.
+const SLOT = 3;
+
+/** The line on which each id was first seen. A Map would take five times the memory, and holds only 2^24 entries. */
+export class SeenIds {
+  private slots = new Uint32Array(1024 * SLOT);
+  private size = 0;
+
+  /** The line that has the id already. If there is none, it notes this one. */
+  earlierLine(id: string, line: number): number | undefined {
+    const digest = hash('sha256', id);
+    const [high, low] = [Number.parseInt(digest.slice(0, 8), 16), Number.parseInt(digest.slice(8, 16), 16)];
+    const earlier = this.put(high, low, line);
+    if (earlier === undefined && ++this.size * SLOT > this.slots.length * 0.75) this.grow();
+    return earlier;
+  }
+
+  private put(high: number, low: number, line: number): number | undefined {
+    const { slots } = this;
+    for (let at = (low % (slots.length / SLOT)) * SLOT; ; at = (at + SLOT) % slots.length) {
+      if (slots[at + 2] === 0) {
+        slots[at] = high;
+        slots[at + 1] = low;
+        slots[at + 2] = line;
+        return undefined;
+      }
+      if (slots[at] === high && slots[at + 1] === low) return slots[at + 2];
+    }
+  }
+
+  private grow(): void {
+    const old = this.slots;
+    this.slots = new Uint32Array(old.length * 2);
+    for (let at = 0; at < old.length; at += SLOT) {
+      if (old[at + 2] !== 0) this.put(old[at] as number, old[at + 1] as number, old[at + 2] as number);
+    }
+  }
+}
