@@ -82,7 +82,7 @@ test.each([
   ],
   ['id,delay,size\na,1s,"5\\""\n', /--escapes backslash/, [{ escapes: 'backslash' }, '1000 {"size":"5\\""}']],
   ['id,delay,note\na,1s,"x\\\ny"\n', /--escapes backslash/, [{ escapes: 'backslash' }, '1000 {"note":"x\\ny"}']],
-  ['id,delay,name\na,1s,\\N\n', /--escapes backslash/, [{ escapes: 'backslash' }, '1000 {"name":null}']],
+  ['id,delay,name\na,1s,"\\N"\n', /--escapes backslash/, [{ escapes: 'backslash' }, '1000 {"name":null}']],
   [
     '"Subject","Start Date","Start Time","Description"\n"Boiler check","03/15/2027","9:30 AM","Side door"\n',
     /no id column and no dueAt.*"Subject", "Start Date".*--column 'NAME=id' --column 'NAME=dueAt'/,
@@ -117,6 +117,7 @@ test.each([
   ['3 days 100:00:01.5', 3 * 86_400_000 + 360_001_500],
   ['"1 day, 2:00:00"', 26 * 3_600_000],
   ['@ 2 hours 30 mins', 9_000_000],
+  ['1\u00a0day', 86_400_000],
   ['1h 30m', 5_400_000],
 ])('the delay %s', async (cell, ms) => expect(await lastOf(`id,delay\na,${cell}\n`)).toBe(ms));
 

@@ -50,7 +50,9 @@ export function readPlainRule(cell: string): Repeat | undefined {
 /** A duration in the library's spelling. What it does not know is left for the library's parser to read or refuse. */
 export function respellDuration(cell: string): string {
   if (!/[:\s]|[a-z]{3}/i.test(cell)) return cell;
-  const amounts = LONG_DURATION.exec(cell.trim().replace(CLOCK, '$1 hours $2 minutes $3 seconds'))?.slice(1);
+  const amounts = LONG_DURATION.exec(
+    cell.trim().replace(/\s+/g, ' ').replace(CLOCK, '$1 hours $2 minutes $3 seconds'),
+  )?.slice(1);
   return amounts?.map((amount, index) => (amount === undefined ? '' : amount + 'wdhms'.charAt(index))).join('') || cell;
 }
 

@@ -39,7 +39,7 @@ export function readEscapedRecord(
     const end = firstUnescaped(text, at, `${delimiter}\r\n`);
     const bare = text.slice(at, end);
     if (quoted !== null && bare.trim() !== '') strayQuote = true;
-    if (quoted === null && bare === NULL_CELL) nulls.push(cells.push('') - 1);
+    if ((quoted ?? bare) === NULL_CELL) nulls.push(cells.push('') - 1);
     else cells.push((quoted ?? bare).replace(/\\(.)/gs, (_, letter) => ESCAPED[letter] ?? letter));
     at = end;
     if (text[at] === delimiter) continue;
