@@ -17,6 +17,7 @@ import type { Running } from '../../runtime/context.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { decoded, sourceOf, unreadableLetter } from '../../runtime/reading.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
+import { placeImportedRows } from '../../store/flow/imported-rows.js';
 import { firstPositions } from '../../store/flow/resends.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { Refused, Unreadable, type Wire } from '../../wire/types.js';
@@ -79,8 +80,9 @@ export async function placeRecord(wire: Wire, record: RawRecord, place: Place, i
   });
 }
 
-/** Moves each command that has a resend key to the first position seen under that key, or under its content key. */
-export async function placeResends(sql: Sql, placed: readonly Placed[]): Promise<void> {
+/** Moves each imported row to its version's position, and any other command that has a resend key to its first one. */
+export async function placeResends(sql: Sql, all: readonly Placed[]): Promise<void> {
+  const placed = await placeImportedRows(sql, all);
   const resends = await withFirstPositions(sql, placed, (command) => command.resendKey);
   if (resends.length === 0) return;
   for (const [item, first] of resends) item.position = first;
