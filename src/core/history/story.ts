@@ -626,7 +626,11 @@ function owedLines({ owed, kind }: Story): string[] {
       `  ripen replay --group ${shellWord(group)} --kind ${shellWord(kind)} --from oldest --execute`,
     );
   }
-  return [...lines, 'To give up all that is owed of its kind:', `  ripen dismiss owed --kind ${shellWord(kind)}`];
+  return [
+    ...lines,
+    'To give up all that is owed of its kind:',
+    `  ripen dismiss owed --kind ${shellWord(kind)} --execute`,
+  ];
 }
 
 /** The line may be pasted into a shell, and a kind is any producer's text. */
