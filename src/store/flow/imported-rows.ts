@@ -16,6 +16,8 @@ export async function placeImportedRows(sql: Sql, placed: readonly Placed[]): Pr
   const others = placed.filter(({ command }) => !isImportedRow(command));
   const known = groupBy<Version & { isFresh?: boolean }, string>(await readVersions(sql, rows), ({ id }) => id);
   const filePositions = await readFilePositions(sql, rows);
+  // The file's first import may be among these very commands, and so not stored yet.
+  for (const each of others) if (!filePositions.has(fileKeyOf(each))) filePositions.set(fileKeyOf(each), each.position);
   const unwritten = new Set<Version>();
   const versions = rows.map((row) => {
     const earlier = known.get(row.command.id) ?? [];

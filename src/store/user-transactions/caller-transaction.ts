@@ -16,23 +16,28 @@ const NOT_SET_UP = ['42P01', '42703', '55000'];
 /** Refuses anything on which a command would commit by itself. */
 export async function checkTransaction(tx: unknown): Promise<CallerTransaction> {
   const client = tx as (CallerTransaction & { getTransactionStatus?(): string | null }) | null;
-  if (typeof client?.query !== 'function') {
-    const forOrms = `An ORM's transaction needs its adapter, as in connect({ serviceDatabase: fromDrizzle(db) }).`;
-    throw invalidInput('tx', `tx must be a pg client in an open transaction. ${forOrms}`);
-  }
+  if (typeof client?.query !== 'function') throw notAClient();
   if ('totalCount' in client) {
     throw invalidInput('tx', 'tx is a pool. Take a client with pool.connect(), run BEGIN on it, and pass that.');
   }
   if (client.getTransactionStatus?.() === 'T') return client;
   try {
     await client.query('savepoint ripen_check');
-    await client.query('release savepoint ripen_check');
+    const answer = await client.query('release savepoint ripen_check');
+    // An ORM's own `query` answers with the rows alone, which would come to light only after the command was written.
+    if (Array.isArray(answer)) throw notAClient();
   } catch (error) {
     if (sqlState(error) === NO_TRANSACTION)
       throw invalidInput('tx', 'tx is not in a transaction. Run BEGIN on it first.');
     throw error;
   }
   return client;
+}
+
+function notAClient(): RipenError {
+  const adapters = 'ripen/drizzle, ripen/knex, ripen/kysely, ripen/prisma, ripen/sequelize or ripen/typeorm';
+  const forOrms = `An ORM's transaction needs its adapter from ${adapters}, as in connect({ serviceDatabase: fromDrizzle(db) }).`;
+  return invalidInput('tx', `tx must be a pg client in an open transaction. ${forOrms}`);
 }
 
 /** To the outbox in Ripen's own database. */
@@ -63,13 +68,14 @@ export async function addServiceCommands(
   { namespace, id, name }: { namespace: string; id: string; name: string },
   record: RawRecord,
   commands: number,
-): Promise<void> {
+): Promise<{ seq: string; xid: string }> {
   const text = `insert into {ns}.outbox_commands (key, value, headers, commands, seed)
-    select $1::bytea, $2::bytea, $3::text::jsonb, $4::integer, null from {ns}.service where id = $5 returning true as added`;
+    select $1::bytea, $2::bytea, $3::text::jsonb, $4::integer, null from {ns}.service where id = $5
+    returning seq::text as seq, pg_current_xact_id()::text as xid`;
   try {
     const values = [record.key, record.value, headersOf(record), commands, id];
-    const { rows } = (await tx.query(inNamespace(text, namespace), values)) as { rows: unknown[] };
-    if (rows.length > 0) return;
+    const { rows } = (await tx.query(inNamespace(text, namespace), values)) as { rows: { seq: string; xid: string }[] };
+    if (rows[0]) return rows[0];
   } catch (error) {
     if (!NOT_SET_UP.includes(sqlState(error) ?? '')) throw error;
   }
