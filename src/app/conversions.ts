@@ -3,6 +3,7 @@
  * the transaction that records the new version, after the guard has stopped older processes and before newer ones start.
  */
 import { LANES } from '../core/model.js';
+import { oweWhatNoGroupRead } from '../ops/unhandled.js';
 import type { Runtime } from '../runtime/context.js';
 import { readGroups } from '../store/admin/groups.js';
 import { mirroredOffsets, mirrorOffsets } from '../store/flow/offsets.js';
@@ -14,7 +15,10 @@ interface Conversion {
   run(rt: Runtime, tx: Transaction): Promise<void>;
 }
 
-const CONVERSIONS: readonly Conversion[] = [{ version: 16, run: placeFront }];
+const CONVERSIONS: readonly Conversion[] = [
+  { version: 16, run: placeFront },
+  { version: 26, run: oweWhatNoGroupRead },
+];
 
 /** `from` is the version at which `setup` last finished, or zero if that was not recorded. */
 export async function convert(rt: Runtime, tx: Transaction, from: number): Promise<void> {

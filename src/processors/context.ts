@@ -9,7 +9,6 @@ export interface ProcessorContext extends Running {
   /** Shortcuts between roles in one process. Each role also polls, so nothing depends on them. */
   wake: Wakeups;
   settings: {
-    historyMs: number;
     targetTopics: readonly string[];
     /** Unset: a quarter of the horizon, and at most a minute. */
     scanEveryMs: number | undefined;

@@ -10,11 +10,13 @@
  */
 import { groupBy } from '../core/lists.js';
 import type { Delivery } from '../core/model.js';
+import { TARGETS_GROUP } from '../core/names.js';
 import type { InRecord } from '../kafka/types.js';
+import { addGroup, findGroup } from '../store/delivery/groups.js';
 import { addReplay } from '../store/delivery/replays.js';
 import { handledAmong } from '../store/owed/handled.js';
 import { addOwed, giveToReplay, lockUnclaimed, owedTo, stretchesOf, takenKinds } from '../store/owed/owed.js';
-import { databaseNow } from '../store/pg/sql.js';
+import { databaseNow, type Sql } from '../store/pg/sql.js';
 import type { Running, Runtime } from './context.js';
 import { keepTrying } from './loops.js';
 import { forGroups, hasRecords, readyRanges } from './ready.js';
@@ -25,6 +27,7 @@ export const KINDS_KNOWN_FOR_MS = 1000;
 /** Release's part. It costs one query a second while every kind has a group. */
 export class OwedNotes {
   #taken = new Set<string>();
+  #hasTargetsGroup = false;
   #askedAt = -Infinity;
 
   /** Call before the deliveries are sent. One that is sent again after a crash is counted again. */
@@ -32,7 +35,12 @@ export class OwedNotes {
     if (fired.length === 0) return;
     if (Math.abs(rt.clock.now() - this.#askedAt) >= KINDS_KNOWN_FOR_MS) {
       this.#askedAt = rt.clock.now();
+      this.#hasTargetsGroup = false;
       this.#taken = new Set(await keepTrying(rt, "read the groups' kinds", () => takenKinds(rt.db)));
+    }
+    if (!this.#hasTargetsGroup && fired.some(({ delivery }) => delivery.target !== null)) {
+      await keepTrying(rt, 'note that the targets role is needed', () => expectTargetsRole(rt.db));
+      this.#hasTargetsGroup = true;
     }
     if (this.#taken.has('*')) return;
     const others = fired.filter(({ delivery }) => delivery.target === null && !this.#taken.has(delivery.kind));
@@ -43,6 +51,12 @@ export class OwedNotes {
     }));
     await keepTrying(rt, 'note what is owed', () => addOwed(rt.db, counts));
   }
+}
+
+/** A reminder with a target is owed to that role. Once its group exists, `lag` misses it and the janitor waits for it. */
+async function expectTargetsRole(sql: Sql): Promise<void> {
+  if ((await findGroup(sql, TARGETS_GROUP)) !== undefined) return;
+  await addGroup(sql, { name: TARGETS_GROUP, kinds: ['*'], observes: false, consumer: 'program' });
 }
 
 /** Starts a replay of what is owed to the group, and says whether anything is. Its processes call this regularly. */

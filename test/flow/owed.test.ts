@@ -1,13 +1,13 @@
 import { test } from 'vitest';
+import { readLag } from '../../src/ops/lag/lag.js';
 import { succeed } from '../cli/support.js';
 import { dueNow, ids, kept } from '../processors/janitor/support.js';
 import { install, until } from '../support/installation.js';
 
-async function start(finished, options = {}) {
+async function start(finished, options = {}, serving = {}) {
   const t = await install({ finished, ...options });
-  const { readLag } = await import('../../src/ops/lag/lag.js');
   const rt = await t.connections.runtime();
-  await t.serve();
+  await t.serve(serving);
   const lag = () => readLag(rt);
   return {
     ...t,
@@ -86,7 +86,7 @@ test.concurrent('with no group at all they outlast the history, and the first gr
   expect,
   onTestFinished,
 }) => {
-  const t = await start(onTestFinished, { history: '1s', settings: { cleanEvery: '200ms' } });
+  const t = await start(onTestFinished, { settings: { history: '1s', cleanEvery: '200ms' } });
   await t.ripen.scheduleMany(dueNow(['a', 'b']));
   await until(async () =>
     expect((await t.lag()).blockers).toMatchObject([{ message: expect.stringMatching(/^owed/) }]),
@@ -133,4 +133,20 @@ test.concurrent('what a cancelled replay had yet to bring is owed again', async 
   expect(await t.owed()).toEqual({});
   await t.run('replay', 'cancel', '1');
   expect(await t.owed()).toEqual({ k: 1 });
+});
+
+test.concurrent('a reminder with a target waits for the targets role, and lag asks for it', async ({
+  expect,
+  onTestFinished,
+}) => {
+  const t = await start(onTestFinished, {}, { roles: ['tier', 'release', 'scanner', 'relay', 'janitor'] });
+  const target = `${t.namespace}.out`;
+  await t.serve({ roles: ['router'], targetTopics: [target] });
+  await t.kafka.admin.createTopics([{ topic: target, partitions: 1, replicationFactor: 1, config: {} }]);
+  await t.ripen.schedule({ id: 'a', delay: '0s', target });
+  await until(async () => expect((await t.lag()).verdict).toMatchObject({ status: 'critical', stage: 'targets' }));
+  await t.serve({ roles: ['targets'], targetTopics: [target] });
+  await until(async () => expect((await t.lag()).verdict.status).toBe('ok'));
+  await t.settled(1, 'ripen-targets');
+  expect(await kept(t, target)).toBe(1);
 });

@@ -289,7 +289,7 @@ test.concurrent("a service's handlers honour the cancels that were not relayed i
   await consumer.stop();
 
   // These are released, then their cancels leave the outbox, and only then does the group read them.
-  await it.consumeAll('bystander');
+  await it.ripen.consume({ group: 'bystander', from: 'oldest', handlers: { '*': it.writeEffects('bystander') } });
   const late = await cancelAndSchedule('late');
   await until(async () => expect(await it.effects('bystander')).toEqual(expect.arrayContaining(Object.keys(late))));
   turn.release(true);

@@ -3,6 +3,7 @@
  * deletion rests on facts that stay true once they have been seen.
  */
 import { keepRunning, together } from '../../runtime/loops.js';
+import { readInstallation } from '../../store/installation/installation.js';
 import { hasPruning, pruneSignals, pruneStep } from '../../store/retention/prune.js';
 import type { ProcessorContext } from '../context.js';
 import { Blockers } from './blockers.js';
@@ -17,8 +18,11 @@ const REST_PER_WORK = 4;
 
 export function runJanitor(context: ProcessorContext): Promise<void> {
   const { clock, db, settings } = context;
-  const byHistory = Math.max(settings.historyMs / ROUNDS_PER_HISTORY, ROUND_MS.shortest);
-  const everyMs = settings.cleanEveryMs ?? Math.min(byHistory, ROUND_MS.longest);
+  /** The history is read each time, since `setup` may change it. */
+  async function rest(signal: AbortSignal): Promise<void> {
+    const byHistory = Math.max((await readInstallation(db)).historyMs / ROUNDS_PER_HISTORY, ROUND_MS.shortest);
+    await clock.sleep(settings.cleanEveryMs ?? Math.min(byHistory, ROUND_MS.longest), signal);
+  }
   const trimmer = new Trimmer(context);
   const blockers = new Blockers(context);
   return together(context.signal, [
@@ -28,13 +32,13 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
         const survey = await takeSurvey(context);
         const stuck = await advanceCheckpoints(context, survey);
         await blockers.report(survey, [...stuck, ...(await trimmer.trim(survey))]);
-        await clock.sleep(everyMs, signal);
+        await rest(signal);
       }),
     (signal) =>
       keepRunning({ ...context, signal }, 'prune the tables', async () => {
         const startedAt = clock.now();
         const step = (await hasPruning(db)) ? await db.transaction(pruneStep) : undefined;
-        if (!step) await clock.sleep(everyMs, signal);
+        if (!step) await rest(signal);
         else if (!step.mustHurry) await clock.sleep((clock.now() - startedAt) * REST_PER_WORK, signal);
       }),
   ]);

@@ -47,7 +47,7 @@ interface Reading {
 export async function takeSurvey(context: ProcessorContext): Promise<Survey> {
   const { db, kafka, names } = context;
   const nowMs = await databaseNow(db);
-  const { ladder, longestHorizonMs } = await readInstallation(db);
+  const { ladder, longestHorizonMs, historyMs } = await readInstallation(db);
   const tiersMs = readTiers(ladder);
   // Both before and after, since what is owed can pass to a group or a replay, and back.
   const owedBefore = await owedSince(db);
@@ -76,7 +76,7 @@ export async function takeSurvey(context: ProcessorContext): Promise<Survey> {
   const logsOf = (...topics: string[]) => logs.filter(({ topic }) => topics.includes(topic));
   return {
     nowMs,
-    historyMs: context.settings.historyMs,
+    historyMs,
     owed: { firstMs: owedAfter.firstMs, fromMs: Math.min(owedBefore.fromMs, owedAfter.fromMs) },
     longestHorizonMs,
     schedule: logsOf(names.schedule),

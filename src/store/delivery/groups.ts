@@ -31,8 +31,8 @@ interface Sort {
 interface NewGroup extends Sort {
   name: string;
   kinds: readonly string[];
-  serviceId: string | undefined;
-  pull: Pull | undefined;
+  serviceId?: string | undefined;
+  pull?: Pull | undefined;
 }
 
 /** Returns undefined if the group exists already. */

@@ -37,15 +37,13 @@ test.concurrent('doctor passes a sound installation, then names each fault', asy
 
   await it.kafka.admin.setTopicConfig(it.names.tier(5000), { 'retention.ms': '1000' });
   await it.sql(`insert into {ns}.processes values ('p', 'far', '{router,tier}', -90000, {ns}.now_ms() + 600000)`);
-  await it.sql('update {ns}.groups set blocks_cleanup = true, seen_ms = seen_ms - 86400000');
   await it.sql(`insert into {ns}.alarms values ('loss', 's', 'offsets 3 to 9 were deleted.')`);
   const { said } = await examine(it.options);
   expect(said('topics')).toMatch(new RegExp(`problem.*"${it.namespace}.delay.5s" has retention.ms=1000.*ripen setup`));
   expect(said('roles')).toMatch(/problem.*--roles release/);
   expect(said('roles')).not.toMatch(/router|targets/);
   expect(said('clocks')).toMatch(/warning.*far is 1m30s behind/);
-  expect(said('clean-up')).toMatch(/problem.*ripen groups remove g/);
-  expect(said('alarms')).toMatch(/problem: offsets 3 to 9.*--clear-alarms/);
+  expect(said('alarms')).toMatch(/problem: offsets 3 to 9.*ripen dismiss alarms/);
 
   const away = await examine({ ...it.options, databaseUrl: `postgres://nobody@127.0.0.1:${await freePort()}/none` });
   expect(away.said('postgres')).toMatch(/problem.*DATABASE_URL/);

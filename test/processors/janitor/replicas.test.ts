@@ -36,7 +36,7 @@ test('a replicated log keeps its last record until its end has stood for a while
     });
   }
 
-  const context = { ...(await ns.connections.runtime()), settings: { historyMs: 60 * MINUTE_MS } };
+  const context = await ns.connections.runtime();
   const trimmer = new Trimmer(context);
   async function keptAfterTrim(laterMs, change = {}) {
     const survey = await takeSurvey(context);
