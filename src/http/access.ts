@@ -1,5 +1,5 @@
 /**
- * Who may call. Without a token, being on this machine is the credential, so a web page must not borrow it: the Host
+ * Who may call. In `ripen dev`, being on this machine is the credential, so a web page must not borrow it: the Host
  * check stops DNS rebinding, and the Origin check stops requests from other sites. With a token any Host will do, since
  * a proxy may give the server any name, and a rebound page does not have the token.
  */
@@ -14,6 +14,7 @@ const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
 LOOPBACK.addAddress('::1', 'ipv6');
 
+const SHORTEST_TOKEN = 16;
 const MAKE_ONE = 'Make one with `openssl rand -hex 24`.';
 const HOST_HEADER = /^(?:\[([^\]]+)\]|([^:]+))(?::\d+)?$/;
 
@@ -49,14 +50,28 @@ export type Access = 'write' | 'read';
 
 export function checkTokens({ token, readToken }: Tokens): void {
   for (const [name, value] of Object.entries({ RIPEN_HTTP_TOKEN: token, RIPEN_HTTP_READ_TOKEN: readToken })) {
-    if (!value || /^[!-~]+$/.test(value)) continue;
-    const cause = `${name} has a space, a line break or a character outside ASCII`;
-    throw new RipenError('invalid-settings', `${cause}. ${MAKE_ONE}`);
+    const fault = value && faultOf(value);
+    if (fault) throw new RipenError('invalid-settings', `${name} ${fault}. ${MAKE_ONE}`);
   }
   if (token && token === readToken) {
     const cause = 'RIPEN_HTTP_READ_TOKEN is the same as RIPEN_HTTP_TOKEN, so it would allow everything';
     throw new RipenError('invalid-settings', `${cause}. ${MAKE_ONE}`);
   }
+}
+
+function faultOf(token: string): string | undefined {
+  if (!/^[!-~]+$/.test(token)) return 'has a space, a line break or a character outside ASCII';
+  return token.length < SHORTEST_TOKEN ? `has under ${SHORTEST_TOKEN} characters, so it could be guessed` : undefined;
+}
+
+/** A proxy on this machine makes every caller look local, so outside `ripen dev` the API needs a token to exist. */
+export function refuseWithoutToken(): Refusal {
+  const wayOut = `Set RIPEN_HTTP_TOKEN on the server, and send it as a Bearer token. ${MAKE_ONE}`;
+  return new Refusal(
+    401,
+    'unauthorized',
+    `this server has no token, so it answers only health checks and metrics. ${wayOut}`,
+  );
 }
 
 /** What the caller may do. Undefined if it needs a token, and has sent neither. */

@@ -5,7 +5,7 @@
 import { fastify } from 'fastify';
 import type { Logger } from '../core/ports.js';
 import { METRICS_CONTENT_TYPE } from '../ops/metrics.js';
-import { accessOf, type Tokens } from './access.js';
+import { accessOf, checkTokens, type Tokens } from './access.js';
 import { listen, listeningHost } from './listen.js';
 import { type Checks, routeHealth } from './routes/health.js';
 import type { HttpServer } from './server.js';
@@ -23,6 +23,7 @@ export interface ProbeOptions extends Tokens {
 }
 
 export async function startProbes({ port, host, log, checks, metrics, ...tokens }: ProbeOptions): Promise<HttpServer> {
+  checkTokens(tokens);
   const app = fastify({ requestTimeout: 10_000, forceCloseConnections: true });
   routeHealth(app, log, checks);
   app.get('/metrics', async ({ headers }, reply) => {

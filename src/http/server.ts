@@ -7,7 +7,16 @@ import type { Connections } from '../app/connections.js';
 import { invalidInput, RipenError } from '../core/errors.js';
 import { printable, quote } from '../core/input/bad-input.js';
 import type { Meter } from '../core/ports.js';
-import { accessOf, checkHost, checkMethod, checkOrigin, checkTokens, isLoopback, type Tokens } from './access.js';
+import {
+  accessOf,
+  checkHost,
+  checkMethod,
+  checkOrigin,
+  checkTokens,
+  isLoopback,
+  refuseWithoutToken,
+  type Tokens,
+} from './access.js';
 import { listen, listeningHost } from './listen.js';
 import { openApiDocument } from './openapi.js';
 import { Refusal, sendProblem } from './problems.js';
@@ -26,8 +35,10 @@ import { route } from './routing.js';
 export interface HttpOptions extends Tokens {
   /** 0 takes any free port. */
   port: number;
-  /** Default 127.0.0.1. Any address but a loopback one needs a token. */
+  /** Default 127.0.0.1. */
   host?: string | undefined;
+  /** Without a token, answer only health checks and metrics. Otherwise callers on this machine then need none. */
+  apiNeedsToken?: boolean;
 }
 
 export interface HttpServer {
@@ -38,6 +49,7 @@ export interface HttpServer {
 }
 
 const STOP_GRACE_MS = 10_000;
+const MONITORING_PATHS = [...HEALTH_PATHS, '/metrics'];
 const SAFETY_HEADERS = {
   'content-security-policy':
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
@@ -57,11 +69,11 @@ export async function startHttp(
   options: HttpOptions,
   askProcessors?: () => Promise<Meter>,
 ): Promise<HttpServer> {
-  const { port } = options;
+  const { port, apiNeedsToken = false } = options;
   const needsToken = Boolean(options.token || options.readToken);
   const host = listeningHost(options.host);
   checkTokens(options);
-  checkAddress(port, host, needsToken);
+  checkAddress(port, host, needsToken || apiNeedsToken);
   const { log } = connections;
   const app = fastify({
     // Longer than a body is given, so this only ends a request whose headers never do.
@@ -81,7 +93,8 @@ export async function startHttp(
   });
   app.addHook('onRequest', async ({ headers, method, routeOptions }, reply) => {
     reply.headers(SAFETY_HEADERS);
-    if (!needsToken) checkHost(headers);
+    if (!needsToken && apiNeedsToken && !MONITORING_PATHS.includes(routeOptions.url)) throw refuseWithoutToken();
+    if (!needsToken && isLoopback(host)) checkHost(headers);
     checkOrigin(headers);
     const access = HEALTH_PATHS.includes(routeOptions.url) ? 'read' : accessOf(headers, options);
     if (!access) {
@@ -124,11 +137,11 @@ export async function startHttp(
   };
 }
 
-function checkAddress(port: number, host: string, needsToken: boolean): void {
+function checkAddress(port: number, host: string, isGuarded: boolean): void {
   if (!Number.isInteger(port) || port < 0 || port > 65_535) {
     throw invalidInput('port', `port ${quote(port)} is not a port. Give a whole number from 0 to 65535.`);
   }
-  if (!needsToken && !isLoopback(host)) {
+  if (!isGuarded && !isLoopback(host)) {
     const cause = `host ${quote(host)} would let other machines schedule and cancel`;
     throw new RipenError('invalid-settings', `${cause}. Set RIPEN_HTTP_TOKEN, or listen on 127.0.0.1.`);
   }

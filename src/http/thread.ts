@@ -42,9 +42,14 @@ const HEAP = { maxOldGenerationSizeMb: 256, maxYoungGenerationSizeMb: 12 };
 export async function startHttpThread(
   connections: Connections,
   env: Environment,
-  address: Pick<HttpOptions, 'port' | 'host'>,
+  address: Pick<HttpOptions, 'port' | 'host' | 'apiNeedsToken'>,
 ): Promise<HttpServer> {
-  const options = { ...address, token: env.RIPEN_HTTP_TOKEN, readToken: env.RIPEN_HTTP_READ_TOKEN };
+  const options = {
+    apiNeedsToken: true,
+    ...address,
+    token: env.RIPEN_HTTP_TOKEN,
+    readToken: env.RIPEN_HTTP_READ_TOKEN,
+  };
   const { meter, log } = await connections.runtime();
   const { brokers, databaseUrl, schemaRegistryUrl, namespace, logLevel } = connections.settings;
   const poolSize = Math.min(connections.settings.poolSize, MAX_POOL_SIZE);

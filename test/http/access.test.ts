@@ -4,6 +4,8 @@ import { isLoopback } from '../../src/http/access.js';
 import { startHttp } from '../../src/http/server.js';
 import { PASSWORD, withoutServers } from './support.js';
 
+const TOKEN = 'the:token-at-some-length';
+
 test('only addresses that are spelled as loopback count as loopback', () => {
   const loopback = ['localhost', 'LOCALHOST', '127.0.0.1', '127.9.9.9', '::1'];
   const others = ['', '0.0.0.0', '::', '192.0.2.1', '127.0.0.1.example', 'localhost.example'];
@@ -19,7 +21,8 @@ test.concurrent('it binds to loopback, and says why when it cannot start', async
   expect(await refusal({ port: 0, host: '0.0.0.0', token: '' })).toMatch(/^RipenError: .*Set RIPEN_HTTP_TOKEN/);
   expect(await refusal({ port: 0, token: 'secret\n' })).toMatch(/^RipenError: RIPEN_HTTP_TOKEN has a space/);
   expect(await refusal({ port: 0, readToken: 'a b' })).toMatch(/^RipenError: RIPEN_HTTP_READ_TOKEN has a space/);
-  expect(await refusal({ port: 0, token: 'one', readToken: 'one' })).toMatch(/^RipenError: .* is the same as/);
+  expect(await refusal({ port: 0, token: TOKEN, readToken: TOKEN })).toMatch(/^RipenError: .* is the same as/);
+  expect(await refusal({ port: 0, token: 'a' })).toMatch(/^RipenError: RIPEN_HTTP_TOKEN has under 16 characters/);
   expect(await refusal({ port: 70_000 })).toMatch(/^RipenError: port 70000 is not a port/);
 });
 
@@ -40,7 +43,7 @@ test.concurrent('it refuses a foreign Host or Origin', async ({ onTestFinished }
 });
 
 test.concurrent('a token guards all but the health checks', async ({ onTestFinished }) => {
-  const token = 'the:token';
+  const token = TOKEN;
   const { call } = await withoutServers(onTestFinished, { token });
   const guarded = [
     '/',
@@ -67,9 +70,9 @@ test.concurrent('a token guards all but the health checks', async ({ onTestFinis
   }
 });
 
-test.concurrent.for([{ token: 'all' }, {}])('the read token changes nothing, beside %j', async (other, t) => {
-  const { call } = await withoutServers(t.onTestFinished, { ...other, readToken: 'look' });
-  const reader = { authorization: 'Bearer look' };
+test.concurrent.for([{ token: TOKEN }, {}])('the read token changes nothing, beside %j', async (other, t) => {
+  const { call } = await withoutServers(t.onTestFinished, { ...other, readToken: 'only-look-at-length' });
+  const reader = { authorization: 'Bearer only-look-at-length' };
   for (const path of ['/', '/metrics']) expect((await call('GET', path, undefined, reader)).status).toBe(200);
   const { paths } = (await call('GET', '/openapi.json', undefined, reader)).body;
   const writes = Object.entries(paths).flatMap(([path, methods]) =>
@@ -81,7 +84,7 @@ test.concurrent.for([{ token: 'all' }, {}])('the read token changes nothing, bes
     expect([method, path, status, body.code]).toEqual([method, path, 403, 'read-only']);
   }
   expect((await call('POST', '/v1/reminders', [])).status).toBe(401);
-  expect((await call('POST', '/v1/reminders', [], { authorization: 'Bearer all' })).status).toBe(
+  expect((await call('POST', '/v1/reminders', [], { authorization: `Bearer ${TOKEN}` })).status).toBe(
     other.token ? 202 : 401,
   );
 });
@@ -114,5 +117,6 @@ test.concurrent('the OpenAPI document is valid, and describes what is served', a
   expect(one).toMatchObject({ required: ['id'], additionalProperties: false });
   // The library lists its fields when it meets one that it does not know.
   const { body } = await call('POST', '/v1/reminders', { zzzzzzzz: 1 });
-  expect(body.detail).toContain(`The fields are: ${Object.keys(one.properties).join(', ')}.`);
+  const fields = /The fields are: (.*)\./.exec(body.detail)[1].split(', ');
+  expect(fields.sort()).toEqual(Object.keys(one.properties).sort());
 });

@@ -134,23 +134,37 @@ test.concurrent('commands are accepted without Postgres', async ({ expect, onTes
   await reaches(expect, 'regardless', 'delivered');
 });
 
+test.concurrent('without a token, `serve --port` answers only health checks and metrics', async ({ expect }) => {
+  const child = site.cli(['serve', '--port', '0', '--roles', 'scanner']);
+  const address = /http:\/\/127\.0\.0\.1:\d+/;
+  await expect.poll(() => child.stderr).toMatch(address);
+  const callIt = caller(child.stderr.match(address)[0]);
+  for (const path of ['/healthz', '/readyz', '/metrics']) expect((await callIt('GET', path)).status).toBe(200);
+  for (const path of ['/', '/v1/reminders', '/v1/lag', '/dashboard/access', '/metrics/../v1/lag']) {
+    expect([path, (await callIt('GET', path)).status]).toEqual([path, 401]);
+  }
+  const refused = await callIt('POST', '/v1/reminders', [], { authorization: 'Bearer ' });
+  expect(refused).toMatchObject({ status: 401, text: expect.stringContaining('Set RIPEN_HTTP_TOKEN') });
+  child.process.kill('SIGTERM');
+});
+
 test.concurrent('the built `serve --port` finds the dashboard, and reads its token', async ({ expect }) => {
   const child = site.cli(['serve', '--port', '0', '--roles', 'scanner'], {
-    RIPEN_HTTP_TOKEN: 'open-sesame',
-    RIPEN_HTTP_READ_TOKEN: 'look',
+    RIPEN_HTTP_TOKEN: 'open-sesame-at-length',
+    RIPEN_HTTP_READ_TOKEN: 'only-look-at-length',
   });
   const address = /http:\/\/127\.0\.0\.1:\d+/;
   await expect.poll(() => child.stderr).toMatch(address);
   const callIt = caller(child.stderr.match(address)[0]);
   expect((await callIt('GET', '/')).status).toBe(401);
-  expect(await callIt('GET', '/', undefined, { authorization: 'Bearer open-sesame' })).toMatchObject({
+  expect(await callIt('GET', '/', undefined, { authorization: 'Bearer open-sesame-at-length' })).toMatchObject({
     text: expect.stringContaining('<title>Ripen</title>'),
     headers: { 'content-security-policy': expect.stringContaining("default-src 'none'") },
   });
-  expect((await callIt('POST', '/v1/reminders', [], { authorization: 'Bearer look' })).status).toBe(403);
+  expect((await callIt('POST', '/v1/reminders', [], { authorization: 'Bearer only-look-at-length' })).status).toBe(403);
   child.process.kill('SIGTERM');
   expect(await child.exited).toBe(0);
-  expect(child.stderr).not.toContain('open-sesame');
+  expect(child.stderr).not.toContain('open-sesame-at-length');
 });
 
 // It leaves a dead letter, so it runs after the tests that count them.

@@ -10,6 +10,8 @@ import { PermanentError } from '../../src/index.js';
 import { install, until } from '../support/installation.js';
 import { caller } from './support.js';
 
+const TOKEN = 'a-token-of-some-length';
+const SIGNED = { authorization: `Bearer ${TOKEN}` };
 const PARSER = fileURLToPath(new URL('./programs/stuck-parser.cjs', import.meta.url));
 const LARGE = 'x'.repeat(250_000);
 const folder = mkdtempSync(join(tmpdir(), 'ripen-test-'));
@@ -21,14 +23,17 @@ let call;
 
 beforeAll(async () => {
   site = await install({ finished: (cleanup) => cleanups.unshift(cleanup) });
-  serve = site.cli(['serve', '--port', '0'], { NODE_OPTIONS: `--require ${JSON.stringify(PARSER)}` });
+  serve = site.cli(['serve', '--port', '0'], {
+    RIPEN_HTTP_TOKEN: TOKEN,
+    NODE_OPTIONS: `--require ${JSON.stringify(PARSER)}`,
+  });
   const refuse = () => {
     throw new PermanentError('no');
   };
   const handlers = { default: site.writeEffects('g'), refused: { transaction: refuse } };
   await site.ripen.consume({ group: 'g', handlers });
   url = await until(() => serve.stderr.match(/http:\/\/127\.0\.0\.1:\d+/)[0]);
-  call = caller(url);
+  call = (method, path, body?) => caller(url)(method, path, body, SIGNED);
 });
 
 afterAll(async () => {
@@ -118,7 +123,7 @@ test('answers that nobody reads hold only so much, and small ones still go out',
   const unread = [];
   onTestFinished(() => unread.forEach((response) => void response.destroy()));
   while (unread.length < 20 && unread.at(-1)?.statusCode !== 429) {
-    const [response] = await once(get(`${url}/v1/dead-letters`, { agent: false }), 'response');
+    const [response] = await once(get(`${url}/v1/dead-letters`, { agent: false, headers: SIGNED }), 'response');
     unread.push(response);
   }
   expect(unread.map(({ statusCode }) => statusCode)).toEqual([200, 200, 200, 200, 200, 429]);

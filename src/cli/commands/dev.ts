@@ -62,7 +62,8 @@ async function dev({ options, env, json, stopSignal }: LocalInvocation<Flags>): 
 
 async function listen(connections: Connections, env: Environment, port: number | undefined) {
   const { startHttpThread } = await import('../../http/thread.js');
-  const at = (chosen: number) => startHttpThread(connections, env, { port: chosen, host: '127.0.0.1' });
+  const at = (chosen: number) =>
+    startHttpThread(connections, env, { port: chosen, host: '127.0.0.1', apiNeedsToken: false });
   return port === undefined ? at(USUAL_PORT).catch(() => at(0)) : at(port);
 }
 

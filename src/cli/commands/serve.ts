@@ -17,8 +17,12 @@ export function register(program: Command): void {
     .summary('run the processors')
     .description('Run the processors. Start more to share the work. SIGTERM drains, commits and leaves the groups.')
     .option('--roles <list>', `default all: ${ROLES.join(', ')}`, commaList)
-    .option('--port <n>', 'also serve the HTTP API, metrics and the dashboard', wholeNumber('--port', 0, 65_535))
-    .option('--host <address>', 'where to listen; default 127.0.0.1. See RIPEN_HTTP_TOKEN')
+    .option(
+      '--port <n>',
+      'also serve health and metrics; with RIPEN_HTTP_TOKEN, the API and the dashboard',
+      wholeNumber('--port', 0, 65_535),
+    )
+    .option('--host <address>', 'where to listen; default 127.0.0.1')
     .addHelpText('after', examples('ripen serve --port 8080', 'ripen serve --roles router,release'))
     .action(action(serve, { logLevel: 'info' }));
 }

@@ -4,7 +4,6 @@ import type { Connections } from '../../app/connections.js';
 import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/ports.js';
 import { readInstallation } from '../../store/installation/installation.js';
-import { databaseNow } from '../../store/pg/sql.js';
 import { sharedRead, within } from '../shared-read.js';
 
 /** By the name of a server, such as `kafka`. Each rejects while its server cannot be used. */
@@ -21,12 +20,7 @@ export function installationChecks(connections: Connections, topic: string): Che
       const found = await connections.kafka.admin.describeTopics([topic]);
       if (found.length === 0) throw new Error(`topic "${topic}" does not exist. Run \`ripen setup\`.`);
     },
-    async postgres() {
-      const { db } = await connections.runtime();
-      await readInstallation(db);
-      // Refused once this process is older than the schema.
-      await databaseNow(db);
-    },
+    postgres: async () => readInstallation((await connections.runtime()).db),
   };
 }
 
