@@ -45,7 +45,8 @@ services:
 
   postgres:
     image: postgres:17
-    command: [postgres, -c, max_connections=300, -c, shared_buffers=512MB, -c, max_wal_size=4GB]
+    # The role has the namespace's name, so by default Ripen's tables would come first in its search_path.
+    command: [postgres, -c, search_path=public, -c, max_connections=300, -c, shared_buffers=512MB, -c, max_wal_size=4GB]
     ports:
       - 127.0.0.1:5432:5432
     environment:

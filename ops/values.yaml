@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these, and docs/settings.md the variables.
+# README.md explains these, and docs/settings.md the variables.
 
 image:
   # Required. Build it from Ripen's Dockerfile.
@@ -13,7 +13,7 @@ brokers: ""
 
 # Secrets are only ever named. Each of these is a key in a Secret that exists before the release does.
 databaseUrl: { name: ripen, key: database-url }
-# Guards the API, the dashboard and the metrics of `serve`.
+# Guards the API, the dashboard and the metrics of `serve`. At least 16 characters.
 httpToken: { name: ripen, key: http-token }
 # Optional: a token that can only read. Prometheus then scrapes with this one.
 httpReadToken: null
@@ -39,10 +39,10 @@ podSecurityContext:
 terminationGracePeriodSeconds: 30
 port: 8080
 
-# Runs before each install and upgrade.
+# Runs before each install and upgrade. Delivery pauses from a migration until the first new pod has started.
 setup:
   enabled: true
-  # As in [--partitions, 2, --tiers, "5s,30s,5m,1h"].
+  # As in [--partitions, 2, --history, 90d, --tiers, "5s,30s,5m,1h"].
   args: []
   resources:
     requests: { cpu: 100m, memory: 128Mi }

@@ -17,8 +17,10 @@ spec:
   {{- if not $scaling.enabled }}
   replicas: {{ .settings.replicas }}
   {{- end }}
+  # The set-up job has stalled any pod that is older than the schema, so all of their successors start at once. The old
+  # ones stay until then, since their API still takes commands.
   strategy:
-    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 100% }
   selector:
     matchLabels: {{- include "ripen.selector" . | nindent 6 }}
   template:
@@ -57,6 +59,8 @@ spec:
   maxReplicaCount: {{ $scaling.maxReplicas }}
   advanced:
     horizontalPodAutoscalerConfig:
+      # The prefix of KEDA's own name for it could take that past 63 characters.
+      name: {{ $name }}
       # Each change of size is a rebalance.
       behavior:
         scaleUp:

@@ -10,6 +10,8 @@ spec:
   endpoints:
     - port: http
       path: /metrics
+      # Ripen's label `service` names one of yours, and would be overwritten with the name of the scraped one.
+      honorLabels: true
       interval: {{ .Values.serviceMonitor.interval }}
       authorization:
         credentials: {{ default .Values.httpToken .Values.httpReadToken | toJson }}

@@ -89,10 +89,28 @@ test('no pod runs as root, and each deployment has its own service, budget and s
   expect(all('PrometheusRule')[0].spec).toEqual(parse(readFileSync(RULES, 'utf8')));
 });
 
+test("the longest names fit, the scaler's included, and a scrape keeps Ripen's label `service`", async () => {
+  const line = { from: 'a', to: 'b', delay: '1s', autoscaling: { enabled: true } };
+  const flags = [...EVERYTHING, ...setting({ [`delayLines.${'l'.repeat(20)}`]: line })];
+  const objects = parseAllDocuments(await helm('template', 'r'.repeat(53), CHART, ...flags)).flatMap(
+    (each) => each.toJS() ?? [],
+  );
+  const scalerOf = ({ metadata, spec }) =>
+    spec.advanced.horizontalPodAutoscalerConfig.name ?? `keda-hpa-${metadata.name}`;
+  const scalers = objects.filter(({ kind }) => kind === 'ScaledObject').map(scalerOf);
+  const names = [...objects.map(({ metadata }) => metadata.name), ...scalers];
+  expect(Math.max(...names.map((name) => name.length))).toBe(63);
+  expect(objects.find(({ kind }) => kind === 'ServiceMonitor').spec.endpoints).toMatchObject([{ honorLabels: true }]);
+});
+
 test('the rendered commands set up, pass their probes, deliver, can be scaled on, and stop at SIGTERM', async () => {
   const namespace = uniqueNamespace();
   const secrets = {
-    ripen: { 'database-url': servers.databaseUrl, 'http-token': 'to-write', 'read-token': 'to-read' },
+    ripen: {
+      'database-url': servers.databaseUrl,
+      'http-token': 'a-token-to-write-with',
+      'read-token': 'a-token-to-read-with',
+    },
     other: { level: 'info', 'webhook-secret': `whsec_${btoa('a made-up secret of some length')}` },
   };
   const secret = ({ name, key }) => secrets[name][key];
@@ -158,7 +176,7 @@ test('the rendered commands set up, pass their probes, deliver, can be scaled on
   const named = (name) => pods.find((pod) => pod.name.endsWith(name));
   const scheduled = await fetch(`${/"url":"(.*?)"/.exec(named('serve').log)[1]}/v1/reminders`, {
     method: 'POST',
-    headers: { authorization: 'Bearer to-write', 'content-type': 'application/json' },
+    headers: { authorization: 'Bearer a-token-to-write-with', 'content-type': 'application/json' },
     body: JSON.stringify({ id: 'first', delay: '1s' }),
   });
   expect(scheduled.ok, await scheduled.text()).toBe(true);
