@@ -16,14 +16,14 @@ export function setup(
 /** Creates or migrates topics, tables and schemas. Safe to repeat and to race. */
 export function setup(options?: ConnectOptions & SetupOptions): Promise<SetupReport>;
 export async function setup(options: ConnectOptions<unknown> & SetupOptions & ServiceSetupOptions = {}) {
-  const { partitions, replicationFactor, tiers, horizon, rebind, serviceName, ...rest } = options;
+  const { partitions, replicationFactor, tiers, horizon, rebind, accept, serviceName, ...rest } = options;
   const connections = new Connections(rest);
   try {
     if (options.serviceDatabase !== undefined || serviceName !== undefined) {
       return await (await import('./service-setup.js')).runServiceSetup(connections, options);
     }
     const { runSetup } = await import('./setup.js');
-    return await runSetup(connections, { partitions, replicationFactor, tiers, horizon, rebind });
+    return await runSetup(connections, { partitions, replicationFactor, tiers, horizon, rebind, accept });
   } finally {
     await connections.close();
   }

@@ -10,7 +10,7 @@ export interface Token {
 }
 
 const PASSWORD_MECHANISMS = ['plain', 'scram-sha-256', 'scram-sha-512'] as const;
-export const MSK_IAM = 'aws-msk-iam';
+const MSK_IAM = 'aws-msk-iam';
 const MSK_SIGNER: string = 'aws-msk-iam-sasl-signer-js';
 const TOKEN_TIMEOUT_MS = 10_000;
 /** For an answer without `expires_in`, which is optional. */

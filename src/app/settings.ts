@@ -13,7 +13,7 @@ import type { Logger } from '../core/ports.js';
 import type { Sasl } from '../kafka/types.js';
 import { isAdapter, type ServiceDatabase } from '../store/user-transactions/adapter.js';
 import { findDevStack } from './dev-stack-file.js';
-import { checkSasl, MSK_IAM, saslFrom } from './kafka-login.js';
+import { checkSasl, saslFrom } from './kafka-login.js';
 
 export interface ConnectOptions<Tx = ClientBase> {
   /** `KAFKA_BROKERS`: each as `host:port`. */
@@ -26,7 +26,7 @@ export interface ConnectOptions<Tx = ClientBase> {
   schemaRegistryUrl?: string | undefined;
   /** `RIPEN_NAMESPACE`: prefixes topics and group ids, and names the Postgres schema. Default `ripen`. */
   namespace?: string | undefined;
-  /** TLS to Kafka: true, or the options of `tls.connect`. */
+  /** TLS to Kafka: true, or the options of `tls.connect`. On by default where the login would show its secret. */
   ssl?: boolean | ConnectionOptions | undefined;
   sasl?: Sasl | undefined;
   /** How long a command waits for Kafka's acknowledgement. Default 30s. */
@@ -94,14 +94,15 @@ export function resolveSettings(options: ConnectOptions<unknown>, env: Environme
   const local = dev && (get('databaseUrl') ?? dev.databaseUrl) === dev.databaseUrl ? dev : undefined;
   const targetRetry = get('targetRetry') === undefined ? undefined : toList(get('targetRetry'));
   for (const delay of targetRetry ?? []) parseDuration(delay, VARIABLES.targetRetry);
+  const sasl = checkSasl(options.sasl ?? saslFrom(env));
   return {
     brokers: toList(get('brokers') ?? local?.brokers).map(checkBroker),
     databaseUrl: checkDatabaseUrl(get('databaseUrl') ?? local?.databaseUrl),
     serviceDatabase: checkServiceDatabase(options.serviceDatabase ?? (env[SERVICE_VARIABLE] || undefined)),
     schemaRegistryUrl: get('schemaRegistryUrl') ?? local?.registryUrl,
     namespace: checkNamespace(get('namespace') ?? local?.namespace ?? 'ripen'),
-    ssl: options.ssl ?? sslFrom(env),
-    sasl: checkSasl(options.sasl ?? saslFrom(env)),
+    ssl: options.ssl ?? sslFrom(env, sasl),
+    sasl,
     sendTimeoutMs: duration('sendTimeout') ?? 30_000,
     sessionTimeoutMs: duration('sessionTimeout') ?? 10_000,
     poolSize: checkPoolSize(Number(get('poolSize') ?? 20)),
@@ -163,7 +164,7 @@ function checkLogLevel(level: string): string {
   throw badSetting(`RIPEN_LOG_LEVEL must be one of ${LOG_LEVELS.join(', ')}.`);
 }
 
-function sslFrom(env: Environment): boolean | ConnectionOptions {
+function sslFrom(env: Environment, sasl: Sasl | undefined): boolean | ConnectionOptions {
   const tls: ConnectionOptions = {};
   for (const part of ['ca', 'cert', 'key'] as const) {
     const variable = `RIPEN_KAFKA_SSL_${part.toUpperCase()}`;
@@ -176,8 +177,8 @@ function sslFrom(env: Environment): boolean | ConnectionOptions {
       throw badSetting(`${variable} cannot be read: ${messageOf(error)}.`);
     }
   }
-  // Amazon MSK takes IAM logins only over TLS.
-  const flag = env.RIPEN_KAFKA_SSL || String(env.RIPEN_KAFKA_SASL?.toLowerCase() === MSK_IAM);
+  // These send the password or the token as it is.
+  const flag = env.RIPEN_KAFKA_SSL || String(sasl?.mechanism === 'plain' || sasl?.mechanism === 'oauthbearer');
   if (flag !== 'true' && flag !== 'false') throw badSetting('RIPEN_KAFKA_SSL must be true or false.');
   return Object.keys(tls).length > 0 ? tls : flag === 'true';
 }

@@ -2,11 +2,13 @@
 
 import { invalidInput } from '../core/errors.js';
 import { changeLadder, type Ladder } from '../core/flow/ladder.js';
+import { badValue } from '../core/input/bad-input.js';
 import { parseDuration } from '../core/input/duration.js';
 import type { Duration } from '../core/input/fields.js';
 import { checkClaim, claimTopics } from '../ops/topics/bind.js';
-import { replicationWarning, TopicChanges } from '../ops/topics/create.js';
-import { topicSpecs } from '../ops/topics/topics.js';
+import { TopicChanges } from '../ops/topics/create.js';
+import { chooseReplicas, refuseWeakTopics, WEAKNESSES, type Weakness } from '../ops/topics/durability.js';
+import { topicSpecs, withStrayTiers } from '../ops/topics/topics.js';
 import { noteTopics } from '../runtime/recreation.js';
 import { addWatermarks } from '../store/flow/watermarks.js';
 import { findInstallation, saveInstallation, saveSchemas } from '../store/installation/installation.js';
@@ -19,7 +21,7 @@ import { convert } from './conversions.js';
 export interface SetupOptions {
   /** Per topic. Default 6, or what there is. It can be raised, never lowered. */
   partitions?: number | undefined;
-  /** For new topics. Default 3, or the number of brokers if that is less. */
+  /** For new topics. Default 3, or 1 where there is only one broker. */
   replicationFactor?: number | undefined;
   /** The ladder, from 5s up. Default: what there is. */
   tiers?: readonly Duration[] | undefined;
@@ -27,6 +29,8 @@ export interface SetupOptions {
   horizon?: Duration | undefined;
   /** Bind the topics to this database, though another has served them. What only that one holds is left behind. */
   rebind?: boolean | undefined;
+  /** Topic settings that may be weaker than the promises need, for brokers that refuse to change them. */
+  accept?: readonly Weakness[] | undefined;
 }
 
 export interface SetupReport {
@@ -40,7 +44,7 @@ export interface SetupReport {
   changedTopics: string[];
   /** The database's name, if this run bound the topics to it. */
   boundTo?: string;
-  /** Topic settings that the brokers refused, and replicas that were forgone. Absent if there are none. */
+  /** Topic settings that the brokers refused. Absent if there are none. */
   warnings?: string[];
 }
 
@@ -54,6 +58,8 @@ export function checkSetupOptions(options: SetupOptions): Parameters<typeof chan
     if (value === undefined || (Number.isInteger(value) && value >= 1 && value <= MOST_PARTITIONS)) continue;
     throw invalidInput(name, `${name} must be a whole number from 1 to ${MOST_PARTITIONS}.`);
   }
+  const stray = options.accept?.find((name) => !Object.hasOwn(WEAKNESSES, name));
+  if (stray !== undefined) throw badValue('accept', stray, `is not one of ${Object.keys(WEAKNESSES).join(' and ')}.`);
   const change = {
     tiersMs: options.tiers?.map((tier) => parseDuration(tier, 'tiers')),
     horizonMs: options.horizon === undefined ? undefined : parseDuration(options.horizon, 'horizon'),
@@ -67,14 +73,6 @@ export async function runSetup(connections: Connections, options: SetupOptions =
   const change = checkSetupOptions(options);
   const rt = await connections.uncheckedRuntime();
   const { admin } = rt.kafka;
-  const brokers = await admin.brokerCount();
-  const replicationFactor = options.replicationFactor ?? Math.min(brokers, 3);
-  if (replicationFactor > brokers) {
-    throw invalidInput(
-      'replicationFactor',
-      `replicationFactor ${replicationFactor} needs that many brokers, and there are ${brokers}.`,
-    );
-  }
   // Before any table is made, so that a refusal leaves nothing behind.
   await checkClaim(rt, options);
   // The tables are committed first, so that their locks are not held while Kafka works.
@@ -85,7 +83,10 @@ export async function runSetup(connections: Connections, options: SetupOptions =
     const { ladder: earlier, setUpVersion: from = 0 } = installed ?? {};
     refuseNewer(rt.names.namespace, from);
     const historyMs = connections.settings.historyMs ?? installed?.historyMs ?? DEFAULT_HISTORY_MS;
-    const ladder = changeLadder(earlier, change);
+    const ladder = await withStrayTiers(rt, changeLadder(earlier, change));
+    const all = [...rt.names.allTopics(ladder), rt.names.binding];
+    const named = connections.settings.brokers.length;
+    const replicationFactor = await chooseReplicas(admin, all, { asked: options.replicationFactor, named });
     const topics = await admin.describeTopics(rt.names.allTopics(ladder));
     // The first is `schedule`, unless that has been deleted.
     const existing = topics[0]?.partitions.length;
@@ -98,6 +99,7 @@ export async function runSetup(connections: Connections, options: SetupOptions =
     await changes.ensure([binding]);
     const boundTo = await claimTopics({ ...rt, db: tx }, options);
     await changes.ensure(specs, options.partitions);
+    if (!installed) await refuseWeakTopics(admin, all, options.accept);
     await rt.wire.register();
     await saveSchemas(tx, ownSchemas());
     const usesRegistry = connections.settings.schemaRegistryUrl !== undefined;
@@ -121,8 +123,6 @@ export async function runSetup(connections: Connections, options: SetupOptions =
   const remade = report.createdTopics.filter((topic) => earlierTopics.includes(topic));
   await noteTopics(rt, await admin.describeTopics(rt.names.allTopics(report.ladder)), remade);
   const warnings = await changes.warnings();
-  const fewReplicas = replicationWarning({ live: brokers, named: connections.settings.brokers.length });
-  if (fewReplicas && options.replicationFactor === undefined && changes.created.length > 0) warnings.push(fewReplicas);
   for (const warning of warnings) rt.log.warn({}, warning);
   return warnings.length > 0 ? { ...report, warnings } : report;
 }

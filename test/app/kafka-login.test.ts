@@ -82,3 +82,12 @@ test('a token is renewed from half its life on, and outlasts a token server that
   isAway = false;
   expect(await at(141_000)).toEqual(['from 141000', 5]);
 });
+
+test.for([
+  ['plain', undefined, true],
+  ['plain', 'false', false],
+  ['scram-sha-512', undefined, false],
+])('with SASL %s and RIPEN_KAFKA_SSL=%s, TLS is %s', ([mechanism, flag, ssl]) => {
+  const env = { KAFKA_BROKERS: 'kafka:9092', RIPEN_KAFKA_SSL: flag };
+  expect(resolveSettings({ sasl: { mechanism, username: 'u', password: 'p' } }, env).ssl).toBe(ssl);
+});

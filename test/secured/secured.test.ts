@@ -17,6 +17,7 @@ import { connect, serve, setup } from '../../src/index.js';
 import { removeGroup } from '../../src/ops/groups.js';
 import { renderMetrics } from '../../src/ops/metrics.js';
 import { TopicChanges } from '../../src/ops/topics/create.js';
+import { refuseWeakTopics } from '../../src/ops/topics/durability.js';
 import { until } from '../support/installation.js';
 import { servers, uniqueNamespace } from '../support/servers.js';
 import { tokenServer, unsignedToken } from '../support/token-server.js';
@@ -227,6 +228,7 @@ describe.concurrent('on a broker that behaves as managed ones do', () => {
   const oauth = (extra) =>
     managed({
       KAFKA_BROKERS: kafka.address('OAUTH'),
+      RIPEN_KAFKA_SSL: 'false',
       RIPEN_KAFKA_SASL: 'oauthbearer',
       RIPEN_KAFKA_OAUTH_TOKEN_URL: `${tokens.origin}/token`,
       RIPEN_KAFKA_OAUTH_CLIENT_ID: 'owner',
@@ -247,7 +249,7 @@ describe.concurrent('on a broker that behaves as managed ones do', () => {
       AWS_CONFIG_FILE: path('no-aws-config'),
       AWS_SHARED_CREDENTIALS_FILE: path('no-aws-credentials'),
     });
-  let tokens, setUp;
+  let tokens, unasked, setUp;
 
   /** Connections to the managed installation, and the warnings and errors that they log. */
   function client({ onTestFinished }, extra, onWarning = (_) => {}) {
@@ -270,7 +272,9 @@ describe.concurrent('on a broker that behaves as managed ones do', () => {
     tokens = await keep(tokenServer(passwords.kafka));
     const dead = await keep(deadBroker());
     const KAFKA_BROKERS = `${kafka.address('OAUTH')},${dead.address}`;
-    setUp = await cli(['setup', '--partitions', '1', '--tiers', '5s'], oauth({ KAFKA_BROKERS }));
+    const args = ['setup', '--partitions', '1', '--tiers', '5s'];
+    unasked = await cli(args, oauth({ KAFKA_BROKERS }));
+    setUp = await cli([...args, '--replication-factor', '1'], oauth({ KAFKA_BROKERS }));
     expect(setUp.code, setUp.stderr).toBe(0);
   });
 
@@ -336,6 +340,12 @@ describe.concurrent('on a broker that behaves as managed ones do', () => {
       expect([code, stderr]).toEqual([1, expect.stringContaining('refused the SASL oauthbearer login')]);
     });
 
+    test.sequential('a token is not sent in clear unless that is asked for', async ({ expect }) => {
+      const args = ['schedule', '--id', 'no', '--delay', '1h', '--send-timeout', '2s'];
+      const { code, stderr } = await cli(args, oauth({ RIPEN_KAFKA_SSL: '' }));
+      expect([code, stderr]).toEqual([1, expect.stringContaining('RIPEN_KAFKA_SSL=false')]);
+    });
+
     test.sequential('setup leaves out the settings that the policy refuses, says so, and keeps the rest', async (context) => {
       const { expect } = context;
       const leftOut = [...setUp.stdout.matchAll(/^Left out (\S+): .* uses (\w+)\./gm)].map(([, ...pair]) =>
@@ -351,8 +361,8 @@ describe.concurrent('on a broker that behaves as managed ones do', () => {
       expect(await findings(connections, 'requests')).toMatchObject([{ status: 'ok' }]);
     });
 
-    test.sequential('setup and doctor warn of topics that were made while a broker was down', async (context) => {
-      context.expect(setUp.stdout).toMatch(/Only 1 broker is live.*min.insync.replicas=1/);
+    test.sequential('fewer replicas must be asked for while a broker is down, and doctor warns of them', async (context) => {
+      context.expect(unasked.stderr).toMatch(/1 is live.*--replication-factor 1/);
       const replication = await findings(client(context, anonymous()).connections, 'replication');
       context
         .expect(replication)
@@ -373,6 +383,8 @@ describe.concurrent('on a broker that behaves as managed ones do', () => {
       ]);
       await until(() => changes.ensure([spec('unclean')]));
       expect(await changes.warnings()).toEqual([expect.stringMatching(/Left out unclean.*uses true/)]);
+      await expect(refuseWeakTopics(admin, ['unclean'])).rejects.toThrow('--accept unclean.leader.election.enable');
+      await refuseWeakTopics(admin, ['unclean'], ['unclean.leader.election.enable']);
       await expect(changes.ensure([spec('finite.brief')])).rejects.toThrow('at most 7 days');
     });
 

@@ -19,9 +19,10 @@ export function register(program: Command): void {
         "With --service-database-url it prepares that service's own database instead.",
     )
     .option('--partitions <n>', 'per topic; default 6, or what there is', wholeNumber('--partitions'))
-    .option('--replication-factor <n>', 'default 3, or the number of brokers', wholeNumber('--replication-factor'))
+    .option('--replication-factor <n>', 'default 3, or 1 on a single broker', wholeNumber('--replication-factor'))
     .option('--tiers <list>', 'the ladder, from 5s up, such as 5s,1m,15m,1h,1d', commaList)
     .option('--horizon <duration>', 'reminders further off wait in Postgres; default 7d')
+    .option('--accept <list>', 'topic settings that the brokers keep weaker than the promises need', commaList)
     .option('--rebind', 'bind the topics to this database, though another has served them')
     .option(
       '--print <what>',

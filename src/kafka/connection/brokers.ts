@@ -6,7 +6,7 @@ import { backoffMs, closed, isTransient, unavailable } from './failures.js';
 import type { Call } from './kafkajs.js';
 import { Link, type LinkObserver } from './link.js';
 import { Throttles } from './quotas.js';
-import { addressOf } from './socket.js';
+import { addressOf, WITHOUT_TLS } from './socket.js';
 import { sharedController } from './waiting.js';
 
 /** For a request that the broker answers from memory. */
@@ -175,6 +175,7 @@ export class Brokers {
     if (!message.startsWith('Kafka at ')) message = `${message} The brokers are ${addresses}.`;
     if (throttle) message += ` ${throttle}`;
     if (!this.contacted) message += ' Check that it is running, and check KAFKA_BROKERS and the TLS and SASL settings.';
+    if (!this.contacted && this.settings.ssl === true) message += ` ${WITHOUT_TLS}`;
     return isRipenError(cause) && !isTransient(cause) ? cause : unavailable(message);
   }
 

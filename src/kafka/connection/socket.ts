@@ -6,6 +6,7 @@ import type { KafkaSettings } from '../types.js';
 import { unavailable } from './failures.js';
 
 const KEEP_ALIVE_MS = 30_000;
+export const WITHOUT_TLS = 'To do without TLS, even for a password, set RIPEN_KAFKA_SSL=false.';
 
 export function addressOf({ host, port }: { host: string; port: number }): string {
   return net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
@@ -43,6 +44,6 @@ export function connectFailure(address: string, error: unknown, socket?: net.Soc
   const distrusted = socket instanceof tls.TLSSocket && Boolean(socket.authorizationError);
   if (!distrusted && !/^ERR_(SSL|TLS|OSSL)_|^EPROTO$/.test(String(code))) return unreachable(address, messageOf(error));
   const cause = (reason ?? messageOf(error)).trim();
-  const way = 'Check the certificates, and that this port speaks TLS.';
+  const way = `Check the certificates, and that this port speaks TLS. ${WITHOUT_TLS}`;
   return new RipenError('access-denied', `TLS with Kafka at ${address} failed (${cause}). ${way}`);
 }

@@ -92,21 +92,3 @@ export class TopicChanges {
 function without(names: readonly string[], spec: TopicSpec): TopicSpec {
   return { ...spec, config: Object.fromEntries(Object.entries(spec.config).filter(([name]) => !names.includes(name))) };
 }
-
-/**
- * Kafka lists only its live brokers, and a topic keeps the replicas that it was made with. Two live brokers, or fewer
- * than were named, suggest a cluster of three with one away.
- */
-export function replicationWarning(brokers: { live: number; named: number }): string | undefined {
-  const { live, named } = brokers;
-  if (live >= 3 || (live === 1 && named <= 1)) return undefined;
-  const cause =
-    live === 1
-      ? 'Only 1 broker is live, so the new topics have 1 replica'
-      : 'Only 2 brokers are live, so the new topics have 2 replicas';
-  return (
-    `${cause} and min.insync.replicas=1, and keep that when more brokers come. If one is down, bring it back, ` +
-    'add replicas with kafka-reassign-partitions.sh, and set min.insync.replicas=2. ' +
-    'With --replication-factor 3, setup fails instead.'
-  );
-}

@@ -1,6 +1,7 @@
 /** The topics that an installation needs, and the settings that its promises rest on. */
 import { RipenError } from '../../core/errors.js';
-import type { Ladder } from '../../core/flow/ladder.js';
+import { type Ladder, readTiers } from '../../core/flow/ladder.js';
+import { parseDuration } from '../../core/input/duration.js';
 import type { Names } from '../../core/names.js';
 import type { TopicSpec } from '../../kafka/types.js';
 import type { Runtime } from '../../runtime/context.js';
@@ -37,6 +38,19 @@ export function topicSpecs(
   };
   const binding = { topic: names.binding, ...size, partitions: 1, config };
   return [binding, ...names.allTopics(ladder).map((topic) => ({ topic, ...size, config }))];
+}
+
+/** Retires the tiers that Kafka has and the ladder does not, as on a new database, so that what waits in them is read. */
+export async function withStrayTiers({ kafka, names }: Runtime, ladder: Ladder): Promise<Ladder> {
+  const found = (await kafka.admin.listTopics()).flatMap((topic) => {
+    const name = /\.([1-9]\d{0,6}[smhd])$/.exec(topic)?.[1];
+    const tierMs = name && topic.startsWith(`${names.namespace}.delay.`) ? parseDuration(name, 'tiers') : 0;
+    return names.tier(tierMs) === topic ? tierMs : [];
+  });
+  return {
+    ...ladder,
+    retiredMs: [...ladder.retiredMs, ...found.filter((tierMs) => !readTiers(ladder).includes(tierMs))],
+  };
 }
 
 export function misconfigured(config: Readonly<Record<string, string>>): Misconfiguration[] {
