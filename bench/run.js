@@ -8,7 +8,6 @@ import { Trial } from './harness/trial.js';
 import { DISTURBANCES, SYSTEMS, TITLES } from './report/labels.js';
 import { mergeResults } from './report/results.js';
 import { isolationTables, scenarioTable, table } from './report/tables.js';
-import { targetTable } from './report/targets.js';
 import { SCENARIOS } from './scenarios/index.js';
 import { installPeers, obstacleTo, peerVersion } from './systems/peer.js';
 
@@ -100,7 +99,6 @@ for (const name of flags.names) {
   if (TITLES[name] && Object.keys(entries).length > 0) console.log(`\n${scenarioTable(name, entries)}\n`);
 }
 for (const text of isolationTables(measured)) console.log(`\n${text}\n`);
-if (flags.scale === 1) console.log(`\n${targetTable(measured)}\n`);
 await servers.close();
 if (flags.save) console.error('Saved in bench/results.json. `node bench/report.js` puts the figures in the docs.');
 process.exit(failed ? 1 : 0);

@@ -45,6 +45,11 @@ const unattempted = cancel(9500, { isBeforeAttempts: true });
 const inAudit = { group: 'audit' };
 /** The group `g` has cancelled it, and the observer has the rest. */
 const observed = (more = {}) => ({ observers: ['audit'], ...ended('cancelled'), calls: [call('k', inAudit)], ...more });
+const chain = put({ kind: 'chain' });
+const links = (...versions) => versions.map((version) => effect({ version, dueMs: 8000 + 1000 * version }));
+const revision = { ...series, version: 2, revises: true, ...acked(2500) };
+const carrying = (...versions) =>
+  versions.map((version, n) => effect({ version, dueMs: 1000 + 2000 * n, atMs: 1000 + 2000 * n }));
 const late = put({ kind: 'late' });
 const pulled = put({ kind: 'pulled' });
 const received = (atMs) => call('k', { group: 'workers', askedMs: atMs - 100, atMs });
@@ -141,6 +146,7 @@ describe('the checker accepts', () => {
     ],
     ['an observer of what was cancelled after its release', [outside, unattempted], [effect(inAudit)], observed()],
     ['an early answer that a frozen worker met late', [pulled], [], snoozed('delivered', 9100, 9250, 12_000)],
+    ['a revision that came too late for one occurrence', [series, revision], carrying(1, 1, 2)],
     ['a true verdict', [put()], [effect()], told('critical', 6000)],
     ['a figure that is short by a sample', [put()], [effect()], told('critical', 5000)],
     ['a stage that has the figure', [put()], [effect()], told('critical', 0, { stages: [{ overdueMs: 6000 }] })],
@@ -258,6 +264,11 @@ describe('the checker finds', () => {
     ['lost', 'what only the ledger says was pulled', [pulled], [], snoozed('delivered')],
     ['early', 'a snooze that was cut short', [pulled], [], snoozed('delivered', 9100, 11_999)],
     ['cancel-ignored', 'a snoozed reminder', [pulled, cancel(10_000)], [], snoozed('delivered', 9100, 12_000)],
+    ['lost', 'a link of a chain', [chain], links(1, 3)],
+    ['revision', 'an old payload', [series, revision], carrying(1, 1, 1)],
+    ['revision', 'a payload from the future', [series, revision], carrying(2, 2, 2)],
+    ['repeated', 'an occurrence in both versions', [series, revision], [...carrying(1, 2, 2), ...at(3000)]],
+    ['lost', 'an occurrence in neither', [series, revision], carrying(1, 2)],
     ['false-green', 'OK past the limit', [put()], [effect()], told('ok', 6000)],
     ['false-green', 'a mere warning past the limit', [put()], [effect()], told('warning', 6000)],
     ['false-green', 'an owed kind that is not named', [late], [effect()], owed({ unhandled: [{ kind: 'other' }] })],
@@ -310,6 +321,8 @@ describe('the checker counts', () => {
     ['erased', [put(), erase(200)], []],
     ['conflict', [put(), rival()], [effect()], conflict],
     ['keep-first', [put(), rival({ keepFirst: true })], [effect()]],
+    ['chain', [chain], links(1, 2, 3)],
+    ['revised', [series, revision], carrying(1, 2, 2)],
     ['pulled', [pulled], [], { ...snoozed('delivered', 9100), snoozes: [] }],
     ['snoozed', [put({ kind: 'snoozing' })], [effect()], { calls: [call('k', { snoozes: true }), call('k')] }],
     ['snoozed-by-pull', [pulled], [], snoozed('delivered', 9100, 12_000)],

@@ -56,7 +56,7 @@ export const MUTANTS = {
     kinds: ['skew-clocks'],
     patches: [
       { file: RELEASE, find: '.take(startedAt,', put: '.take(startedAt + 1000,' },
-      { file: DECISION, find: 'reminder.dueAt > view.nowMs', put: 'reminder.dueAt > view.nowMs + 1000' },
+      { file: DECISION, find: 'item.dueAt > view.nowMs', put: 'item.dueAt > view.nowMs + 1000' },
     ],
   },
   // Ordered reminders are released in order, but a group makes their attempts as it would any others.
@@ -76,6 +76,12 @@ export const MUTANTS = {
       { file: BOUNDARY, find: 'get opening() {', put: 'get opening() { return [];' },
       { file: BOUNDARY, find: 'get closing() {', put: 'get closing() { return [];' },
     ],
+  },
+  // `lag` counts a wait from the reminder's last hop, and not from its due time.
+  'restarted-clock': {
+    breaks: 'understated',
+    kinds: ['kill-all-ripen'],
+    patches: [{ file: 'dist/ops/lag/backlog.js', find: 'Math.max(dueAt, positionMs(position))', put: 'Infinity' }],
   },
   // A service's inbox never finds a key.
   'no-inbox': {

@@ -1,8 +1,10 @@
-/** Moves, erasures, snoozes and second uses of an id. Each is about one id, and the judges yield `[rule, explanation]`. */
+/** Moves, erasures, snoozes, chains, revisions and second uses, each of one id. The judges yield `[rule, explanation]`. */
 import { CANCEL_NOTICE_MS, isAcked, isPut, isStopper, mayStop, ROUNDING_MS } from './promises.mjs';
 
 // `reschedule` may answer false for a reminder that is due "in the next second or two".
 const MOVE_NOTICE_MS = 3000;
+
+export const CHAIN = { links: 3, gapMs: 1000 };
 
 const isMove = ({ op }) => op === 'reschedule';
 
@@ -62,6 +64,31 @@ export function* judgeSnoozes(commands, { calls, snoozes }) {
 
 export const endsSnooze = (command, untilMs) =>
   command.op === 'cancel' && isAcked(command) && command.ackedMs <= untilMs - CANCEL_NOTICE_MS;
+
+/** One group's handler of a `chain` replaces its own id with the next link. Every group is owed every link. */
+export function withLinks(commands) {
+  const linksOf = (put) =>
+    Array.from({ length: CHAIN.links }, (_, n) => ({ ...put, version: n + 1, dueMs: put.dueMs + n * CHAIN.gapMs }));
+  return commands.flatMap((command) => (command.kind === 'chain' ? linksOf(command) : command));
+}
+
+/** A series that is declared again with another payload has it from the notice that a cancel needs. */
+export function* judgeRevision(commands, { effects }) {
+  const revision = commands.find(({ revises, status }) => revises && status !== 'aborted');
+  if (!revision) return;
+  for (const { version, dueMs, atMs } of effects) {
+    const isOwed = isAcked(revision) && dueMs >= revision.ackedMs + CANCEL_NOTICE_MS;
+    if (version === revision.version ? atMs < revision.sentMs : isOwed) {
+      yield ['revision', `its occurrence at ${dueMs} had version ${version}`];
+    }
+  }
+}
+
+/** But for its payload it is still the one series, so the other rules see the first version only. */
+export function unrevised(commands, effects) {
+  const isRevised = ({ version }) => commands.some((c) => c.revises && c.version === version && c.status !== 'aborted');
+  return effects.map((effect) => (isRevised(effect) ? { ...effect, version: commands[0].version } : effect));
+}
 
 /** The two schedules of an id, if they differ in their payload and nothing came between. */
 export function rivalsIn(commands) {

@@ -1,6 +1,17 @@
 /** Judges a run: the clients' log of commands against the ledger, the effects, the dead letters, the alarms and `lag`. */
 import { asCall, audienceOf, LATE_KIND, withOutsideEffects } from './audiences.mjs';
-import { judgeErasures, judgeMoves, judgeRivals, judgeSnoozes, rivalsIn, withMoves, withoutLoser } from './changes.mjs';
+import {
+  judgeErasures,
+  judgeMoves,
+  judgeRevision,
+  judgeRivals,
+  judgeSnoozes,
+  rivalsIn,
+  unrevised,
+  withLinks,
+  withMoves,
+  withoutLoser,
+} from './changes.mjs';
 import { judgeOrder } from './order.mjs';
 import { isAcked, isPut, judge } from './promises.mjs';
 import { RECOVERY_BOUND_MS, recoveries } from './recovery.mjs';
@@ -14,7 +25,7 @@ const noRows = () => ({ effects: [], parts: [], calls: [], snoozes: [], ledger: 
 /**
  * Evidence:
  * - `commands`: `{ op, ids | tag | sweep, version, kind, dueMs | delayMs | series, tags, target, orderKey, keepFirst,
- *   sentMs, status, ackedMs }`, where `sweep` is a cancel by kind: `{ kind, fromMs, toMs }`. A `reschedule` says whether
+ *   revises, sentMs, status, ackedMs }`, where `sweep` is a cancel by kind: `{ kind, fromMs, toMs }`. A `reschedule` says whether
  *   it `moved`, an `erase` whether a payload was `kept`, and a cancel whether it `isBeforeAttempts`
  * - `effects` and `calls` (of `run` handlers and pull workers, with `key`): `{ group, id, version, dueMs, atMs }`
  * - `snoozes` that a pull worker knows to be stored: `{ group, id, ackedMs, untilMs }`
@@ -67,12 +78,13 @@ function judgeId(id, { commands, byGroup }, evidence) {
   for (const group of groups) {
     const rows = withOutsideEffects(commands, group, byGroup[group] ?? noRows());
     const { effects, lacksRerun } = withoutReruns(commands, rows.effects, evidence.replays);
-    const standing = withoutLoser(withMoves(commands), effects);
+    const standing = withLinks(withoutLoser(withMoves(commands), effects));
     const own = [
-      ...judge(standing, { ...rows, effects }, evidence.observers.includes(group)),
+      ...judge(standing, { ...rows, effects: unrevised(commands, effects) }, evidence.observers.includes(group)),
       ...judgeUnruly(commands, rows),
       ...judgeErasures(commands, rows),
       ...judgeSnoozes(commands, rows),
+      ...judgeRevision(commands, rows),
       ...judgeRivals(commands, rows, hasConflict),
       ...(lacksRerun ? [['lost', 'a replay did not run it again']] : []),
     ];

@@ -14,7 +14,8 @@ const ENDS_AS = { doomed: 'dead', guarded: 'skipped' };
 /** The kinds whose every attempt is logged as a call. */
 const CALLED = ['outside', 'slow', 'snoozing', 'pulled'];
 
-export const isPut = ({ op }) => op === 'schedule' || op === 'replace';
+/** A schedule that `revises` a series brings no reminder of its own. */
+export const isPut = ({ op, revises }) => (op === 'schedule' && !revises) || op === 'replace';
 export const isAcked = ({ status }) => status === 'acked';
 
 /**

@@ -42,6 +42,9 @@ export const SORTS = {
   erased: acked(({ op }) => op === 'erase'),
   conflict: rival(({ keepFirst }) => !keepFirst),
   'keep-first': rival(({ keepFirst }) => keepFirst),
+  chain: delivered(({ kind }) => kind === 'chain'),
+  revised: ({ commands, effects }) =>
+    commands.some((c) => c.revises && effects.some(({ version }) => version === c.version)),
   pulled: delivered(({ kind }) => kind === 'pulled'),
   snoozed: ({ effects, byGroup }) => effects.some(({ group }) => byGroup[group].calls.some(({ snoozes }) => snoozes)),
   'snoozed-by-pull': ({ effects, byGroup }) => effects.length > 0 && byGroup[PULL_GROUP]?.snoozes.length > 0,

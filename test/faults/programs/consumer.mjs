@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LATE_KIND, OBSERVED_KINDS, OBSERVER } from '../checker/audiences.mjs';
+import { CHAIN } from '../checker/changes.mjs';
 import { UNRULY } from '../checker/unruly.mjs';
 import { openJournal } from '../journal.mjs';
 import { seeded } from '../random.mjs';
@@ -21,7 +22,7 @@ const LEASE_MS = 4000;
 const MAX_PENDING = 1000;
 const SLOW_MS = 100;
 
-function handlersOf(group, close) {
+function handlersOf(ripen, group, close) {
   const write = (reminders, { tx }) =>
     tx.query(`insert into ${audit}.effects select $1, * from unnest($2::text[], $3::int[], $4::bigint[], $5::int[])`, [
       group,
@@ -51,6 +52,16 @@ function handlersOf(group, close) {
     single: {
       retry,
       transaction: (reminder, context) => (unruly[reminder.payload.as]?.transaction ?? writeOne)(reminder, context),
+    },
+    chain: {
+      retry,
+      async transaction(reminder, { tx }) {
+        await writeOne(reminder, { tx });
+        const { id, kind, payload, dueAt } = reminder;
+        if (group !== groups[0] || payload.version === CHAIN.links) return;
+        const next = { id, kind, payload: { version: payload.version + 1 }, dueAt: dueAt.getTime() + CHAIN.gapMs };
+        await ripen.replace(next, { tx });
+      },
     },
     guarded: { retry, guard: () => false, transaction: writeOne },
     // These two fail after writing, so a write that is not rolled back shows.
@@ -104,7 +115,9 @@ function consume(ripen, group, { close, isDeployed }) {
   const observe = group === OBSERVER;
   const handles = (kind) =>
     observe ? OBSERVED_KINDS.includes(kind) : kind !== LATE_KIND || (isDeployed && group === groups.at(-1));
-  const handlers = Object.fromEntries(Object.entries(handlersOf(group, close)).filter(([kind]) => handles(kind)));
+  const handlers = Object.fromEntries(
+    Object.entries(handlersOf(ripen, group, close)).filter(([kind]) => handles(kind)),
+  );
   return ripen.consume({ group, handlers, observe, from: 'oldest', lease: `${LEASE_MS}ms`, maxPending: MAX_PENDING });
 }
 

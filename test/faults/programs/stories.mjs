@@ -156,6 +156,13 @@ export const STORIES = [
   { name: 'erase', weight: 2, size: 1, run: erased, accumulates: true, isRequired: true },
   { name: 'snooze', weight: 2, size: 3, run: once({ kind: 'snoozing' }), isRequired: true },
   { name: 'pull', weight: 2, size: 8, run: pulled, isRequired: true },
+  {
+    name: 'chain',
+    weight: 1,
+    size: 2,
+    run: (s) => s.put('schedule', 1, { kind: 'chain', dueMs: s.now() + s.delayMs() }),
+    isRequired: true,
+  },
   { name: 'late', weight: 2, size: 6, run: once({ kind: LATE_KIND }) },
   { name: 'cancel-outside', weight: 2, size: 4, run: cancelled({ kind: 'outside' }) },
   { name: 'replace', weight: 8, size: 12, run: replaced() },
@@ -186,6 +193,19 @@ export const STORIES = [
     async run(s) {
       const fields = { series: seriesOf(s), kind: s.random.pick(['batch', 'batch', 'outside']) };
       if (await s.put('schedule', 1, fields)) await s.put(s.random.pick(['schedule', 'replace']), 1, fields);
+    },
+  },
+  {
+    name: 'series-revised',
+    weight: 1,
+    size: 2,
+    accumulates: true,
+    isRequired: true,
+    async run(s) {
+      const series = { ...seriesOf(s), count: 6 };
+      if (!(await s.put('schedule', 1, { series }))) return;
+      await s.sleep(s.random.between(0, 3000));
+      await s.put('schedule', 2, { series, revises: true });
     },
   },
   {

@@ -57,7 +57,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     RIPEN_TARGET_TOPICS: target.topic,
   };
   // A soak leaves out what is kept for good.
-  const absent = plan.steady ? ['target-topic', 'erased', 'conflict'] : [];
+  const absent = plan.steady ? ['target-topic', 'erased', 'conflict', 'revised'] : [];
   const required = SORT_NAMES.filter((sort) => !absent.includes(sort));
   // One more than there are of `serve`, for the one that joins.
   const ports = [await freePort(), await freePort(), await freePort()];
