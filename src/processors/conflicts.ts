@@ -18,7 +18,14 @@ import { keepRunning } from '../runtime/loops.js';
 import { reportDead } from '../runtime/reading.js';
 import { addDeadLetters, type DeadLetter, FORESEEING_STAGE } from '../store/delivery/dead-letters.js';
 import { loggedReminder, readCatalog, readPayloads } from '../store/flow/catalog.js';
-import { endChecks, hasReusedIds, lockReusedIds, readFired, withdrawLetters } from '../store/flow/conflicts.js';
+import {
+  endChecks,
+  hasReusedIds,
+  lockReusedIds,
+  readFired,
+  turnedAwayAmong,
+  withdrawLetters,
+} from '../store/flow/conflicts.js';
 import { readMarks } from '../store/flow/marks.js';
 import { readMoves } from '../store/flow/moves.js';
 import { readDeclaredThrough, seriesUnder } from '../store/flow/series.js';
@@ -93,7 +100,9 @@ interface Contest {
 }
 
 /** For each id that more than one reminder or series lays claim to. */
-async function readContests(tx: Transaction, singles: readonly Reminder[]): Promise<Contest[]> {
+async function readContests(tx: Transaction, logged: readonly Reminder[]): Promise<Contest[]> {
+  const turnedAway = await turnedAwayAmong(tx, logged);
+  const singles = logged.filter((reminder) => !turnedAway.has(reminder));
   const byId = groupBy(singles, ({ id }) => id);
   const ids = [...byId.keys()];
   const series = new Map((await seriesUnder(tx, ids)).map((pattern) => [pattern.id, pattern]));

@@ -1,4 +1,5 @@
 /** The table `reused_ids`, and the dead letters that the catalog writes ahead of time. See processors/conflicts.ts. */
+import type { Reminder } from '../../core/model.js';
 import { commandSource, FORESEEING_STAGE } from '../delivery/dead-letters.js';
 import { bigints, byteas, texts } from '../pg/arrays.js';
 import { storeGeneration } from '../pg/columns.js';
@@ -31,6 +32,22 @@ export function readFired(sql: Sql, keys: readonly { id: string; generation: Buf
        select * from {ns}.ledger where id = k.wanted and group_no = g.group_no and occurrence = 0 and generation = k.its offset 0) l`,
     [texts(keys, (k) => k.id), byteas(keys, (k) => storeGeneration(k.generation))],
   );
+}
+
+/** Those of the reminders that have been turned away for good, and so have no claim to their ids. */
+export async function turnedAwayAmong(sql: Sql, reminders: readonly Reminder[]): Promise<Set<Reminder | undefined>> {
+  const rows = await sql.rows<{ nth: number }>(
+    `select nth from unnest($1::text[], $2::text[], $3::bigint[]) with ordinality r(id, source, due_ms, nth)
+     where exists (select from {ns}.dead_letters where source = r.source and not ${FORESEEN} offset 0)
+       or exists (select from {ns}.discarded
+         where id = r.id and source = r.source and (reason <> 'id-conflict' or r.due_ms <= {ns}.now_ms()) offset 0)`,
+    [
+      texts(reminders, (r) => r.id),
+      texts(reminders, (r) => commandSource(r.commandId)),
+      bigints(reminders, (r) => r.dueAt),
+    ],
+  );
+  return new Set(rows.map(({ nth }) => reminders[nth - 1]));
 }
 
 /** Deletes the ids' foreseen letters whose commands are `cleared` or cancelled, and returns how many. */

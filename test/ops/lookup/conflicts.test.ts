@@ -39,8 +39,12 @@ test.concurrent('a conflict shows when it is made, and a duplicate never does', 
     first('together'),
     { ...first('together'), payload: 'second' },
   ]);
+  await t.ripen.schedule({ ...first('corrected'), target: 'not-allowed' });
+  await untilCount(t, `dead_letters where id = 'corrected'`, 1);
+  await t.ripen.schedule({ id: 'corrected', payload: 'second', delay: '30d' });
   await inTransaction(t, 'commit', (tx) => t.ripen.schedule({ ...first('tx'), payload: 'second' }, { tx }));
   expect(await checked()).toEqual([
+    'corrected first',
     'kind first',
     'payload second',
     'series single',
