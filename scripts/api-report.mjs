@@ -72,7 +72,9 @@ async function routes() {
 const reports = {
   'library.txt': types('dist/index.d.ts'),
   'testing.txt': types('dist/testing/index.d.ts'),
-  'adapters.txt': ['drizzle', 'kysely', 'knex', 'prisma'].flatMap((orm) => types(`dist/adapters/${orm}.d.ts`)),
+  'adapters.txt': ['drizzle', 'kysely', 'knex', 'prisma', 'sequelize', 'typeorm'].flatMap((orm) =>
+    types(`dist/adapters/${orm}.d.ts`),
+  ),
   'cli.txt': commandLine(),
   'http.txt': await routes(),
 };

@@ -1,9 +1,11 @@
 /** `ripen/knex`: Knex's transactions as `tx`, over its pg client. */
+import { promisify } from 'node:util';
 import type { Knex } from 'knex';
 import pg from 'pg';
 import { invalidInput } from '../core/errors.js';
 import type { Adapter } from '../store/user-transactions/adapter.js';
-import { checkPool, notATransaction } from './refusals.js';
+import { idlePool } from './idle-pool.js';
+import { checkPool, hasEnded, notATransaction } from './refusals.js';
 
 /**
  * A handler's `tx` has the configuration and listeners of `db`. Ripen connects with the settings of `db`, or with those
@@ -37,10 +39,7 @@ export function fromKnex(db: Knex, pool?: pg.Pool): Adapter<Knex.Transaction> {
         getTransactionStatus: () => 'T',
         async query(text, values) {
           const client: pg.ClientBase = await tx.client.acquireConnection();
-          // Its connection is back in the pool, and may be in another transaction by now.
-          if ((tx as Knex.Transaction).isCompleted()) {
-            throw invalidInput('tx', 'tx has ended. Await the command before the transaction commits.');
-          }
+          if ((tx as Knex.Transaction).isCompleted()) throw hasEnded();
           return client.query(text, values);
         },
       };
@@ -52,11 +51,11 @@ function isKnex(value: unknown): value is Knex {
   return typeof value === 'function' && 'client' in value && 'transaction' in value;
 }
 
-/** Knex's own pool is not pg's. This one connects only when it is used, and keeps no process alive. */
 function poolLike({ client }: Knex): pg.Pool | undefined {
-  const { connection } = client.config as Knex.Config;
+  const { connection, pool } = client.config as Knex.Config;
   if (!connection || typeof connection === 'function') return undefined;
   const settings: pg.PoolConfig = client.connectionSettings;
+  const onConnect = pool?.afterCreate && (promisify(pool.afterCreate) as pg.PoolConfig['onConnect']);
   // Knex hides the password from enumeration.
-  return new pg.Pool({ ...settings, password: settings.password, allowExitOnIdle: true }).on('error', () => {});
+  return idlePool({ ...settings, password: settings.password, onConnect });
 }

@@ -13,3 +13,8 @@ export function notATransaction(orm: string, opening: string): RipenError {
   const why = 'on which the command would commit by itself';
   return invalidInput('tx', `tx is the ${orm} database, ${why}. Pass the tx of ${opening}.`);
 }
+
+/** Its connection is back in the pool, and may be in another transaction by now. */
+export function hasEnded(): RipenError {
+  return invalidInput('tx', 'tx has ended, or has not begun. Await the command before the transaction commits.');
+}

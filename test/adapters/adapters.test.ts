@@ -1,12 +1,19 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { PrismaPg } from '@prisma/adapter-pg';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
 import pg from 'pg';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { Sequelize } from 'sequelize';
+import { DataSource } from 'typeorm';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { fromDrizzle } from '../../src/adapters/drizzle.js';
 import { fromKnex } from '../../src/adapters/knex.js';
 import { fromKysely } from '../../src/adapters/kysely.js';
 import { fromPrisma } from '../../src/adapters/prisma.js';
+import { fromSequelize } from '../../src/adapters/sequelize.js';
+import { fromTypeORM } from '../../src/adapters/typeorm.js';
 import { isContention } from '../../src/store/pg/errors.js';
 import { createTestRipen } from '../../src/testing/index.js';
 import { PrismaClient } from '../fixtures/prisma/client/client.js';
@@ -43,7 +50,10 @@ async function handle(serviceDatabase, body) {
 }
 
 describe.each(Object.keys(ORMS))('%s', (name) => {
-  const orm = ORMS[name](servers.databaseUrl, schema);
+  let orm;
+  beforeAll(async () => {
+    orm = await ORMS[name](servers.databaseUrl, schema);
+  });
   afterAll(() => orm.close());
 
   test("a handler's tx has the ORM's settings, and commits with the commands sent on it", async () => {
@@ -80,7 +90,11 @@ describe.each(Object.keys(ORMS))('%s', (name) => {
   const endings = {
     COMMIT: (tx) => orm.raw(tx, 'COMMIT'),
     ROLLBACK: (tx) => orm.raw(tx, 'ROLLBACK'),
-    ...(name === 'Knex' && { 'commit()': (tx) => tx.commit(), 'rollback()': (tx) => tx.rollback() }),
+    ...(name === 'TypeORM' && { 'commitTransaction()': (tx) => tx.queryRunner.commitTransaction() }),
+    ...(['Knex', 'Sequelize'].includes(name) && {
+      'commit()': (tx) => tx.commit(),
+      'rollback()': (tx) => tx.rollback(),
+    }),
   };
   test.each(Object.keys(endings))('%s fails the attempt, even if the handler ignores the error', async (ending) => {
     const result = await handle(orm.adapter, async (tx) => {
@@ -123,11 +137,11 @@ describe.each(Object.keys(ORMS))('%s', (name) => {
   test('what is not an open transaction, passed as { tx }, is refused', async () => {
     const kit = createTestRipen({ serviceDatabase: orm.adapter });
     const late = reminder('refused');
-    await expect(kit.schedule(late, { tx: orm.db })).rejects.toThrow(`tx is the ${name} database`);
+    await expect(kit.schedule(late, { tx: orm.db })).rejects.toThrow(`tx is the ${name.split(' ')[0]} database`);
     let ended;
     await orm.transaction(async (tx) => {
       ended = tx;
-      await expect(kit.schedule(late, tx)).rejects.toThrow('such as { tx }');
+      await expect(kit.schedule(late, tx)).rejects.toThrow(/such as \{ tx \}|The fields are: tx/);
       await expect(createTestRipen().schedule(late, { tx })).rejects.toThrow('serviceDatabase');
     });
     await expect(kit.schedule(late, { tx: ended })).rejects.toThrow(/not in a transaction|ended|committed/);
@@ -149,6 +163,10 @@ test('an adapter that is given the wrong thing says what it needs', () => {
   expect(() => fromKysely(ORMS.Kysely(servers.databaseUrl, schema).db)).toThrow('fromKysely(db, pool)');
   expect(() => fromKnex(pool)).toThrow("client: 'pg'");
   expect(() => fromKnex(knex({ client: 'pg', connection: async () => ({}) }))).toThrow('fromKnex(db, pool)');
+  expect(() => fromTypeORM(new DataSource({ type: 'postgres' }))).toThrow('initialize()');
+  expect(() => fromSequelize(pool)).toThrow("dialect 'postgres'");
+  const hooked = new Sequelize(servers.databaseUrl, { hooks: { beforeConnect() {} } });
+  expect(() => fromSequelize(hooked)).toThrow('fromSequelize(db, pool)');
   expect(() => fromPrisma({}, pool)).toThrow('a function that makes a client');
   expect(() => createTestRipen({ serviceDatabase: drizzle(pool) })).toThrow('an adapter');
   expect(() => createTestRipen({ serviceDatabase: pool, database: pool })).toThrow('not both');
@@ -158,4 +176,85 @@ test('a Prisma client on any other pool never reaches a handler', async () => {
   const adapter = fromPrisma(() => new PrismaClient({ adapter: new PrismaPg(pool, { schema }) }), pool);
   const result = await handle(adapter, (tx) => tx.note.create({ data: { noteText: 'stray' } }));
   expect(result).toMatchObject({ error: expect.stringContaining('ignores the pool'), notes: [] });
+});
+
+test("Knex's afterCreate prepares a handler's connection too", async () => {
+  const afterCreate = (client, done) => client.query(`set app.tenant = 'acme'`, done);
+  const db = knex({ client: 'pg', connection: servers.databaseUrl, pool: { min: 0, afterCreate } });
+  const adapter = fromKnex(db);
+  onTestFinished(() => Promise.all([db.destroy(), adapter.pool.end()]));
+  const result = await handle(adapter, (tx) =>
+    tx.raw(`insert into ${schema}.notes values (current_setting('app.tenant'))`),
+  );
+  expect(result).toMatchObject({ error: undefined, notes: ['acme'] });
+});
+
+describe('a handler on Sequelize', () => {
+  function open(options = {}) {
+    const db = new Sequelize(servers.databaseUrl, { logging: false, ...options });
+    const adapter = fromSequelize(db);
+    onTestFinished(() => Promise.all([db.close(), adapter.pool.end()]));
+    return { db, adapter };
+  }
+
+  test.each(['+09:00', 'America/Lima'])('reads as Sequelize does, in the zone %s', async (timezone) => {
+    const hooks = { afterConnect: (client) => client.query(`set app.tenant = 'acme'`) };
+    const { db, adapter } = open({ timezone, hooks });
+    const text = `select date '2027-03-15' as day, int4range(1, 5) as span, current_setting('app.tenant') as tenant,
+      (timestamptz '2027-03-15 00:00Z')::text as at`;
+    let row;
+    await handle(adapter, async (transaction) => {
+      row = await db.query(text, { transaction, plain: true });
+    });
+    expect(row).toMatchObject({ day: '2027-03-15', tenant: 'acme' });
+    expect(row).toEqual(await db.query(text, { plain: true }));
+  });
+
+  test('has its tx as the current transaction under CLS', async () => {
+    const storage = new AsyncLocalStorage();
+    const run = (work) => storage.run(new Map(), work);
+    Sequelize.useCLS({
+      run,
+      bind() {},
+      get: (key) => storage.getStore()?.get(key),
+      set: (key, value) => storage.getStore().set(key, value),
+    });
+    onTestFinished(() => void Reflect.deleteProperty(Sequelize, '_cls'));
+    const { db, adapter } = open();
+    const result = await handle(adapter, () => db.query(`insert into ${schema}.notes values ('one')`).then(fail));
+    expect(result).toMatchObject({ error: expect.stringContaining('on purpose'), notes: [] });
+  });
+
+  test('is refused afterCommit, which would never be called', async () => {
+    expect((await handle(open().adapter, (tx) => tx.afterCommit(() => {}))).error).toContain('afterCommit would never');
+  });
+});
+
+test.each([
+  ['commonjs', 'require'],
+  ['module', 'await import'],
+])('the built TypeORM and Sequelize adapters work in a %s program', async (type, load) => {
+  const program = `(async () => {
+    const [{ DataSource }, { Sequelize }] = [${load}('typeorm'), ${load}('sequelize')];
+    const [{ fromTypeORM }, { fromSequelize }] = [${load}('ripen/typeorm'), ${load}('ripen/sequelize')];
+    const { createTestRipen } = ${load}('ripen/testing');
+    const url = process.argv[1];
+    const source = await new DataSource({ type: 'postgres', url }).initialize();
+    const sequelize = new Sequelize(url, { logging: false });
+    const insert = (note) => "insert into ${schema}.notes values ('" + note + "')";
+    for (const [db, serviceDatabase, write] of [
+      [source, fromTypeORM(source), (tx) => tx.query(insert('typeorm'))],
+      [sequelize, fromSequelize(sequelize), (transaction) => sequelize.query(insert('sequelize'), { transaction })],
+    ]) {
+      const kit = createTestRipen({ serviceDatabase });
+      await kit.consume({ group: 'g', handlers: { '*': { transaction: (_, { tx }) => write(tx) } } });
+      await db.transaction((tx) => kit.schedule({ id: 'a', delay: '1s' }, { tx }));
+      await kit.advance('1s');
+      await kit.close();
+    }
+    await Promise.all([source.destroy(), sequelize.close()]);
+  })()`;
+  const cwd = new URL('../..', import.meta.url);
+  await promisify(execFile)(process.execPath, [`--input-type=${type}`, '-e', program, servers.databaseUrl], { cwd });
+  expect(await takeNotes()).toEqual(['sequelize', 'typeorm']);
 });

@@ -26,9 +26,9 @@ afterAll(async () => {
 const cases = Object.keys(ORMS).flatMap((name) => Object.keys(urls).map((where) => [name, where]));
 
 test.concurrent.for(cases)('%s on %s', async ([name, where], { expect, onTestFinished }) => {
-  const group = `${name}_${where[0]}`.toLowerCase();
+  const group = `${name}_${where[0]}`.toLowerCase().replaceAll(' ', '_');
   const schema = `${installation.namespace}_${group}`;
-  const orm = ORMS[name](urls[where], schema);
+  const orm = await ORMS[name](urls[where], schema);
   const { pool } = orm.adapter;
   await pool.query(`create schema ${schema}; create table ${schema}.notes (note_text text)`);
   const ripen = await installation.client({ serviceDatabase: orm.adapter, poolSize: 3 });
@@ -60,6 +60,11 @@ test.concurrent.for(cases)('%s on %s', async ([name, where], { expect, onTestFin
     },
   });
 
+  const unadapted = await installation.client({ serviceDatabase: urls[where], poolSize: 2 });
+  await orm.transaction(async (tx) => {
+    await expect(unadapted.schedule(due('batch', 'refused'), { tx })).rejects.toThrow('needs its adapter');
+  });
+  await unadapted.close();
   const undone = orm.transaction(async (tx) => {
     await ripen.schedule(due('batch', 'undone'), { tx });
     throw new Error('on purpose');

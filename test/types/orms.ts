@@ -10,7 +10,11 @@ import { fromDrizzle } from 'ripen/drizzle';
 import { fromKnex } from 'ripen/knex';
 import { fromKysely } from 'ripen/kysely';
 import { fromPrisma } from 'ripen/prisma';
+import { fromSequelize } from 'ripen/sequelize';
 import { createTestRipen } from 'ripen/testing';
+import { fromTypeORM } from 'ripen/typeorm';
+import type { Sequelize, Transaction as SequelizeTransaction } from 'sequelize';
+import type { DataSource, EntityManager } from 'typeorm';
 import { z } from 'zod';
 import { PrismaClient } from '../fixtures/prisma/client/client.js';
 import { is } from './is.js';
@@ -87,3 +91,13 @@ await createTestRipen({ serviceDatabase }).consume({
   group,
   handlers: { any: { transaction: (_, { tx }) => isKysely(tx) } },
 });
+
+// TypeORM and Sequelize.
+declare const source: DataSource;
+declare const sequelize: Sequelize;
+const onTypeORM = await connect({ serviceDatabase: fromTypeORM(source) });
+await source.transaction((tx) => onTypeORM.schedule(when, { tx }));
+await onTypeORM.consume({ group, handlers: { any: { transaction: (_, { tx }) => is<EntityManager>()(tx) } } });
+const onSequelize = await connect({ serviceDatabase: fromSequelize(sequelize) });
+await sequelize.transaction((tx) => onSequelize.schedule(when, { tx }));
+await onSequelize.consume({ group, handlers: { any: { transaction: (_, { tx }) => is<SequelizeTransaction>()(tx) } } });

@@ -5,7 +5,7 @@
 import type { ClientBase, Pool } from 'pg';
 import type { CallerTransaction } from './caller-transaction.js';
 
-/** Made by `fromDrizzle`, `fromKysely`, `fromKnex` or `fromPrisma`. `Tx` is the type of the ORM's transactions. */
+/** Made by `fromDrizzle`, `fromPrisma` and the like. `Tx` is the type of the ORM's transactions. */
 export interface Adapter<Tx = unknown> {
   /** Reaches the ORM's database. */
   readonly pool: Pool;
