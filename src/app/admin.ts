@@ -45,11 +45,11 @@ export async function serve(options: ConnectOptions & { roles?: readonly Role[] 
 
 /** Passes every record of one topic on to another, in order, a fixed time later. It needs only Kafka. */
 export async function delayLine(options: ConnectOptions & DelayLineOptions): Promise<DelayLine> {
-  const { from, to, delay, group, ...rest } = options;
+  const { from, to, delay, group, accept, ...rest } = options;
   const connections = new Connections(rest);
   try {
     const { startDelayLine } = await import('./delay-line.js');
-    const line = await startDelayLine(connections, { from, to, delay, group });
+    const line = await startDelayLine(connections, { from, to, delay, group, accept });
     return { metrics: line.metrics, stop: () => line.stop().finally(() => connections.close()) };
   } catch (error) {
     await connections.close();

@@ -147,7 +147,7 @@ async function deliver(id, { server, producer = server, consumer = server, delay
   finished(() => Promise.all([serving.stop(), sender.close(), receiver.close()]));
   const received = [];
   const handlers = { '*': { transaction: async (reminder) => void received.push([reminder.id, reminder.payload]) } };
-  const group = await receiver.consume({ group: 'g', handlers });
+  const group = await receiver.consume({ group: 'g', from: 'oldest', handlers });
   await sender.schedule({ id, payload: { id }, delay });
   await until(() => expect(received).toContainEqual([id, { id }]));
   await group.stop();

@@ -6,16 +6,17 @@ import { isRipenError, RipenError } from '../../core/errors.js';
 import { alignWait } from '../../core/shared-wakeups.js';
 import { atMost } from '../../kafka/connection/waiting.js';
 import type { Claim, Kafka, Loss, Reader } from '../../kafka/types.js';
-import { keepRunning, together, untilStopped } from '../../runtime/loops.js';
+import { keepRunning, keepTrying, together, untilStopped } from '../../runtime/loops.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import { type LineContext, LinePartition } from './partition.js';
-import { judgeSource, type Line } from './rules.js';
+import { checkSource, type Line } from './rules.js';
+import { SIGHTINGS_PER_DELAY } from './sightings.js';
 
 const FETCH_BUDGET_BYTES = 2 << 20;
 // For the records that are being sent, and for those that are next to be due. The partitions share each.
 const SENDING_BUDGET_BYTES = 12 << 20;
 const WAITING_BUDGET_BYTES = 8 << 20;
-const LOOK_AT_ENDS_EVERY_MS = 1000;
+const LOOK_AT_ENDS_EVERY_MS = { shortest: 50, longest: 1000 };
 const STOP_GRACE_MS = 5000;
 
 export interface PartitionStatus {
@@ -33,10 +34,10 @@ export async function requireLineTopics(kafka: Kafka, line: Pick<Line, 'from' | 
 
 /** Rejects if the line would lose records or loop. `reverseGroupId` is that of a line in the other direction. */
 export async function checkLine(context: LineContext, reverseGroupId: string): Promise<void> {
-  const { kafka, line, log } = context;
+  const { kafka, line } = context;
   await requireLineTopics(kafka, line);
   const config = (await kafka.admin.topicConfigs([line.from])).get(line.from) ?? {};
-  for (const warning of judgeSource(line, config)) log.warn({ topic: line.from }, warning);
+  checkSource(line, config);
   const members = await kafka.admin.groupMembers([reverseGroupId]).catch((error) => {
     // A line needs no right to other groups than its own.
     if (!isRipenError(error, 'access-denied')) throw error;
@@ -58,7 +59,7 @@ export class RunningLine {
       topics: [context.line.from],
       budgetBytes: FETCH_BUDGET_BYTES,
       fallbackOffsets: async () => [],
-      onLoss: async (loss) => this.#reportLoss(loss),
+      onLoss: async (loss) => this.#reportLoss(loss, "Raise the topic's retention."),
     });
   }
 
@@ -116,7 +117,12 @@ export class RunningLine {
       const claims = this.#reader.claims();
       const ends = claims.length > 0 ? await kafka.admin.offsets(claims, 'end') : [];
       for (const [index, claim] of claims.entries()) this.#partitionOf(claim).sawEnd(ends[index]?.offset ?? 0);
-      await clock.sleep(alignWait(clock, LOOK_AT_ENDS_EVERY_MS), signal);
+      const { shortest, longest } = LOOK_AT_ENDS_EVERY_MS;
+      const isTimedByLooks = claims.some((claim) => this.#partitionOf(claim).countsFromSightings);
+      const everyMs = isTimedByLooks
+        ? Math.min(Math.max(line.delayMs / SIGHTINGS_PER_DELAY, shortest), longest)
+        : longest;
+      await clock.sleep(alignWait(clock, everyMs), signal);
     });
   }
 
@@ -126,8 +132,22 @@ export class RunningLine {
       const signal = AbortSignal.any([this.context.signal, claim.revoked]);
       partition = new LinePartition({ ...this.context, signal }, claim);
       this.#partitions.set(claim, partition);
+      claim.revoked.addEventListener('abort', () => void this.#countIfGone(claim));
     }
     return partition;
+  }
+
+  /** Kafka forgets a deleted topic's offsets, so only the process that had the partition can know what was waiting there. */
+  async #countIfGone(claim: Claim): Promise<void> {
+    const { kafka, signal } = this.context;
+    const { topic, partition, start } = claim;
+    const { next, waiting } = this.#partitionOf(claim);
+    if (waiting === 0 || signal.aborted) return;
+    const found = await keepTrying(this.context, `look for ${topic}`, () => kafka.admin.describeTopics([topic])).catch(
+      () => undefined,
+    );
+    if (!found || (found[0] && found[0].topicId === start.topicId)) return;
+    this.#reportLoss({ topic, partition, from: next, to: next + waiting }, 'The topic itself was deleted.');
   }
 
   #reportFailure({ topic, partition }: Claim, error: Error): void {
@@ -135,9 +155,9 @@ export class RunningLine {
     this.context.log.error({ stack: error.stack }, `partition ${partition} of ${topic} has stopped. Restart the line.`);
   }
 
-  #reportLoss({ topic, partition, from, to }: Loss): void {
+  #reportLoss({ topic, partition, from, to }: Loss, advice: string): void {
     this.context.totals.lost += to - from;
     const message = `offsets ${from} to ${to - 1} of ${topic} partition ${partition} were deleted before the line passed them on.`;
-    this.context.log.error({ topic, partition, from, to }, `${message} Raise the topic's retention.`);
+    this.context.log.error({ topic, partition, from, to }, `${message} ${advice}`);
   }
 }

@@ -34,6 +34,8 @@ export class LinePartition {
   #records: InRecord[] = [];
   #fetchedAtMs = 0;
   #afterRecords = 0;
+  /** Whether their timestamps are the broker's. */
+  #isAppendTime = true;
 
   /** The signal of `context` must also abort when the claim is revoked. */
   constructor(
@@ -43,6 +45,15 @@ export class LinePartition {
     this.#keyPrefix = keyPrefixOf(context.line.groupId, claim.start);
     this.#sightings = new Sightings(context.line.delayMs, claim.start.metadata);
     this.#next = claim.start.offset;
+  }
+
+  get next(): number {
+    return this.#next;
+  }
+
+  /** Records are arriving unread, and only a look at the log's end can tell when. */
+  get countsFromSightings(): boolean {
+    return !this.#isAppendTime && this.#records.length > 0;
   }
 
   get waiting(): number {
@@ -56,7 +67,8 @@ export class LinePartition {
   }
 
   sawEnd(end: number): void {
-    this.#logEnd = end;
+    // A lower end is that of a new topic, or of a log whose truncation a fetch will show.
+    this.#logEnd = Math.max(end, this.#logEnd);
     if (end > this.#next) this.#sightings.add(end, this.context.clock.now());
     this.#commit();
   }
@@ -86,9 +98,13 @@ export class LinePartition {
 
   #hold(batch: Batch): void {
     // The log was truncated, so its offsets name other records than those that were seen.
-    if (batch.from < this.#next) this.#sightings = new Sightings(this.context.line.delayMs);
+    if (batch.from < this.#next) {
+      this.#sightings = new Sightings(this.context.line.delayMs);
+      this.#logEnd = 0;
+    }
     this.#next = batch.from;
     this.#records = batch.records;
+    this.#isAppendTime = batch.appendTime;
     this.#fetchedAtMs = this.context.clock.now();
     this.#afterRecords = batch.nextOffset;
     this.fetchedBytes = batch.bytes;
@@ -108,15 +124,15 @@ export class LinePartition {
 
   #dueAt({ timestamp, offset }: InRecord): number {
     const seenMs = Math.min(this.#sightings.firstSeenMs(offset), this.#fetchedAtMs);
-    return (timestamp < 0 ? seenMs : Math.min(timestamp, seenMs)) + this.context.line.delayMs;
+    return (this.#isAppendTime ? Math.min(timestamp, seenMs) : seenMs) + this.context.line.delayMs;
   }
 
   /** The next owner needs the sightings only if timestamps will not do. */
   #commit(): void {
     const [head] = this.#records;
-    const countsFromSighting = head && this.#dueAt(head) !== head.timestamp + this.context.line.delayMs;
+    const isNeeded = head && (!this.#isAppendTime || this.#dueAt(head) !== head.timestamp + this.context.line.delayMs);
     // With no record in hand, the note stays as it is.
-    void this.claim.commit(this.#next, head && (countsFromSighting ? this.#sightings.toNote() : ''));
+    void this.claim.commit(this.#next, head && (isNeeded ? this.#sightings.toNote() : ''));
   }
 
   async #send(records: readonly InRecord[]): Promise<void> {

@@ -1,7 +1,7 @@
 /**
- * When a partition's records were first seen. A producer's timestamp may lie in the future, or be missing, and such a
- * record's delay counts from its sighting instead. The line does not read the records that wait, so it notes where the
- * log ended and when: every record below that offset had arrived by then.
+ * When a partition's records were first seen. A producer's timestamp may be any time, as when a stream processor passes
+ * on an event's, so unless the broker stamps them, their delay counts from the sighting. The line does not read the
+ * records that wait, so it notes where the log ended and when: every record below that offset had arrived by then.
  *
  * Leaving a sighting out makes its records count from a later one. That can make them late, but never early.
  */
@@ -12,7 +12,7 @@ interface Sighting {
 }
 
 /** How many are kept for the length of one delay, which sets how late a record that depends on them can be. */
-const PER_DELAY = 500;
+export const SIGHTINGS_PER_DELAY = 500;
 /** Kafka allows 4 KiB beside an offset. */
 const PER_NOTE = 100;
 
@@ -31,9 +31,9 @@ export class Sightings {
 
   add(end: number, atMs: number): void {
     const last = this.#list.at(-1);
-    if (last && (end <= last.end || atMs - last.atMs < this.delayMs / PER_DELAY)) return;
+    if (last && (end <= last.end || atMs - last.atMs < this.delayMs / SIGHTINGS_PER_DELAY)) return;
     // Only a line that is stuck has this many. The second is then over a delay old, and so is the third.
-    if (this.#list.push({ end, atMs }) > 2 * PER_DELAY) this.#list.splice(1, 1);
+    if (this.#list.push({ end, atMs }) > 2 * SIGHTINGS_PER_DELAY) this.#list.splice(1, 1);
   }
 
   /** Infinity if the record has not been seen. */

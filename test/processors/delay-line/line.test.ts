@@ -74,7 +74,7 @@ test.concurrent('records pass whole, in their partition and not early', async ({
 });
 
 test.concurrent('between unequal topics a key maps as in Java', async ({ expect, onTestFinished }) => {
-  const { send, read, all, start, logs } = await pair('unequal', {
+  const { send, read, all, start } = await pair('unequal', {
     counts: [2, 3],
     fromConfig: { 'cleanup.policy': 'compact' },
   });
@@ -83,13 +83,13 @@ test.concurrent('between unequal topics a key maps as in Java', async ({ expect,
     1,
     keys.map((key) => ({ key, value: Buffer.from(key) })),
   );
-  await start(onTestFinished, { delay: '0s' });
+  await expect(start(onTestFinished, { delay: '0s' })).rejects.toThrow('is compacted');
+  await start(onTestFinished, { delay: '0s', accept: ['compaction'] });
   await until(async () => expect(await all()).toHaveLength(30));
   for (const partition of [0, 1, 2]) {
     const expected = keys.filter((key) => partitionFor(key, 3) === partition);
     expect((await read(partition)).map(({ key }) => `${key}`)).toEqual(expected);
   }
-  expect(logs).toContainEqual(expect.stringContaining('is compacted'));
 });
 
 test.concurrent('only committed records pass', async ({ expect, onTestFinished }) => {
@@ -124,6 +124,43 @@ test.concurrent('a timestamp from the future counts from its sighting, which a r
   await start(onTestFinished, { delay: '2s' });
   await until(async () => expect(await all()).toHaveLength(2));
   expect((await all())[0].timestamp).toBeGreaterThanOrEqual(sentAt + 2000);
+});
+
+test.concurrent('a timestamp from the past does not shorten the wait', async ({ expect, onTestFinished }) => {
+  const { from, all, start } = await pair('past');
+  await start(onTestFinished, { delay: '2s' });
+  const producer = stockKafka().producer({ createPartitioner: () => () => 0 });
+  await producer.connect();
+  onTestFinished(() => producer.disconnect());
+  for (let count = 0; count < 5; count++) {
+    const sentAt = Date.now();
+    await producer.send({ topic: from, messages: [{ value: String(sentAt), timestamp: String(sentAt - 1_200_000) }] });
+  }
+  await until(async () => expect(await all()).toHaveLength(5));
+  expect((await all()).filter(({ timestamp, value }) => timestamp < Number(value) + 2000)).toEqual([]);
+});
+
+test.concurrent("the broker's timestamp counts, though the line starts later", async ({ expect, onTestFinished }) => {
+  const { send, start, committed } = await pair('appended', {
+    fromConfig: { 'message.timestamp.type': 'LogAppendTime' },
+  });
+  await send(0, [{ key: null, value: null }]);
+  await start(onTestFinished, { delay: '1h' });
+  await until(async () => expect(await committed()).toMatchObject([{ offset: 0, metadata: '' }]));
+});
+
+test.concurrent('what waited in a source that is made anew is counted as lost', async ({ expect, onTestFinished }) => {
+  const { from, send, start, logs } = await pair('anew');
+  const line = await start(onTestFinished, { delay: '1h' });
+  await send(
+    0,
+    numbers(60).map(() => ({ key: null, value: null })),
+  );
+  await until(async () => expect(await line.metrics()).toMatch(/^ripen_delay_line_waiting\{.*\} 60$/m));
+  await kafka.admin.deleteTopics([from]);
+  await kafka.admin.createTopics([{ topic: from, partitions: 1, replicationFactor: 1, config: {} }]);
+  await until(async () => expect(await line.metrics()).toMatch(/^ripen_delay_line_lost_total\{.*\} 60$/m));
+  expect(logs).toContainEqual(expect.stringContaining('offsets 0 to 59'));
 });
 
 test.concurrent('a record that the destination refuses holds its partition, and shows', async (context) => {

@@ -4,7 +4,7 @@ import { Names } from '../../../src/core/names.js';
 import { decodeSpans, nothingFetched } from '../../../src/kafka/codec/batch-decoder.js';
 import { encodeBatch, recordBytes } from '../../../src/kafka/codec/batch-encoder.js';
 import { copiesOf, keptOf } from '../../../src/processors/delay-line/records.js';
-import { judgeSource, toLine } from '../../../src/processors/delay-line/rules.js';
+import { checkSource, toLine } from '../../../src/processors/delay-line/rules.js';
 import { Sightings } from '../../../src/processors/delay-line/sightings.js';
 
 const lineWith = (options = {}) => toLine({ from: 'a', to: 'b', delay: '1h', ...options }, new Names('ripen'));
@@ -15,17 +15,21 @@ test.each([
   [{ from: 'a b' }, 'is not a topic name'],
   [{ delay: '90' }, 'has no unit'],
   [{ group: '' }, 'group is empty'],
+  [{ accept: ['all'] }, 'is not one of'],
 ])('%j is refused', (options, message) => {
   expect(() => lineWith(options)).toThrow(message);
 });
 
-test('a source is refused only if it deletes by age within the delay', () => {
-  const judge = (policy, ms, bytes = '-1') =>
-    judgeSource(lineWith(), { 'cleanup.policy': policy, 'retention.ms': ms, 'retention.bytes': bytes });
-  for (const policy of ['delete', 'compact,delete']) expect(() => judge(policy, '3600000')).toThrow('retention.ms');
-  expect([judge('delete', '-1'), judge('delete', '3600001')]).toEqual([[], []]);
-  expect(judge('compact', '1', '1')).toEqual([expect.stringContaining('compacted')]);
-  expect(judge('delete', '-1', '1000')).toEqual([expect.stringContaining('retention.bytes')]);
+test('a source that can drop a waiting record is refused, unless that way is accepted', () => {
+  const check =
+    (policy, ms, bytes = '-1', accept = []) =>
+    () =>
+      checkSource(lineWith({ accept }), { 'cleanup.policy': policy, 'retention.ms': ms, 'retention.bytes': bytes });
+  for (const policy of ['delete', 'compact,delete']) expect(check(policy, '3600000')).toThrow('retention.ms');
+  for (const ms of ['-1', '3600001']) expect(check('delete', ms)).not.toThrow();
+  expect(check('compact', '1', '1')).toThrow('--accept compaction');
+  expect(check('compact', '1', '1', ['compaction'])).not.toThrow();
+  expect(check('compact,delete', '-1', '1000', ['compaction'])).toThrow('--accept retention.bytes');
 });
 
 test('a sighting is never before the record arrived, nor long after, through a restart too', () => {
