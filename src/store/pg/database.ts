@@ -116,11 +116,12 @@ export class Database implements Sql {
     const query = (text: string, values?: readonly unknown[]) => this.#query(lent, text, values, timeoutMs + 1000);
     const { firstQueries = [] } = options;
     const answered = new Map<string, pg.QueryResult>();
-    const tx: Transaction = sqlOver(async (text, values) => {
+    const sql = sqlOver(async (text, values) => {
       const early = answered.get(text);
       answered.delete(text);
       return early ?? query(text, values);
     });
+    const tx: Transaction = { ...sql, isTransaction: true };
     // Until the session has been surveyed, nothing is known to be Ripen's to clear.
     let afterRollback = (): readonly string[] => [];
     try {

@@ -6,8 +6,10 @@ export interface Sql {
   run(text: string, values?: readonly unknown[]): Promise<number>;
 }
 
-/** Says that all of a function's statements must run in one transaction. */
-export type Transaction = Sql;
+/** For a function whose statements must share one transaction. A pool lacks the mark, so it cannot be passed for one. */
+export interface Transaction extends Sql {
+  readonly isTransaction: true;
+}
 
 /** For a statement that always yields a row. */
 export async function oneRow<Row>(sql: Sql, text: string, values?: readonly unknown[]): Promise<Row> {
