@@ -4,6 +4,7 @@ import type { ClientBase } from 'pg';
 import type { ConsumeOptions, Consumer } from '../consumers/consumer.js';
 import type { GivenHandlers } from '../consumers/handlers.js';
 import type { EraseReport } from '../core/history/erase-report.js';
+import type { ListedReminder, ListFilter } from '../core/history/listing.js';
 import type { Story } from '../core/history/story.js';
 import type { EraseInput, EraseOptions, RescheduleInput } from '../core/input/changes.js';
 import type { CancelInput, ReminderFields } from '../core/input/fields.js';
@@ -43,7 +44,8 @@ export interface Ripen<Kinds = AnyKinds, Tx = ClientBase> {
   /**
    * Gives a waiting reminder another due time, and keeps all else about it. False if nothing waits under the id, or if it
    * is about to fire. Refuses a series. It sees every command that was acknowledged before it, and so takes a second or
-   * two, and needs `serve` with its catalog. It is no part of any transaction.
+   * two, and needs `serve` with its catalog. Later calls about the id wait for it. It is no part of any transaction, and
+   * a transactional handler may not call it.
    */
   reschedule(id: string, when: RescheduleInput): Promise<boolean>;
   /**
@@ -56,6 +58,11 @@ export interface Ripen<Kinds = AnyKinds, Tx = ClientBase> {
    * a moment after Kafka acknowledges it. Undefined for an id that it has not heard of.
    */
   get(id: string): Promise<Story | undefined>;
+  /**
+   * The present reminder of each id that matches: single ones by due time, and then series by id. By default, those that
+   * wait. It reads a page at a time, after waiting for the catalog to have what Kafka has acknowledged.
+   */
+  list(filter?: ListFilter): AsyncIterable<ListedReminder>;
   /** Where no kinds are declared, each handler's payload takes its type from the handler's `schema`. */
   consume<Given>(
     options: Omit<ConsumeOptions, 'handlers'> & { handlers: GivenHandlers<Kinds, Given, Tx> },

@@ -6,14 +6,18 @@ import { randomBytes } from 'node:crypto';
 import type { ClientBase } from 'pg';
 import type { ConsumeOptions, Consumer } from '../consumers/consumer.js';
 import { messageOf, RipenError } from '../core/errors.js';
+import type { Command } from '../core/model.js';
 import { commandIds } from '../producers/command-ids.js';
 import { outboxSink } from '../producers/outbox-sink.js';
+import { OwnCommits } from '../producers/own-commits.js';
 import { Producer, type Sink } from '../producers/producer.js';
 import { Sender } from '../producers/sender.js';
 import { callingRoute, outsideHandling } from '../runtime/handling.js';
 import type { Service } from '../store/service/service.js';
 import { openWire } from '../wire/index.js';
 import type { AnyKinds, Ripen } from './api.js';
+import { BindingGuard } from './binding-guard.js';
+import { type Changes, changesOf } from './changes.js';
 import { systemClock } from './clock.js';
 import { Connections } from './connections.js';
 import type { ConnectOptions } from './settings.js';
@@ -26,15 +30,19 @@ export async function connect<Kinds = AnyKinds, Tx = ClientBase>(
   options: ConnectOptions<Tx> = {},
 ): Promise<Ripen<Kinds, Tx>> {
   const connections = new Connections(options);
-  return openClient(connections, await openService(connections)).ripen as Ripen<Kinds, Tx>;
+  // Many applications have a DATABASE_URL that was never meant for Ripen.
+  const mayBeUnrelated = options.databaseUrl === undefined;
+  const own = await openService(connections, new BindingGuard(connections, mayBeUnrelated));
+  return openClient(connections, own, new BindingGuard(connections, mayBeUnrelated)).ripen as Ripen<Kinds, Tx>;
 }
 
 /** The service's own database, if one is named, with its outbox being relayed. */
-export async function openService(connections: Connections): Promise<OpenService | undefined> {
+export async function openService(connections: Connections, guard?: BindingGuard): Promise<OpenService | undefined> {
   const { serviceDatabase, brokers } = connections.settings;
   if (!serviceDatabase) return undefined;
   const service = await connections.service();
-  if (brokers.length > 0) return { service, stopRelay: await (await import('./service.js')).startRelay(connections) };
+  if (brokers.length > 0)
+    return { service, stopRelay: await (await import('./service.js')).startRelay(connections, guard) };
   connections.log.warn({}, "KAFKA_BROKERS is not set, so this process does not relay the service's outbox.");
   return { service };
 }
@@ -44,8 +52,15 @@ interface OpenService {
   stopRelay?(): Promise<void>;
 }
 
-/** The client, and the sink beneath it for commands that are already made. Closing it closes the connections. */
-export function openClient(connections: Connections, own?: OpenService): { ripen: Ripen; send: Sink } {
+interface Client {
+  ripen: Ripen;
+  /** For commands that are already made. */
+  send: Sink;
+  changes: Changes;
+}
+
+/** Closing the client closes the connections. */
+export function openClient(connections: Connections, own?: OpenService, guard = new BindingGuard(connections)): Client {
   const { namespace, schemaRegistryUrl: registryUrl, sendTimeoutMs: timeoutMs } = connections.settings;
   const wire = openWire({ namespace, registryUrl });
   const consumers = new Set<Promise<Consumer>>();
@@ -59,8 +74,14 @@ export function openClient(connections: Connections, own?: OpenService): { ripen
     if (closed) throw new RipenError('closed', 'this Ripen client is closed.');
   }
 
-  const send: Sink = (commands) => {
-    sender ??= new Sender({ writer: connections.kafka.writer, wire, topic: connections.names.schedule, timeoutMs });
+  const commits = own && new OwnCommits({ db: own.service.db, clock: systemClock, timeoutMs });
+  const before = async (commands: readonly Command[]) => {
+    await guard.check();
+    await commits?.untilRelayed(commands);
+  };
+  const toKafka: Sink = (commands) => {
+    const topic = connections.names.schedule;
+    sender ??= new Sender({ writer: connections.kafka.writer, wire, topic, timeoutMs, before });
     return sender.send(commands);
   };
   const producer = new Producer({
@@ -69,8 +90,14 @@ export function openClient(connections: Connections, own?: OpenService): { ripen
     mintId: commandIds(randomBytes),
     sinkFor(tx) {
       checkOpen();
-      return tx === undefined ? send : outboxSink(tx, namespace, wire, systemClock, own?.service);
+      if (tx === undefined) return toKafka;
+      return outboxSink(tx, namespace, wire, systemClock, commits && { service: own.service, commits });
     },
+  });
+  const changes = changesOf(producer, async () => {
+    const [rt] = await Promise.all([connections.runtime(), sender?.settled()]);
+    if (own) await (await import('../ops/changes/catching-up.js')).untilRelayed(rt, own.service.db);
+    return rt;
   });
 
   async function startConsumer(options: ConsumeOptions, onStopped: () => void): Promise<Consumer> {
@@ -101,18 +128,11 @@ export function openClient(connections: Connections, own?: OpenService): { ripen
     return Promise.resolve();
   }
 
-  /** The runtime, once Kafka has what this client's service has committed. */
-  async function onceRelayed() {
-    checkOpen();
-    const rt = await connections.runtime();
-    if (own) await (await import('../ops/changes/catching-up.js')).untilRelayed(rt, own.service.db);
-    return rt;
-  }
-
   async function close(): Promise<void> {
     // Consumers first: their last handlers may still schedule.
     await Promise.allSettled([...consumers].map(async (consumer) => (await consumer).stop()));
     closed = true;
+    await producer.order.drain();
     await Promise.all([sender?.drain(), own?.stopRelay?.()]);
     await connections.close();
   }
@@ -122,18 +142,17 @@ export function openClient(connections: Connections, own?: OpenService): { ripen
     scheduleMany: (reminders, options) => producer.scheduleMany(reminders, options),
     replace: (reminder, options) => producer.put('replace', reminder, options),
     cancel: (what, options) => producer.cancel(what, options),
-    async reschedule(id, when) {
-      const { reschedule } = await import('../ops/changes/reschedule.js');
-      return (await reschedule(await onceRelayed(), id, when)) !== undefined;
-    },
-    async erase(what, options) {
-      const { erase } = await import('../ops/changes/erase.js');
-      return erase(await onceRelayed(), send, what, options);
-    },
+    reschedule: async (id, when) => (await changes.reschedule(id, when)) !== undefined,
+    erase: changes.erase,
     async get(id) {
       checkOpen();
       const { lookUp } = await import('../ops/lookup/lookup.js');
       return lookUp(await connections.runtime(), id);
+    },
+    async *list(filter) {
+      checkOpen();
+      const { listAll } = await import('../ops/lookup/list.js');
+      yield* listAll(await connections.runtime(), filter);
     },
     consume(options) {
       const forget = () => consumers.delete(consumer);
@@ -148,5 +167,5 @@ export function openClient(connections: Connections, own?: OpenService): { ripen
       return unlessInHandler(closing, () => true);
     },
   };
-  return { ripen, send };
+  return { ripen, changes, send: (commands) => producer.order.send(commands, toKafka) };
 }

@@ -7,6 +7,7 @@ import { invalidInput } from '../core/errors.js';
 import { formatDuration } from '../core/input/duration.js';
 import { ROLES, type Role } from '../core/roles.js';
 import { alignWait } from '../core/shared-wakeups.js';
+import { finishErasures } from '../ops/changes/clearing.js';
 import { requireTopics, topicProblems } from '../ops/topics/topics.js';
 import { runCatalog } from '../processors/catalog.js';
 import { type ProcessorContext, Wakeups } from '../processors/context.js';
@@ -64,7 +65,11 @@ export async function startServer(connections: Connections, wanted: readonly str
     wake: new Wakeups(clock),
   };
   const runners: Record<Role, (context: ProcessorContext) => Promise<void>> = {
-    router: runRouter,
+    router: (context) =>
+      together(context.signal, [
+        (signal) => runRouter({ ...context, signal }),
+        (signal) => finishErasures({ ...context, signal }),
+      ]),
     tier: runTiers,
     release: runRelease,
     scanner: runScanner,

@@ -4,6 +4,7 @@ import { keepRunning } from '../runtime/loops.js';
 import { reportService } from '../store/delivery/services.js';
 import { readOutboxFigures } from '../store/service/outbox.js';
 import { openWire } from '../wire/index.js';
+import { BindingGuard } from './binding-guard.js';
 import { systemClock as clock } from './clock.js';
 import type { Connections } from './connections.js';
 
@@ -14,11 +15,15 @@ const LAST_TURNS_MS = 2000;
  * Waits for no server. Returns the function that stops it, which first sends what the outbox holds if that takes only a
  * moment. Closing the connections ends whatever is then still under way.
  */
-export async function startRelay(connections: Connections): Promise<() => Promise<void>> {
+export async function startRelay(
+  connections: Connections,
+  guard = new BindingGuard(connections),
+): Promise<() => Promise<void>> {
   const { log, names, settings } = connections;
   const service = await connections.service();
   const wire = openWire({ namespace: names.namespace, registryUrl: settings.schemaRegistryUrl });
-  const relay = new ServiceRelay(service, { writer: connections.kafka.writer, wire, topic: names.schedule, clock });
+  const to = { writer: connections.kafka.writer, wire, topic: names.schedule, before: () => guard.check() };
+  const relay = new ServiceRelay(service, { ...to, clock });
 
   const report = (signal: AbortSignal) =>
     keepRunning({ clock, log, signal }, "report the service's outbox to Ripen's database", async () => {

@@ -109,11 +109,11 @@ export async function startHttp(
 
   const lag = lagReader(connections);
   const runtime = () => connections.runtime();
-  const { send } = openClient(connections);
+  const { send, changes } = openClient(connections);
   const pull = pullEndpoints(runtime);
   const endpoints = [
     ...commandEndpoints(send, systemClock),
-    ...changeEndpoints(runtime, send),
+    ...changeEndpoints(changes),
     ...readEndpoints(runtime),
     ...deadLetterEndpoints(runtime),
     ...groupEndpoints(runtime),

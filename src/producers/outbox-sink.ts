@@ -11,13 +11,20 @@ import {
   checkTransaction,
 } from '../store/user-transactions/caller-transaction.js';
 import type { Wire } from '../wire/types.js';
+import type { OwnCommits } from './own-commits.js';
 import type { Sink } from './producer.js';
 import { BUNDLE_LIMIT, commandBytes } from './sender.js';
+
+export interface OwnDatabase {
+  service: Service;
+  commits: OwnCommits;
+}
 
 const writing = new WeakMap<object, Promise<unknown>>();
 
 /** Writes commands in a caller's transaction, one after another, in the order of the calls. */
-export function outboxSink(tx: unknown, namespace: string, wire: Wire, clock: Clock, service?: Service): Sink {
+export function outboxSink(tx: unknown, namespace: string, wire: Wire, clock: Clock, own?: OwnDatabase): Sink {
+  const service = own?.service;
   return (commands) => {
     const key = typeof tx === 'object' && tx !== null ? tx : {};
     const written = (writing.get(key) ?? Promise.resolve()).then(async () => {
@@ -26,7 +33,8 @@ export function outboxSink(tx: unknown, namespace: string, wire: Wire, clock: Cl
       if (identity?.is === 'service') {
         for (const [subject, bundle] of bySubject(commands)) {
           const record = { ...wire.encodeStoredCommands(bundle), key: subject ? Buffer.from(subject) : null };
-          await addServiceCommands(client, { namespace, ...identity }, record, bundle.length);
+          const write = await addServiceCommands(client, { namespace, ...identity }, record, bundle.length);
+          own?.commits.note(write, bundle);
         }
         return;
       }

@@ -12,6 +12,7 @@ import type { Clock } from '../core/ports.js';
 import { noteOwnId, refuseOutsideTransaction } from '../runtime/handling.js';
 import { activeTrace, withTrace } from '../runtime/tracing.js';
 import type { CallerTransaction } from '../store/user-transactions/caller-transaction.js';
+import { CallOrder, type Sink } from './call-order.js';
 import { commandBytes } from './sender.js';
 
 export interface CommandOptions<Tx = CallerTransaction> {
@@ -19,8 +20,7 @@ export interface CommandOptions<Tx = CallerTransaction> {
   tx?: CallerTransaction | Tx | undefined;
 }
 
-/** Takes commands, and resolves once they are safe. */
-export type Sink = (commands: readonly Command[]) => Promise<void>;
+export type { Sink };
 
 export interface ProducerParts {
   namespace: string;
@@ -38,17 +38,32 @@ const OPTIONS = new Set(['tx']);
 const SIGNS_OF_TX = ['query', 'isTransaction', '$queryRaw'];
 
 export class Producer {
+  readonly order = new CallOrder();
+
   constructor(private readonly parts: ProducerParts) {}
 
   async put(verb: 'schedule' | 'replace', input: unknown, options: CommandOptions | undefined): Promise<void> {
     const command = this.#command(verb, input, this.parts.clock.now());
-    return this.#sink(options)([command]);
+    return this.order.send([command], this.#sink(options));
   }
 
   async cancel(input: unknown, options: CommandOptions | undefined): Promise<void> {
     const command = toCancelCommand(input, this.parts.clock.now(), this.parts.mintId);
     noteOwnId(this.parts.namespace, command);
-    return this.#sink(options)([command]);
+    return this.order.send([command], this.#sink(options));
+  }
+
+  /**
+   * Runs `reschedule` or `erase` in its place among the calls. `what` is as for `cancel`, and `work` gets that cancel,
+   * and the sink beneath the order.
+   */
+  async change<T>(call: 'reschedule' | 'erase', what: unknown, work: (send: Sink, cancel: Command) => Promise<T>) {
+    const { clock, mintId, namespace, sinkFor } = this.parts;
+    const cancel = toCancelCommand(what, clock.now(), mintId);
+    const wayOut = call === 'erase' ? 'Call it from a run handler.' : 'Use replace with { tx }, or a run handler.';
+    refuseOutsideTransaction(namespace, call, wayOut);
+    const send = sinkFor(undefined);
+    return this.order.inTurn([cancel], () => work(send, cancel));
   }
 
   async scheduleMany(inputs: Iterable<unknown> | AsyncIterable<unknown>, options: CommandOptions | undefined) {
@@ -56,7 +71,9 @@ export class Producer {
     if (Array.isArray(inputs)) {
       const nowMs = this.parts.clock.now();
       const commands = inputs.map((input, index) => this.#item(input, index, nowMs));
-      await sendBatches(chunks(commands, BATCH, commandBytes), sink);
+      const batches = [...chunks(commands, BATCH, commandBytes)];
+      if (batches.length > 1) await this.order.inTurn(commands, () => sendBatches(batches, sink));
+      else if (batches.length > 0) await this.order.send(commands, sink);
       return commands.length;
     }
     if (
@@ -66,7 +83,7 @@ export class Producer {
     ) {
       throw invalidInput('reminders', 'scheduleMany takes an array, an iterable or an async iterable of reminders.');
     }
-    return this.#stream(inputs, sink);
+    return this.#stream(inputs, (commands) => this.order.send(commands, sink));
   }
 
   async #stream(inputs: Iterable<unknown> | AsyncIterable<unknown>, sink: Sink): Promise<number> {

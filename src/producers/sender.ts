@@ -26,13 +26,22 @@ export function commandBytes(command: Command): number {
   return bytes + 3 * characters;
 }
 
+export interface Destination {
+  writer: Writer;
+  wire: Wire;
+  topic: string;
+  timeoutMs: number;
+  /** What these commands must wait for. If it rejects they are not sent. Later ones wait behind them. */
+  before?(commands: readonly Command[]): Promise<void>;
+}
+
 export class Sender {
   #gathering: Flush | undefined;
   #dispatching = false;
   readonly #placement = new Placement();
   readonly #inFlight = new Set<Promise<unknown>>();
 
-  constructor(private readonly to: { writer: Writer; wire: Wire; topic: string; timeoutMs: number }) {}
+  constructor(private readonly to: Destination) {}
 
   /** Resolves on Kafka's acknowledgement. Commands for one partition are written in the order of the calls. */
   send(commands: readonly Command[]): Promise<void> {
@@ -46,9 +55,14 @@ export class Sender {
   }
 
   /** Waits until every command sent so far is acknowledged or has failed. */
+  async settled(): Promise<void> {
+    await Promise.allSettled([this.#gathering?.acknowledged, ...this.#inFlight]);
+  }
+
+  /** Waits for those that are sent meanwhile too. */
   async drain(): Promise<void> {
     while (this.#dispatching || this.#inFlight.size > 0) {
-      await Promise.allSettled([this.#gathering?.acknowledged, ...this.#inFlight]);
+      await this.settled();
       await new Promise(setImmediate);
     }
   }
@@ -70,7 +84,7 @@ export class Sender {
 
   async #handOver({ commands: gathered, acknowledged }: Flush): Promise<Promise<void>[]> {
     const { writer, wire, topic, timeoutMs } = this.to;
-    const partitions = await writer.partitionCount(topic);
+    const [partitions] = await Promise.all([writer.partitionCount(topic), this.to.before?.(gathered)]);
     // Taken out, so that they can be collected while Kafka has yet to answer.
     const commands = gathered.splice(0);
     const byPartition = this.#placement.share(

@@ -7,14 +7,13 @@
 import { subjectOf } from '../core/flow/service-cancels.js';
 import type { Command, RawRecord } from '../core/model.js';
 import type { Clock } from '../core/ports.js';
-import type { Writer } from '../kafka/types.js';
 import { keepRunning, type Supervision } from '../runtime/loops.js';
 import { readOutboxRow } from '../runtime/service-commands.js';
 import type { Transaction } from '../store/pg/sql.js';
 import { finishTurn, hasCommands, type RelayedCancel, takeTurn } from '../store/service/outbox.js';
 import type { Service } from '../store/service/service.js';
 import type { Wire } from '../wire/types.js';
-import { Sender } from './sender.js';
+import { type Destination, Sender } from './sender.js';
 
 const POLL_MS = { busy: 20, idle: 180, busyFor: 2000 };
 // Shorter than a transaction may idle, which is how long a frozen relay keeps its turn.
@@ -26,7 +25,7 @@ export class ServiceRelay {
 
   constructor(
     private readonly service: Service,
-    private readonly to: { writer: Writer; wire: Wire; topic: string; clock: Clock },
+    private readonly to: Omit<Destination, 'timeoutMs'> & { clock: Clock },
   ) {
     this.#sender = new Sender({ ...to, timeoutMs: SEND_TIMEOUT_MS });
   }

@@ -8,6 +8,7 @@
 import { isRipenError, RipenError } from '../core/errors.js';
 import { isRecord, printable } from '../core/input/bad-input.js';
 import { identifyDatabase } from '../store/installation/installation.js';
+import { describeServer } from '../store/pg/errors.js';
 import type { Sql } from '../store/pg/sql.js';
 import type { Runtime } from './context.js';
 
@@ -31,13 +32,23 @@ const SEND_TIMEOUT_MS = 30_000;
 const GLANCE_MS = 2000;
 const MOVING = 'To move the namespace on purpose, see "Moving to another database" in docs/runbook.md.';
 
+const nameOf = (database: string, server: string) => `database "${database}" of ${server}`;
+
 export async function thisDatabase({ db, databaseServer }: Parties): Promise<ThisDatabase> {
   const { id, name } = await identifyDatabase(db);
-  return { id, name: `database "${name}" of ${databaseServer}` };
+  return { id, name: nameOf(name, databaseServer) };
+}
+
+/** Whether `setup` reached the bound database at the address that this URL gives. */
+export function isAt(bound: BoundDatabase, url: string): boolean {
+  return URL.canParse(url) && bound.name === nameOf(new URL(url).pathname.slice(1), describeServer(url));
 }
 
 /** Undefined if no database is bound, or the topic does not exist. */
-export async function readBinding({ kafka, names }: Parties): Promise<BoundDatabase | undefined> {
+export async function readBinding({
+  kafka,
+  names,
+}: Pick<Parties, 'kafka' | 'names'>): Promise<BoundDatabase | undefined> {
   if ((await kafka.admin.describeTopics([names.binding])).length === 0) return undefined;
   let bound: BoundDatabase | undefined;
   for (let offset = 0; ; ) {

@@ -6,16 +6,18 @@ import type { AnyKinds, Ripen } from '../app/api.js';
 import { systemClock } from '../app/clock.js';
 import { invalidInput, RipenError } from '../core/errors.js';
 import { checkFields } from '../core/input/bad-input.js';
+import { isPreview, toErasureTarget } from '../core/input/changes.js';
 import { parseDuration } from '../core/input/duration.js';
 import type { Duration, Instant } from '../core/input/fields.js';
 import { parseInstant } from '../core/input/instant.js';
+import { checkText, MAX_ID_BYTES } from '../core/input/limits.js';
 import { commandIds } from '../producers/command-ids.js';
 import { Producer } from '../producers/producer.js';
 import type { ServiceDatabase } from '../store/user-transactions/adapter.js';
-import { erase, reschedule } from './changes.js';
+import { erase, previewErasure, reschedule } from './changes.js';
 import { chooseDatabase } from './database.js';
 import { Simulation } from './simulation.js';
-import { storyOf } from './story.js';
+import { listOf, storyOf } from './story.js';
 import { Timeline } from './timeline.js';
 import { type TestDatabase, Transactions } from './transactions.js';
 import {
@@ -101,16 +103,24 @@ export function createTestRipen<Kinds = AnyKinds, Tx = ClientBase>(
     replace: (reminder, options) => producer.put('replace', reminder, options),
     cancel: (what, options) => producer.cancel(what, options),
     async reschedule(id, when) {
-      checkOpen();
-      return look(() => reschedule(id, when, timeline, simulation.groups));
+      checkText(id, 'id', MAX_ID_BYTES);
+      return producer.change('reschedule', id, () => look(() => reschedule(id, when, timeline, simulation.groups)));
     },
     async erase(what, options) {
       checkOpen();
-      return look(() => erase({ what, options }, producer, timeline, simulation.groups));
+      const target = toErasureTarget(what);
+      if (isPreview(options)) return look(() => previewErasure(target, timeline));
+      return producer.change('erase', what, (send, cancel) =>
+        look(() => erase(target, () => send([cancel]), timeline, simulation.groups)),
+      );
     },
     async get(id) {
       checkOpen();
       return look(() => storyOf(id, timeline, simulation.groups));
+    },
+    async *list(filter = {}) {
+      checkOpen();
+      yield* await look(() => listOf(filter, timeline, simulation.groups));
     },
     async consume(options) {
       checkOpen();

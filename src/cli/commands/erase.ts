@@ -28,10 +28,9 @@ async function run(invocation: Invocation<Flags>): Promise<void> {
   const { connections, args, options } = invocation;
   const [what, ...others] = [...args, ...(options.tag ?? []).map((tag) => ({ tag }))];
   if (what === undefined || others.length > 0) throw invalidInput('flags', 'give one id, or one --tag.');
-  const { erase } = await import('../../ops/changes/erase.js');
   const { openClient } = await import('../../app/connect.js');
   const step = (preview: boolean) => async () => {
-    const data = await erase(await connections.runtime(), openClient(connections).send, what, { preview });
+    const data = await openClient(connections).changes.erase(what, { preview });
     return {
       data,
       lines: linesOf(data, typeof what === 'string' ? `as ${quote(what)}` : `with the tag ${quote(what.tag)}`),

@@ -31,8 +31,8 @@ export function register(program: Command): void {
 async function move({ connections, args: [id = ''], options, json }: Invocation<Flags>): Promise<number> {
   const { delay, dueAt, timeZone } = options;
   if ((delay === undefined) === (dueAt === undefined)) throw invalidInput('flags', 'give one of --delay and --due-at.');
-  const { reschedule } = await import('../../ops/changes/reschedule.js');
-  const movedTo = await reschedule(await connections.runtime(), id, { delay, dueAt, timeZone });
+  const { openClient } = await import('../../app/connect.js');
+  const movedTo = await openClient(connections).changes.reschedule(id, { delay, dueAt, timeZone });
   if (json) await printJson({ id, moved: movedTo !== undefined, dueAt: movedTo });
   else if (movedTo) await print(`Moved ${quote(id)}: due at ${movedTo.toISOString()}.`);
   else note(`ripen: ${quote(id)} was not moved: it is unknown, cancelled, fired or about to fire. See \`ripen show\`.`);

@@ -1,6 +1,7 @@
 /** Which reminders an erasure covers. */
 import type { Content, Reminder } from '../model.js';
 import { isAfter } from './position.js';
+import type { Placed } from './reminder.js';
 
 /** An id, or a tag. */
 export interface ErasureTarget {
@@ -14,6 +15,11 @@ export interface Erasure extends ErasureTarget {
 }
 
 export type Erasable = Pick<Reminder, 'id' | 'tags' | 'position'>;
+
+/** Of a cancel that `erases`. */
+export function erasureOf({ command, position }: Placed): Erasure {
+  return { scope: command.verb === 'cancelTag' ? 'tag' : 'id', name: command.id, through: position };
+}
 
 export function isNamedBy({ scope, name }: ErasureTarget, { id, tags }: Omit<Erasable, 'position'>): boolean {
   return scope === 'id' ? id === name : tags.includes(name);

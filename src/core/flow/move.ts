@@ -1,9 +1,10 @@
 /**
- * What a move means for the copies of a reminder. A record cannot be changed in Kafka, so `reschedule` sends a second copy
- * that differs only in its due time, and notes which copy counts. Release, `show` and the test kit all ask here.
+ * What a move means for the copies of a reminder. A record cannot be changed in Kafka, so a move brings a second copy
+ * that differs only in its due time, and says which copy counts. Release, `show` and the test kit all ask here.
  */
-import type { Reminder } from '../model.js';
-import { isAfter } from './position.js';
+import type { Command, Reminder } from '../model.js';
+import { isAfter, positionMs } from './position.js';
+import { type Placed, reminderOf } from './reminder.js';
 
 export interface Move {
   id: string;
@@ -14,9 +15,29 @@ export interface Move {
   /** The due time before this move. */
   from: number;
   dueAt: number;
+  /** The time of the move's own position. */
   movedAt: number;
-  /** How many moves the id has had. */
-  times: number;
+}
+
+export interface MovePlan {
+  move: Move;
+  /** The copy that is to fire. */
+  reminder: Reminder;
+}
+
+export function moveCommand({ move: { through, from }, reminder }: MovePlan): Command {
+  const { position, replaces, occurrence, nextDueAt, missed, ...content } = reminder;
+  const unused = { delayMs: null, repeat: null, scheduledFrom: null, scheduledTo: null, resendKey: null };
+  return { ...content, ...unused, verb: 'schedule', moves: { position, replaces, through, from } };
+}
+
+/** The inverse of `moveCommand`. Undefined for any other command. */
+export function movePlanOf(placed: Placed): MovePlan | undefined {
+  if (!placed.command.moves) return undefined;
+  const { position, replaces, through, from } = placed.command.moves;
+  const reminder = { ...reminderOf(placed), position, replaces };
+  const { id, commandId, dueAt } = reminder;
+  return { move: { id, commandId, through, from, dueAt, movedAt: positionMs(placed.position) }, reminder };
 }
 
 type Copy = Pick<Reminder, 'commandId' | 'position' | 'occurrence' | 'dueAt'>;

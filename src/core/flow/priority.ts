@@ -19,11 +19,11 @@ const LARGE = { payloadBytes: 16 << 10, urgentWithinMs: 60_000 };
 const NOTED_WITHIN_MS = 2 * URGENT_WITHIN_MS;
 
 /**
- * Whether the marks watermark vouches for the command. It does for every declaration of a series, since whether a
- * replace by a series leaves a mark depends on those before it.
+ * Whether the marks watermark vouches for the command. It does for a move, and for every declaration of a series, since
+ * whether a replace by a series leaves a mark depends on those before it.
  */
-export function bearsOnMarks({ verb, repeat }: Command): boolean {
-  return verb !== 'schedule' || repeat !== null;
+export function bearsOnMarks({ verb, repeat, moves }: Command): boolean {
+  return verb !== 'schedule' || repeat !== null || moves !== undefined;
 }
 
 /** Whether the command brings a single reminder that the front sends on. */
@@ -92,7 +92,8 @@ function frontFromMs(command: Command): number {
 }
 
 function urgentFromMs(command: Command): number {
-  if (command.repeat !== null || (command.verb !== 'schedule' && command.verb !== 'replace')) return Infinity;
+  if (command.moves || command.repeat !== null || (command.verb !== 'schedule' && command.verb !== 'replace'))
+    return Infinity;
   const isLarge = (command.payload?.length ?? 0) > LARGE.payloadBytes && orderKeyOf(command) === null;
   return dueWithinFromMs(command, isLarge ? LARGE.urgentWithinMs : URGENT_WITHIN_MS);
 }

@@ -1,21 +1,17 @@
 /** Which reminder a `reschedule` is about, and the move that it would make. The test kit asks here too. */
 import { invalidInput } from '../errors.js';
 import { areAlike } from '../flow/identity.js';
-import type { Move } from '../flow/move.js';
+import { CANCEL_NOTICE_MS } from '../flow/marks.js';
+import type { MovePlan } from '../flow/move.js';
 import { isAfter, positionMs } from '../flow/position.js';
 import { quote } from '../input/bad-input.js';
-import type { Reminder } from '../model.js';
 import type { Situation, StoryFacts } from './story.js';
 
-export interface MovePlan {
-  move: Move;
-  /** The copy that is to fire. */
-  reminder: Reminder;
-}
+export type { MovePlan };
 
 /**
- * Undefined if nothing waits under the id. The facts must hold every command up to `calledMs`, and may hold some later
- * ones. Whether release has got to the reminder is for the caller to settle. Refuses a series.
+ * Undefined if nothing waits under the id, or if that is in its last second. The facts must hold every command up to
+ * `calledMs`, and may hold some later ones. Refuses a series.
  */
 export function planMove(
   facts: StoryFacts,
@@ -28,7 +24,8 @@ export function planMove(
     const message = `${quote(facts.id)} is a series, which has no one due time to move. Use replace to change its rule.`;
     throw invalidInput('id', message);
   }
-  if (situation.dueAt === null || (situation.state !== 'waiting' && situation.state !== 'due')) return undefined;
+  if (situation.dueAt === null || situation.state !== 'waiting') return undefined;
+  if (situation.dueAt - CANCEL_NOTICE_MS <= calledMs) return undefined;
   // Beyond `calledMs` a cancel may be missing, and what looks like a duplicate may be a new use of the id.
   const duplicates = facts.scheduled
     .map((each) => each.reminder)
@@ -38,9 +35,8 @@ export function planMove(
     reminder.position,
   );
   const { id, commandId } = reminder;
-  const times = (facts.move?.times ?? 0) + 1;
   return {
-    move: { id, commandId, through, from: situation.dueAt, dueAt, movedAt: calledMs, times },
+    move: { id, commandId, through, from: situation.dueAt, dueAt, movedAt: calledMs },
     reminder: { ...reminder, dueAt },
   };
 }

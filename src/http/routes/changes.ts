@@ -1,10 +1,7 @@
 /** Reschedule and erase. Each answers once it is done, which takes a second or two. */
 import { z } from 'zod';
+import type { Changes } from '../../app/changes.js';
 import { invalidInput } from '../../core/errors.js';
-import { erase } from '../../ops/changes/erase.js';
-import { reschedule } from '../../ops/changes/reschedule.js';
-import type { Sink } from '../../producers/producer.js';
-import type { Runtime } from '../../runtime/context.js';
 import { type Endpoint, endpoint, NO_QUERY, validate } from '../endpoint.js';
 import { Id, Replacement } from '../schemas.js';
 
@@ -37,22 +34,27 @@ export const Erased = z.object({
   goneFromKafkaBy: z.iso.datetime().nullable().describe("When Kafka's copies are gone. Null if no janitor is running."),
 });
 
-export function changeEndpoints(runtime: () => Promise<Runtime>, send: Sink): Endpoint[] {
+export function changeEndpoints(changes: Changes): Endpoint[] {
+  const moving = { method: 'PATCH', body: Move, status: 200, answer: Moved, waitsMs: CATCHING_UP_MS } as const;
+  const move = async (id: string, body: unknown) => ({
+    moved: (await changes.reschedule(id, validate(Move, body, 'body'))) !== undefined,
+  });
   return [
     endpoint({
+      ...moving,
       name: 'reschedule',
-      method: 'PATCH',
       path: '/v1/reminders/{id}',
       summary: 'Give a waiting reminder another due time, and keep all else about it. A series is refused.',
       query: NO_QUERY,
-      body: Move,
-      status: 200,
-      answer: Moved,
-      waitsMs: CATCHING_UP_MS,
-      async handle({ id, body }) {
-        const when = validate(Move, body, 'body');
-        return { moved: (await reschedule(await runtime(), id, when)) !== undefined };
-      },
+      handle: ({ id, body }) => move(id, body),
+    }),
+    endpoint({
+      ...moving,
+      name: 'rescheduleByQuery',
+      path: '/v1/reminders',
+      summary: 'The same for an id that a path cannot hold, such as "..".',
+      query: z.strictObject({ id: Id }),
+      handle: ({ query, body }) => move(query.id, body),
     }),
     endpoint({
       name: 'erase',
@@ -67,7 +69,7 @@ export function changeEndpoints(runtime: () => Promise<Runtime>, send: Sink): En
       async handle({ body }) {
         const { id, tag, execute } = validate(Erase, body, 'body');
         if ((id === undefined) === (tag === undefined)) throw invalidInput('id', 'give one of id and tag.');
-        return erase(await runtime(), send, id ?? { tag }, { preview: !execute });
+        return changes.erase(id ?? { tag }, { preview: !execute });
       },
     }),
   ];

@@ -1,8 +1,8 @@
 /** `reschedule` and `erase` act on what Postgres knows, so they first wait for it to hear of what Kafka has acknowledged. */
 
 import { RipenError } from '../../core/errors.js';
-import { readBookmark } from '../../core/flow/bookmark.js';
 import type { Role } from '../../core/roles.js';
+import { catalogGoal } from '../../runtime/catalog-goal.js';
 import type { Runtime } from '../../runtime/context.js';
 import { liveProcesses } from '../../store/admin/doctor.js';
 import { readWatermark } from '../../store/flow/watermarks.js';
@@ -52,18 +52,5 @@ export function untilApplied(rt: Runtime, throughMs: number, wayOut: string): Pr
 
 /** Resolves when the catalog has read all that is on `schedule` now. The relay logs its own commands as it applies them. */
 export async function untilCatalogued(rt: Runtime, wayOut: string): Promise<void> {
-  const { admin } = rt.kafka;
-  const topic = rt.names.schedule;
-  const [state] = await admin.describeTopics([topic]);
-  if (!state) throw new RipenError('not-set-up', `topic "${topic}" does not exist. Run \`ripen setup\`.`);
-  const partitions = state.partitions.map(({ partition }) => ({ topic, partition }));
-  const [ends, starts] = await Promise.all([admin.offsets(partitions, 'end'), admin.offsets(partitions, 'start')]);
-  const isCatalogued = async () => {
-    const committed = (await admin.committed(rt.names.catalogGroup)).filter((each) => each.topic === topic);
-    const readTo = new Map(committed.map((each) => [each.partition, readBookmark(each).appliedTo]));
-    return ends.every(
-      ({ partition, offset }, index) => offset <= (readTo.get(partition) ?? starts[index]?.offset ?? 0),
-    );
-  };
-  await waitFor(rt, isCatalogued, `the catalog is behind: see \`ripen lag\`. ${wayOut}`);
+  await waitFor(rt, await catalogGoal(rt), `the catalog is behind: see \`ripen lag\`. ${wayOut}`);
 }

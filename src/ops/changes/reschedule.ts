@@ -1,70 +1,72 @@
 /**
- * `reschedule` gives a waiting reminder another due time. It takes the reminder from the catalog, and parks a second copy
- * that differs in the due time alone. A row in `moves` tells release which copy counts.
+ * `reschedule` gives a waiting reminder another due time. It takes the reminder from the catalog, and sends a **move**: a
+ * command that brings a copy which differs in the due time alone. The router parks the copy, and writes a row in `moves`
+ * that tells release which copy counts. The command holds all that the router needs, so it can be read again at any time.
  *
- * A move is not a command, and has no position of its own. The copy keeps the reminder's position and command id, and
- * that settles most races by rules that hold already:
+ * The copy keeps the reminder's position and command id, and that settles most races by rules that hold already:
  *
  * - **A cancel by id, tag or kind, or a replace,** has a later position than the reminder, and so than its copy. It stops
  *   both, whether it came before the move or after. So nothing is revived, even by a move that never saw the cancel.
  *   Release holds the copy until the watermark has passed the move, so that also goes for a copy that is due at once.
+ * - **A new use of the id** after a cancel is beyond the move's `through`, so release leaves it alone.
  * - **Two copies that both fire** have one generation, so the ledger takes the second for a duplicate.
  *
- * The rest is about giving a true answer, and about the old copy not firing early:
+ * The move's own position settles the rest:
  *
- * - **Earlier commands.** The call first waits until the router, the relay and the catalog have passed its start.
- * - **Release** judges a copy only once the watermark has reached its due time less the cancel notice, and it reads
- *   `moves` after the watermark. The move locks the outbox's watermark, and is written only if that is still short of that
- *   time. So either release sees the move, or the move is not made and the answer is false.
- * - **Another move.** The row counts the id's moves, and is read before the other facts. A move is written only if the
- *   count is unchanged. The loser reads again, and moves the winner's copy.
- * - **A new use of the id** after a cancel is beyond the move's `through`, so release leaves it alone.
- * - **The sweep** deletes the parked rows that a cancel by tag or kind stops, after which the janitor may forget the mark.
- *   It takes only marks behind the full watermark. The move holds that still and checks the marks, so it parks no copy
- *   behind a sweep.
+ * - **Release.** As with a cancel, a move counts if it came at least a second before the due time. Release waits for the
+ *   watermark to pass that time, so it sees every move that counts.
+ * - **Another move.** The later one stands.
  */
+import { CANCEL_NOTICE_MS } from '../../core/flow/marks.js';
+import { type MovePlan, moveCommand } from '../../core/flow/move.js';
 import { planMove } from '../../core/history/moving.js';
-import { toDueTime } from '../../core/input/changes.js';
-import { checkText, MAX_ID_BYTES } from '../../core/input/limits.js';
+import type { Sink } from '../../producers/producer.js';
 import type { Runtime } from '../../runtime/context.js';
-import { recordMove } from '../../store/flow/moves.js';
-import { moveParked } from '../../store/flow/parked.js';
+import { readMoves } from '../../store/flow/moves.js';
+import { readMarksWatermark } from '../../store/flow/watermarks.js';
 import { databaseNow } from '../../store/pg/sql.js';
 import { gatherFacts, type Known } from '../lookup/facts.js';
 import { requireRoles, untilApplied, untilCatalogued, waitFor } from './catching-up.js';
 
 const WAY_OUT = 'Nothing was moved, so try again.';
-// The soonest are taken, so this many reach a copy that is due soon, unless the scanner has a backlog ahead of it.
-const UNPARKED = 100;
 
-/** Resolves with the new due time, or with undefined if nothing was waiting under the id. */
-export async function reschedule(rt: Runtime, id: string, when: unknown): Promise<Date | undefined> {
-  const { db, wire } = rt;
-  checkText(id, 'id', MAX_ID_BYTES);
-  const dueFrom = toDueTime(when, rt.clock.now());
-  const calledMs = await databaseNow(db);
-  const dueAt = dueFrom(calledMs);
+/** Resolves with whether it was moved, once the router has judged that. */
+export async function reschedule(rt: Runtime, send: Sink, id: string, dueAt: number): Promise<boolean> {
+  const plan = await prepareMove(rt, id, dueAt);
+  if (!plan) return false;
+  await send([moveCommand(plan)]);
+  return verdictOn(rt, plan);
+}
+
+/** Finds the reminder that waits under the id, going by every command that has been acknowledged. */
+export async function prepareMove(rt: Runtime, id: string, dueAt: number): Promise<MovePlan | undefined> {
+  const calledMs = await databaseNow(rt.db);
   await requireRoles(rt, 'reschedule', ['router', 'relay', 'catalog']);
   await untilApplied(rt, calledMs, WAY_OUT);
   await untilCatalogued(rt, WAY_OUT);
-
-  let isMoved = false;
-  const isSettled = async () => {
+  let plan: MovePlan | undefined;
+  const isPlanned = async () => {
     const [{ facts, situation }] = (await gatherFacts(rt, [id], calledMs)) as [Known];
-    // A replace since the call has left its mark, and has yet to reach the catalog.
-    if (situation && !situation.scheduled && (situation.scheduledAt ?? 0) > calledMs) return false;
-    const plan = planMove(facts, situation, { calledMs, dueAt });
-    if (!plan) return true;
-    const result = await recordMove(db, plan.move, {
-      reminder: plan.reminder,
-      body: wire.encodeReminder(plan.reminder),
-    });
-    isMoved = result === 'moved';
-    return result !== 'changed';
+    plan = planMove(facts, situation, { calledMs, dueAt });
+    // Another client's replace since the call may have left its mark, and have yet to reach the catalog.
+    return !situation || situation.scheduled !== undefined || (situation.scheduledAt ?? 0) <= calledMs;
   };
-  await waitFor(rt, isSettled, `other commands keep changing this id. ${WAY_OUT}`);
-  if (!isMoved) return undefined;
-  // Only to save time, so a failure is none of the move's: the scanner would do the same on its next round.
-  await moveParked(db, UNPARKED).catch(() => {});
-  return new Date(dueAt);
+  await waitFor(rt, isPlanned, `other commands keep changing this id. ${WAY_OUT}`);
+  return plan;
+}
+
+async function verdictOn(rt: Runtime, { move }: MovePlan): Promise<boolean> {
+  const sentMs = await databaseNow(rt.db);
+  let isMoved = false;
+  const isJudged = async () => {
+    const isApplied = (await readMarksWatermark(rt.db)) >= sentMs;
+    const stands = (await readMoves(rt.db, [move.id])).get(move.id);
+    const isOfIt = stands?.commandId.equals(move.commandId) === true;
+    // A move that came in time has counted, even if another client's has followed it.
+    const isOutrun = isOfIt && stands.movedAt >= move.movedAt && sentMs <= move.from - CANCEL_NOTICE_MS;
+    isMoved = isOfIt && (stands.dueAt === move.dueAt || isOutrun);
+    return isApplied;
+  };
+  await waitFor(rt, isJudged, 'the router is behind: see `ripen lag`. The move is sent, and counts if it was in time.');
+  return isMoved;
 }

@@ -1,9 +1,13 @@
 /** What commands ask for, sorted by where each part is kept. Shared by the router and the relay. */
+import { type Erasure, erasureOf } from '../../core/flow/erasure.js';
 import type { IdMark, KindMark, TagMark } from '../../core/flow/marks.js';
+import { movePlanOf } from '../../core/flow/move.js';
 import { orderKeyOf } from '../../core/flow/order.js';
 import { idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../../core/flow/reminder.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
+import { addErasures } from '../../store/flow/erasures.js';
 import { addKindMarks, addTagMarks, deleteStoppedBy, insertIdMarks, readMarks } from '../../store/flow/marks.js';
+import { type PlacedMove, recordMoves } from '../../store/flow/moves.js';
 import { addOrdered } from '../../store/flow/ordered.js';
 import { park, type Stored } from '../../store/flow/parked.js';
 import { addSeriesCommands } from '../../store/flow/series.js';
@@ -15,6 +19,8 @@ export interface Plan {
   idMarks: IdMark[];
   tagMarks: TagMark[];
   kindMarks: KindMark[];
+  moves: PlacedMove[];
+  erasures: Erasure[];
   parked: Stored[];
   series: (Stored & { rule: string; continues: boolean })[];
   dead: DeadLetter[];
@@ -36,6 +42,8 @@ export function planCommands(
     idMarks: [],
     tagMarks: [],
     kindMarks: [],
+    moves: [],
+    erasures: [],
     parked: [],
     series: [],
     dead: [...dead],
@@ -49,7 +57,10 @@ export function planCommands(
   };
   for (const item of placed) {
     const { verb, repeat, target, continues = false } = item.command;
-    if (verb === 'cancel') plan.idMarks.push(idMarkOf(item));
+    const moving = movePlanOf(item);
+    if (item.command.erases) plan.erasures.push(erasureOf(item));
+    if (moving) plan.moves.push({ ...moving, position: item.position, body: wire.encodeReminder(moving.reminder) });
+    else if (verb === 'cancel') plan.idMarks.push(idMarkOf(item));
     else if (verb === 'cancelTag') plan.tagMarks.push(tagMarkOf(item));
     else if (verb === 'cancelKind') plan.kindMarks.push(kindMarkOf(item));
     else if (target !== null && !names.allowsTarget(settings.targetTopics, target)) {
@@ -79,6 +90,8 @@ export async function storeMarks(sql: Sql, plan: Plan): Promise<void> {
   await addTagMarks(sql, plan.tagMarks);
   await addKindMarks(sql, plan.kindMarks);
   await addSeriesCommands(sql, plan.series);
+  await addErasures(sql, plan.erasures);
+  await recordMoves(sql, plan.moves);
 }
 
 export function hasReminders({ parked, ordered, dead }: Plan): boolean {

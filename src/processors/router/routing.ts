@@ -30,6 +30,8 @@ export async function carryOut(context: ProcessorContext, plan: Plan, store: () 
   await Promise.all([keepTrying(context, 'store commands', store), forward(context, bundles)]);
   context.meter.count('parked', 'router', plan.parked.length);
   reportDead(context, 'router', plan.dead);
-  if (plan.series.length > 0) return 0;
+  if (plan.moves.length > 0) context.wake.relay.ring();
+  // Something waits for the watermark to pass these.
+  if (plan.series.length + plan.moves.length + plan.erasures.length > 0) return 0;
   return plan.near.concat(plan.ordered).reduce((soonest, { reminder }) => Math.min(soonest, reminder.dueAt), Infinity);
 }

@@ -1,6 +1,8 @@
 /** Finds and removes the rows that hold an erased reminder's payload, headers or error texts. */
 import type { ErasureTarget } from '../../core/flow/erasure.js';
+import { LAST_POSITION } from '../../core/flow/position.js';
 import { sameDelivery } from '../delivery/delivery-rule.js';
+import { noteCleared } from '../flow/erasures.js';
 import type { Sql, Transaction } from '../pg/sql.js';
 
 interface Holder {
@@ -119,6 +121,17 @@ export async function splitBundle(tx: Transaction, key: string, { kept, erased }
   ]);
 }
 
-export function readIdMarks(sql: Sql, id: string): Promise<{ commandId: Buffer; position: Buffer }[]> {
-  return sql.rows('select command_id as "commandId", position from {ns}.marks where id = $1', [id]);
+/** A short payload could be guessed from the digest that the ledger keeps of it. */
+export async function removeDigests(sql: Sql, ids: readonly string[]): Promise<void> {
+  await sql.run('update {ns}.ledger set digest = null where id = any($1::text[]) and digest is not null', [ids]);
+}
+
+/** Runs an erasure's writes on no rows, so that a role which may not make them is refused before anything is sent. */
+export async function rehearseErasing(tx: Transaction): Promise<void> {
+  await noteCleared(tx, { scope: 'id', name: '', through: LAST_POSITION });
+  await removeDigests(tx, []);
+  for (const table of TABLES) {
+    await readSuspects(tx, table, [], true);
+    await removeContent(tx, table, []);
+  }
 }

@@ -5,7 +5,7 @@
  */
 import { covers, type Erasable, type Erasure } from '../../core/flow/erasure.js';
 import { isAfter } from '../../core/flow/position.js';
-import { texts } from '../pg/arrays.js';
+import { byteas, texts } from '../pg/arrays.js';
 import { oneRow, type Sql } from '../pg/sql.js';
 
 // Locks the table in ROW SHARE mode, and no row. A plain read would not tell a writer from a backup.
@@ -36,12 +36,32 @@ export async function erasedAmong<Item extends Erasable>(sql: Sql, reminders: re
   return new Set(suspects.filter((reminder) => erasures.some((erasure) => covers(erasure, reminder))));
 }
 
-/** Returns when it was recorded. */
-export async function addErasure(sql: Sql, { scope, name, through }: Erasure): Promise<number> {
-  const text = `insert into {ns}.erasures as e (scope, name, through, erased_ms) values ($1, $2, $3, {ns}.now_ms())
-    on conflict (name, scope) do update set through = greatest(e.through, excluded.through), erased_ms = excluded.erased_ms
-    returning erased_ms as "erasedMs"`;
-  return (await oneRow<{ erasedMs: number }>(sql, text, [scope, name, through])).erasedMs;
+/** Of an id's or a tag's erasures, and of the copies of one by tag, the latest position counts. */
+export async function addErasures(sql: Sql, erasures: readonly Erasure[]): Promise<void> {
+  if (erasures.length === 0) return;
+  await sql.run(
+    `insert into {ns}.erasures as e (name, scope, through, erased_ms)
+     select distinct on (1, 2) *, {ns}.position_ms(through) from unnest($1::text[], $2::text[], $3::bytea[]) n(name, scope, through)
+     order by 1, 2, 3 desc
+     on conflict (name, scope) do update set through = excluded.through, erased_ms = excluded.erased_ms, cleared = false
+     where e.through < excluded.through`,
+    [texts(erasures, (e) => e.name), texts(erasures, (e) => e.scope), byteas(erasures, (e) => e.through)],
+  );
+}
+
+/** The oldest erasure that has yet to be cleared, if the full watermark is `afterMs` past it. */
+export async function nextUncleared(sql: Sql, afterMs: number): Promise<Erasure | undefined> {
+  const [erasure] = await sql.rows<Erasure>(
+    `select scope, name, through from (select * from {ns}.erasures where not cleared order by through limit 1) oldest
+     where erased_ms + $1 <= (select through_ms from {ns}.watermark)`,
+    [afterMs],
+  );
+  return erasure;
+}
+
+export async function noteCleared(sql: Sql, { scope, name, through }: Erasure): Promise<void> {
+  const text = 'update {ns}.erasures set cleared = true where name = $1 and scope = $2 and through = $3';
+  await sql.run(text, [name, scope, through]);
 }
 
 /** The open transactions that have asked what is erased. */

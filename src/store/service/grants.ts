@@ -24,6 +24,7 @@ const WRITTEN_IN_RIPEN = [
   'pending',
   'rates',
   'replay_cursors',
+  'replays',
   'services',
   'starts',
   'tallies',

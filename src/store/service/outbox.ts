@@ -1,7 +1,7 @@
 /** A service's outbox, and the cancels that have left it. */
 import type { RawRecord } from '../../core/model.js';
 import { bigints, byteas, isStoredHeaders, loadHeaders } from '../pg/arrays.js';
-import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
 
 // A row may be a bundle of a thousand commands.
 const BATCH = { rows: 5000, bytes: 2 << 20 };
@@ -22,6 +22,12 @@ export interface RelayedCancel {
   value: Buffer;
 }
 
+/** The last row that a client has written in a transaction. */
+export interface OutboxWrite {
+  seq: string;
+  xid: string;
+}
+
 export interface OutboxFigures {
   waiting: number;
   /** There are more than `waiting`. */
@@ -39,6 +45,17 @@ export async function hasCommands(sql: Sql): Promise<boolean> {
 /** The number of the first row, or of the last. Null if there is none. */
 export async function endOfOutbox(sql: Sql, end: 'min' | 'max'): Promise<number | null> {
   return (await oneRow<{ seq: number | null }>(sql, `select ${end}(seq) as seq from {ns}.outbox_commands`)).seq;
+}
+
+/** In the order asked. A transaction that rolled back is `relayed` once the rows before its own are. */
+export async function readWriteStates(sql: Sql, writes: readonly OutboxWrite[]) {
+  const rows = await sql.rows<{ state: 'open' | 'waiting' | 'relayed' }>(
+    `select case when not pg_visible_in_snapshot(xid::xid8, pg_current_snapshot()) then 'open'
+       when ${leastOf('seq', 'outbox_commands')} <= seq::bigint then 'waiting' else 'relayed' end as state
+     from unnest($1::text[], $2::text[]) with ordinality w(xid, seq, place) order by place`,
+    [writes.map(({ xid }) => xid), writes.map(({ seq }) => seq)],
+  );
+  return rows.map(({ state }) => state);
 }
 
 /** The first rows, or none while another relay has its turn. This one's turn lasts as long as the transaction. */

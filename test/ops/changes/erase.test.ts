@@ -135,7 +135,7 @@ test('removes a tag from every table, spares its neighbour, and lets nothing put
   seen = [];
   await ns.ripen.schedule(one(9, 'done', { id: 'afterwards', payload: 'new', headers: {} }));
   catalog = await ns.serve({ roles: ['catalog'] });
-  await ns.ripen.consume({ group: 'late', maxPending: 1, handlers: { ...handlers, queued } });
+  await ns.ripen.consume({ group: 'late', from: 'oldest', maxPending: 1, handlers: { ...handlers, queued } });
   await redriveDead(rt, {}, { execute: true });
   await startReplay(rt, await planReplay(rt, { group: 'g', from: 'oldest', rerun: true }));
   await until(async () => {

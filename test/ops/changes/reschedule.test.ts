@@ -1,14 +1,12 @@
 import pg from 'pg';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { planMove } from '../../../src/core/history/moving.js';
+import { openClient } from '../../../src/app/connect.js';
+import { moveCommand } from '../../../src/core/flow/move.js';
 import { storyLines } from '../../../src/core/history/story.js';
 import { startHttp } from '../../../src/http/server.js';
 import { setup } from '../../../src/index.js';
-import { untilApplied, untilCatalogued } from '../../../src/ops/changes/catching-up.js';
-import { gatherFacts } from '../../../src/ops/lookup/facts.js';
-import { recordMove } from '../../../src/store/flow/moves.js';
-import { moveParked } from '../../../src/store/flow/parked.js';
-import { databaseNow } from '../../../src/store/pg/sql.js';
+import { prepareMove } from '../../../src/ops/changes/reschedule.js';
+import { untilApplied } from '../../flow/support.js';
 import { caller } from '../../http/support.js';
 import { install, until } from '../../support/installation.js';
 
@@ -45,14 +43,10 @@ async function settle() {
   }
 }
 
-/** Does what a `reschedule` does before it writes, and returns the write, so that a test can put a rival in between. */
+/** Does what a `reschedule` does before it sends, and returns the send, so that a test can put a rival in between. */
 async function beginMove(id, dueAt) {
-  const calledMs = await databaseNow(rt.db);
-  await untilApplied(rt, calledMs, '');
-  await untilCatalogued(rt, '');
-  const [{ facts, situation }] = await gatherFacts(rt, [id], calledMs);
-  const { move, reminder } = planMove(facts, situation, { calledMs, dueAt });
-  return () => recordMove(rt.db, move, { reminder, body: rt.wire.encodeReminder(reminder) });
+  const command = moveCommand(await prepareMove(rt, id, dueAt));
+  return () => openClient(ns.connections).send([command]);
 }
 
 test('says that it needs the catalog', async () => {
@@ -75,9 +69,7 @@ test('a cancel or replace that a move has not seen still stops it, even if it is
     ns.ripen.cancel({ tag: 'reused' }),
     ns.ripen.schedule({ id: 'reused', delay: '0s', payload: 'new' }),
   ]);
-  for (const write of writes) expect(await write()).toBe('moved');
-  await moveParked(rt.db, 100);
-  await until(async () => expect(await ns.sql('select from {ns}.outbox')).toEqual([]));
+  for (const write of writes) await write();
   router = await ns.serve({ roles: ['router'] });
   await until(() => expect(callsOf('untouched')).toHaveLength(1));
   await settle();
@@ -136,22 +128,28 @@ test.concurrent('sees what was acknowledged just before it', async ({ expect }) 
   await until(() => expect(callsOf('just-replaced')).toMatchObject([{ payload: 'new' }]));
 });
 
-test.concurrent('writes nothing on facts that another move, or a cancel, has outdated', async ({ expect }) => {
+test.concurrent('a move that a cancel has outdated parks nothing, and one that a move has counts', async ({
+  expect,
+}) => {
   await ns.ripen.scheduleMany(['outrun', 'swept'].map((id) => ({ id, tags: [id], delay: '2h' })));
-  const stale = await Promise.all(['outrun', 'swept'].map((id) => beginMove(id, Date.now() + 3 * HOUR_MS)));
+  const dueAt = Date.now() + 3 * HOUR_MS;
+  const stale = await Promise.all(['outrun', 'swept'].map((id) => beginMove(id, dueAt)));
   await ns.ripen.cancel({ tag: 'swept' });
   expect(await ns.ripen.reschedule('outrun', { delay: '4h' })).toBe(true);
-  for (const write of stale) expect(await write()).toBe('changed');
+  for (const write of stale) await write();
+  await untilApplied(ns);
+  expect(await ns.sql('select id from {ns}.parked where due_ms = $1', [dueAt])).toEqual([{ id: 'outrun' }]);
 });
 
 test.concurrent('of moves that race, each counts and one due time stands', async ({ expect }) => {
   await ns.ripen.schedule({ id: 'contested', delay: '30m' });
   const times = [2, 3, 4, 5].map((hours) => Date.now() + hours * HOUR_MS);
-  expect(await Promise.all(times.map((dueAt) => ns.ripen.reschedule('contested', { dueAt })))).not.toContain(false);
+  const move = async (dueAt) => (await ns.client()).reschedule('contested', { dueAt });
+  expect(await Promise.all(times.map(move))).not.toContain(false);
   const copies = await ns.sql(
-    `select p.due_ms = m.due_ms as counts, times from {ns}.parked p join {ns}.moves m using (id) where id = 'contested'`,
+    `select p.due_ms = m.due_ms as counts from {ns}.parked p join {ns}.moves m using (id) where id = 'contested'`,
   );
-  expect(copies).toEqual([{ counts: true, times: 4 }]);
+  expect(copies).toEqual([{ counts: true }]);
 });
 
 test.concurrent('against the release, a reminder either moves or fires once', async ({ expect }) => {
@@ -175,12 +173,19 @@ test.concurrent('against the release, a reminder either moves or fires once', as
   });
 });
 
-test.concurrent('a move that the release has overtaken is not written', async ({ expect }) => {
-  // No group records a reminder for a target, so it looks as if it still waited.
-  await ns.ripen.schedule({ id: 'late', delay: '0s', target: 'elsewhere' });
-  const write = await beginMove('late', Date.now() + 3 * HOUR_MS);
-  expect(await write()).toBe('too-late');
-  expect(await ns.sql(`select from {ns}.moves where id = 'late'`)).toEqual([]);
+test.concurrent('a move that comes too late, for the first due time or for a moved one, is ignored', async ({
+  expect,
+}) => {
+  await ns.ripen.scheduleMany([
+    { id: 'late', delay: '6s' },
+    { id: 'hastened', delay: '2h' },
+  ]);
+  const writes = await Promise.all(['late', 'hastened'].map((id) => beginMove(id, Date.now() + 3 * HOUR_MS)));
+  expect(await ns.ripen.reschedule('hastened', { delay: '0s' })).toBe(true);
+  await until(() => expect([...callsOf('late'), ...callsOf('hastened')]).toHaveLength(2));
+  for (const write of writes) await write();
+  await untilApplied(ns);
+  expect(await ns.sql(`select from {ns}.parked where id in ('late', 'hastened')`)).toEqual([]);
 });
 
 test.concurrent('works from the command line and over HTTP', async ({ expect, onTestFinished }) => {
@@ -199,11 +204,13 @@ test.concurrent('works from the command line and over HTTP', async ({ expect, on
   await until(async () => {
     const answers = await Promise.all([
       patch('a%2Fb', { delay: '3h' }),
+      caller(http.url)('PATCH', '/v1/reminders?id=cli', { delay: '3h' }),
       patch('unknown', { delay: '3h' }),
       patch('daily', { delay: '3h' }),
       patch('a%2Fb', { delay: '3h', payload: 1 }),
     ]);
     expect(answers).toMatchObject([
+      { status: 200, body: { moved: true } },
       { status: 200, body: { moved: true } },
       { status: 200, body: { moved: false } },
       { status: 400, body: { detail: expect.stringContaining('"daily" is a series') } },
