@@ -1,5 +1,6 @@
 /** Calls the server that served this page. Requests have the types of its validators, and answers those of its code. */
 import type { z } from 'zod';
+import type { ListItem } from '../src/core/history/listing.js';
 import type * as stories from '../src/core/history/story.js';
 import type { Access } from '../src/http/access.js';
 import type * as answers from '../src/http/answers.js';
@@ -10,8 +11,8 @@ import type { CountQuery, ListQuery, UpcomingQuery } from '../src/http/routes/re
 import type { Accepted, CancelQuery } from '../src/http/schemas.js';
 import type { DeadItem, DeadReport, RetryReport } from '../src/ops/dead-letters/dead-letters.js';
 import type { Dismissal } from '../src/ops/dismiss.js';
+import type { GroupSummary } from '../src/ops/groups.js';
 import type { LagReport } from '../src/ops/lag/report.js';
-import type { ListItem } from '../src/ops/lookup/list.js';
 import type { Upcoming } from '../src/ops/lookup/upcoming.js';
 import type { ReplayStatus } from '../src/ops/replay.js';
 
@@ -23,7 +24,8 @@ export type Story = Json<Omit<stories.Story, 'payload' | 'payloadBytes'>> &
 export type Listed = Json<
   Pick<ListItem, 'id' | 'kind' | 'state' | 'dueAt' | 'tags'> & Partial<Pick<ListItem, 'repeat'>>
 >;
-export type DeadLetter = Json<Omit<DeadItem, 'payload' | 'payloadBytes' | 'raw'>>;
+export type DeadLetter = Json<Omit<DeadItem, 'payload' | 'payloadBytes' | 'raw'>> &
+  Pick<Story, 'payload' | 'payloadBase64'> & { raw: { valueBase64: string | null } | null };
 export type DeadFilter = z.input<typeof DeadQuery>;
 export type Letters = Omit<z.input<typeof DeadAction>, 'execute'>;
 
@@ -31,6 +33,7 @@ export type Letters = Omit<z.input<typeof DeadAction>, 'execute'>;
 interface Reads {
   'dashboard/access': [object, { access: Access }];
   'v1/lag': [object, LagReport];
+  'v1/groups': [object, { items: GroupSummary[] }];
   'v1/upcoming': [z.input<typeof UpcomingQuery>, Json<Upcoming>];
   'v1/replays': [object, { items: ReplayStatus[] }];
   'v1/story': [{ id: string }, { story: Story | null }];
@@ -60,7 +63,7 @@ export const cancel = (what: z.input<typeof CancelQuery>) =>
   call<z.output<typeof Accepted>>('DELETE', 'v1/reminders', what);
 
 export const reschedule = (id: string, to: z.input<typeof Move>) =>
-  call<z.output<typeof Moved>>('PATCH', `v1/reminders/${encodeURIComponent(id)}`, {}, to);
+  call<z.output<typeof Moved>>('PATCH', 'v1/reminders', { id }, to);
 
 /** Its message is fit to show. `field` names the input at fault. */
 export class Failure extends Error {
@@ -71,6 +74,9 @@ export class Failure extends Error {
     super(message);
   }
 }
+
+/** The request may have been carried out all the same. */
+export class NoAnswer extends Failure {}
 
 const TIMEOUT_MS = 40_000;
 
@@ -83,7 +89,7 @@ async function call<Answer>(method: string, path: string, query: object, body?: 
     signal: AbortSignal.timeout(TIMEOUT_MS),
     ...(body && { body: JSON.stringify(body), headers: { 'content-type': 'application/json' } }),
   }).catch(() => {
-    throw new Failure('The server does not answer. Check that `ripen serve` is running.');
+    throw new NoAnswer('The server does not answer. Check that `ripen serve` is running.');
   });
   const answer = await response
     .text()
@@ -91,7 +97,9 @@ async function call<Answer>(method: string, path: string, query: object, body?: 
     .catch(() => undefined);
   if (response.ok && answer) return answer;
   if (response.status === 401) throw new Failure('The server has refused the token. Reload the page to sign in.');
-  throw new Failure(answer?.detail ?? `The server answered with status ${response.status}.`, answer?.field);
+  if (response.ok) throw new NoAnswer("The server's answer was cut off.");
+  const message = answer?.detail ?? `The server answered with status ${response.status}.`;
+  throw response.status >= 500 ? new NoAnswer(message) : new Failure(message, answer?.field);
 }
 
 /** A number too large for JavaScript keeps its digits, in browsers that can, so that a payload is shown as it is. */

@@ -1,14 +1,18 @@
 /** Whatever changes something asks first, and then says how it went. */
 import { type ComponentChildren as Children, createContext } from 'preact';
 import { useContext, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { NoAnswer } from './api.js';
 import { refreshAll } from './live.js';
 import { literal, prose, type State } from './parts.js';
 
 const NOTICE_MS = 8000;
+const TYPING_MS = 250;
 
 export interface Plan {
   /** What will happen, and any fields to fill in. */
   view: Children;
+  /** What the fields, as they are filled in now, would do that may not be meant. */
+  caution?: (fields: FormData) => Promise<string | undefined>;
   /** Resolves with what to tell. Left out if there is nothing to do. */
   work?: ((fields: FormData) => Promise<State>) | false;
 }
@@ -42,23 +46,20 @@ export function Asking({ canWrite, children }: { canWrite: boolean; children: Ch
     return () => clearTimeout(timer);
   }, [notice]);
 
-  async function answer(work?: () => Promise<State>) {
+  function end(outcome?: State) {
     setQuestion(undefined);
-    if (!work) return;
-    setNotice(['note', 'Working…']);
-    setNotice(await work().catch((error): State => ['critical', `${question?.verb} failed: ${error.message}`]));
-    refreshAll();
+    if (outcome) setNotice(outcome);
   }
   return (
     <Ask.Provider value={canWrite ? setQuestion : undefined}>
       {children}
-      {question && <Dialog key={question} question={question} answer={answer} />}
+      {question && <Dialog key={question} question={question} end={end} />}
       <div role="status">
         {notice && (
           <p id="notice" class={notice[0]}>
             <span>{prose(notice[1])}</span>
             <button type="button" onClick={() => setNotice(undefined)}>
-              Dismiss
+              Close
             </button>
           </p>
         )}
@@ -67,43 +68,89 @@ export function Asking({ canWrite, children }: { canWrite: boolean; children: Ch
   );
 }
 
-function Dialog({ question, answer }: { question: Question; answer(work?: () => Promise<State>): void }) {
+/** It stays open until the work has succeeded, so that an error costs nothing that was typed. */
+function Dialog({ question, end }: { question: Question; end(outcome?: State): void }) {
   const dialog = useRef<HTMLDialogElement>(null);
-  const [{ view, work }, setPlan] = useState<Plan>({ view: <p>Looking…</p> });
+  const typed = useRef(0);
+  const [{ view, caution, work }, setPlan] = useState<Plan>({ view: <p>Looking…</p> });
+  const [remark, setRemark] = useState<State>();
+  const [isWorking, setWorking] = useState(false);
   useLayoutEffect(() => {
     dialog.current?.showModal();
     const failed = (error: Error): Plan => ({ view: <p class="failed">{prose(error.message)}</p> });
     Promise.resolve(question.plan()).catch(failed).then(setPlan);
   }, [question]);
 
-  function close(event: Event, agreed?: () => Promise<State>) {
-    event.preventDefault();
+  function close(outcome?: State) {
     // Unlike removing the dialog, this gives the focus back.
     dialog.current?.close();
-    answer(agreed);
+    if (outcome) keepFocusNear(document.activeElement);
+    end(outcome);
+  }
+  function decline(event: Event) {
+    event.preventDefault();
+    if (!isWorking) close();
+  }
+  async function review(fields: FormData) {
+    const mine = ++typed.current;
+    // Only once the typing has paused.
+    await new Promise((resolve) => setTimeout(resolve, TYPING_MS));
+    const text = mine === typed.current ? await caution?.(fields).catch(() => undefined) : undefined;
+    if (mine === typed.current) setRemark(text === undefined ? undefined : ['warning', text]);
+  }
+  async function agree(fields: FormData) {
+    if (!work || isWorking) return;
+    typed.current++;
+    setWorking(true);
+    setRemark(['note', 'Working…']);
+    await work(fields).then(close, (error) => {
+      const trouble: State =
+        error instanceof NoAnswer
+          ? ['warning', `It may or may not have been done. ${error.message} Look before you try again.`]
+          : ['critical', `${question.verb} failed: ${error.message}`];
+      // Escape, pressed twice, closes a dialog whatever its page says.
+      if (dialog.current?.open) setRemark(trouble);
+      else end(trouble);
+    });
+    setWorking(false);
+    refreshAll();
   }
   return (
-    <dialog ref={dialog} aria-labelledby="question" onCancel={close}>
+    <dialog ref={dialog} aria-labelledby="question" onCancel={decline}>
       <form
+        onInput={(event) => review(new FormData(event.currentTarget))}
         onSubmit={(event) => {
-          const fields = new FormData(event.currentTarget);
-          close(event, work ? () => work(fields) : undefined);
+          event.preventDefault();
+          agree(new FormData(event.currentTarget));
         }}
       >
         <h2 id="question">{question.verb}?</h2>
         <p>{literal(question.subject)}</p>
         <div class="plan" aria-live="polite">
           {view}
+          {remark && <p class={`remark ${remark[0]}`}>{prose(remark[1])}</p>}
         </div>
         <footer>
-          <button type="button" onClick={close}>
+          <button type="button" aria-disabled={isWorking} onClick={decline}>
             Go back
           </button>
-          <button type="submit" class="primary" disabled={!work}>
+          <button type="submit" class="primary" disabled={!work} aria-disabled={isWorking}>
             {question.verb}
           </button>
         </footer>
       </form>
     </dialog>
   );
+}
+
+/** An action often makes its own button go. The focus then moves to the button's section, not to the top of the page. */
+function keepFocusNear(button: Element | null): void {
+  const section = button?.closest('section');
+  if (!button || !section) return;
+  const watcher = new MutationObserver(() => {
+    if (document.activeElement === button) return;
+    watcher.disconnect();
+    if (document.activeElement === document.body) section.focus({ preventScroll: true });
+  });
+  watcher.observe(section, { childList: true, subtree: true });
 }

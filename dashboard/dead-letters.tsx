@@ -3,16 +3,18 @@ import { useAddress } from './address.js';
 import { type DeadFilter, type DeadLetter, get, type Letters, post } from './api.js';
 import { Action, type Plan } from './asking.js';
 import { Filter, Pager } from './browsing.js';
-import { count, plural } from './format.js';
+import { count, listed, plural } from './format.js';
 import { useLive } from './live.js';
 import {
   badge,
   type Column,
   empty,
+  facts,
   Loaded,
   literal,
   options,
   Panel,
+  payloadView,
   prose,
   type State,
   searchLink,
@@ -85,17 +87,32 @@ export function LetterActions({
   );
 }
 
-function AllActions({ filter }: { filter: DeadFilter }) {
-  // Up to the newest that there is now, so that one that dies after the preview is not taken unseen.
-  const plan = (verb: keyof typeof VERBS) => async () => {
+/** From the address, or from the fields of the filter. */
+function filterIn(values: { get(name: string): unknown }): DeadFilter {
+  const given = (name: string) => String(values.get(name) ?? '') || undefined;
+  const reason = DEAD_REASONS.find((each) => each === given('reason'));
+  return { error: given('error'), kind: given('deadKind'), group: given('group'), reason };
+}
+
+function AllActions() {
+  const plan = (verb: keyof typeof VERBS) => async (): Promise<Plan> => {
+    // What is typed counts, though it has not been submitted.
+    const form = document.querySelector('#dead form') as HTMLFormElement;
+    const filter = filterIn(new FormData(form));
+    form.requestSubmit();
+    // Up to the newest that there is now, so that one that dies after the preview is not taken unseen.
     const [newest] = (await get('v1/dead-letters', { ...filter, limit: 1 })).items;
-    return planFor(verb, newest ? { ...filter, until: newest.deadAt } : { deadNos: [] });
+    const { view, work } = await planFor(verb, newest ? { ...filter, until: newest.deadAt } : { deadNos: [] });
+    const terms = Object.entries(filter).flatMap(([name, value]) => (value ? `${name} ${JSON.stringify(value)}` : []));
+    const scope = (
+      <p>{terms.length > 0 ? <>Only those that match {literal(listed(terms))}.</> : 'No filter is set.'}</p>
+    );
+    return { view: [scope, view], work };
   };
-  const subject = Object.values(filter).some(Boolean) ? 'dead letters that match the filter' : 'dead letters';
   return (
     <span class="buttons">
-      <Action text="Redrive all" verb="Redrive all" subject={subject} plan={plan('redrive')} />
-      <Action text="Discard all" verb="Discard all" subject={subject} plan={plan('discard')} />
+      <Action text="Redrive all" verb="Redrive all" subject="dead letters" plan={plan('redrive')} />
+      <Action text="Discard all" verb="Discard all" subject="dead letters" plan={plan('discard')} />
     </span>
   );
 }
@@ -104,15 +121,31 @@ export const errorText = (error: string) => (
   <bdi>{error.length > ERROR_CHARACTERS ? `${error.slice(0, ERROR_CHARACTERS)}…` : error}</bdi>
 );
 
+/** All that is kept of it, folded away. */
+export function letterDetails(letter: Partial<DeadLetter> & Pick<DeadLetter, 'deadNo' | 'error'>) {
+  const { deadNo, kind, attempts, stage, error, raw } = letter;
+  const bytes = raw?.valueBase64;
+  return (
+    <details>
+      <summary>Dead letter {deadNo}</summary>
+      {facts({ Kind: kind && literal(kind), Attempts: attempts ? count(attempts) : null, Stage: stage })}
+      <pre>{error}</pre>
+      {payloadView(letter)}
+      {bytes && <pre>{`The record, ${plural(atob(bytes).length, 'byte')} in base64: ${bytes}`}</pre>}
+    </details>
+  );
+}
+
 const COLUMNS: Column<DeadLetter>[] = [
   { title: 'Id', class: 'lead word', cell: ({ id, deadNo }) => (id ? searchLink(id) : `No id (number ${deadNo})`) },
   {
     title: 'Cause',
     class: 'lead',
-    cell: ({ reason, error, whyNotRedrivable }) => (
+    cell: (letter) => (
       <>
-        {badge('warning', reason)} {errorText(error)}
-        {whyNotRedrivable && <p class="detail">{prose(whyNotRedrivable)}</p>}
+        {badge('warning', letter.reason)} {errorText(letter.error)}
+        {letter.whyNotRedrivable && <p class="detail">{prose(letter.whyNotRedrivable)}</p>}
+        {letterDetails(letter)}
       </>
     ),
   },
@@ -129,13 +162,7 @@ const COLUMNS: Column<DeadLetter>[] = [
 
 export function DeadLetters({ groups }: { groups: string[] }) {
   const address = useAddress();
-  const given = (name: string) => address.get(name) || undefined;
-  const filter: DeadFilter = {
-    error: given('error'),
-    kind: given('deadKind'),
-    group: given('group'),
-    reason: DEAD_REASONS.find((reason) => reason === given('reason')),
-  };
+  const filter = filterIn(address);
   const { error = '', kind: deadKind = '', group = '', reason = '' } = filter;
   const cursors = address.getAll('deadAfter');
   const page = useLive({ ...filter, after: cursors.at(-1), limit: PAGE }, (query) => get('v1/dead-letters', query), {
@@ -172,7 +199,7 @@ export function DeadLetters({ groups }: { groups: string[] }) {
           next={page.outdated ? null : (page.value?.next ?? null)}
           total={
             <>
-              {total && `${count(total.count)}${total.capped ? '+' : ''} in all`} <AllActions filter={filter} />
+              {total && `${count(total.count)}${total.capped ? '+' : ''} in all`} <AllActions />
             </>
           }
         />

@@ -1,10 +1,12 @@
 /** The consumer groups, their replays, and the services that have an outbox of their own. */
+import type { ComponentChildren as Children } from 'preact';
+import { likeFailures } from '../src/ops/lag/group-findings.js';
 import type { GroupLag, LagReport, ServiceLag } from '../src/ops/lag/report.js';
 import type { ReplayStatus } from '../src/ops/replay.js';
 import { get, post } from './api.js';
 import { Action, type Plan } from './asking.js';
 import { errorText } from './dead-letters.js';
-import { count, dayAndMinute, relative, span, sum } from './format.js';
+import { count, dayAndMinute, plural, relative, span, sum } from './format.js';
 import { useLive } from './live.js';
 import {
   badge,
@@ -16,15 +18,34 @@ import {
   Panel,
   type State,
   searchLink,
+  type Tone,
   table,
   when,
 } from './parts.js';
 
 const FINISHED_SHOWN = 3;
+const TROUBLES_SHOWN = 3;
+const BADNESS: Record<Tone, number> = { ok: 0, note: 0, warning: 1, critical: 2 };
 
 export const isPaused = ({ paused, pausedKinds }: GroupLag) => paused || pausedKinds.length > 0;
 
+export const rowOf = (group: string) => `group-${group}`;
+
 function Pause({ group }: { group: string }) {
+  const kindIn = (fields: FormData) => String(fields.get('kind')) || undefined;
+  /** A group that takes every kind can pause any, so a misspelt one would pause nothing. */
+  async function isKnown(kind: string): Promise<boolean> {
+    const [groups, waiting, lag] = await Promise.all([
+      get('v1/groups'),
+      get('v1/counts/waiting', { kind }),
+      get('v1/lag'),
+    ]);
+    const named = groups.items.find(({ name }) => name === group)?.kinds.filter(({ handled }) => handled) ?? [];
+    const { failing = [], setAside = [] } = lag.groups.find(({ name }) => name === group) ?? {};
+    return waiting.count > 0 || [...named, ...failing, ...setAside].some((each) => each.kind === kind);
+  }
+  const unknown = (kind: string) =>
+    `No reminder of kind ${JSON.stringify(kind)} is scheduled, and the group does not name it.`;
   const plan: Plan = {
     view: (
       <>
@@ -34,9 +55,15 @@ function Pause({ group }: { group: string }) {
         </label>
       </>
     ),
+    async caution(fields) {
+      const kind = kindIn(fields);
+      return kind === undefined || (await isKnown(kind)) ? undefined : `${unknown(kind)} Check the spelling.`;
+    },
     async work(fields) {
-      await post('v1/pause', { group, kind: String(fields.get('kind')) || undefined });
-      return ['ok', 'Paused.'];
+      const kind = kindIn(fields);
+      const isIdle = kind !== undefined && !(await isKnown(kind));
+      await post('v1/pause', { group, kind });
+      return isIdle ? ['warning', `Paused, but that may hold nothing back. ${unknown(kind)}`] : ['ok', 'Paused.'];
     },
   };
   return <Action text="Pause" verb="Pause" subject={group} plan={() => plan} />;
@@ -53,21 +80,56 @@ function Resume({ group, kind }: { group: string; kind?: string }) {
   return <Action text="Resume" verb="Resume" subject={kind ? `${kind} in ${group}` : group} plan={() => plan} />;
 }
 
-function nameAndTroubles({ name, observes, running, seenMs, failing, pausedKinds, heldKeys = [] }: GroupLag) {
+/** The first few, and how many more there are. */
+function few<Item>(items: readonly Item[], line: (item: Item) => Children) {
+  const lines = items.slice(0, TROUBLES_SHOWN).map(line);
+  if (items.length > lines.length) lines.push(`And ${count(items.length - lines.length)} more`);
+  return lines.map((each, index) => (
+    <p key={index} class="detail">
+      {each}
+    </p>
+  ));
+}
+
+function nameAndTroubles(group: GroupLag, maxMs: number) {
+  const {
+    name,
+    observes,
+    running,
+    seenMs,
+    pausedKinds,
+    heldKeys = [],
+    catchingUp = [],
+    longestAttempt: attempt,
+  } = group;
   return (
     <>
-      {literal(name)}
+      <span id={rowOf(name)} class="place" tabIndex={-1}>
+        {literal(name)}
+      </span>
       {observes && <p class="detail">Observes, and handles nothing</p>}
       {!running && <p class="detail">Last seen {relative(seenMs)}</p>}
-      {failing.map(({ kind, reminders, error }) => (
-        <p key={kind} class="detail">
-          {literal(kind)}, {count(reminders)} failing: {errorText(error)}
+      {attempt && attempt.runningMs > maxMs && (
+        <p class="detail">
+          {searchLink(attempt.id)} has been running for {span(attempt.runningMs)}
         </p>
+      )}
+      {few(catchingUp, ({ kind, reminders }) => (
+        <>
+          Catching up with {count(reminders)} owed of {literal(kind)}
+        </>
       ))}
-      {heldKeys.map(({ key, id, reminders }) => (
-        <p key={key} class="detail">
+      {few(likeFailures(group), ({ kinds: [kind = '', ...others], reminders, error }) => (
+        <>
+          {literal(kind)}
+          {others.length > 0 && ` and ${plural(others.length, 'other kind')}`}, {count(reminders)} failing:{' '}
+          {errorText(error)}
+        </>
+      ))}
+      {few(heldKeys, ({ key, id, reminders }) => (
+        <>
           {count(reminders)} of order key {literal(key)} wait behind {searchLink(id)}
-        </p>
+        </>
       ))}
       {pausedKinds.map((kind) => (
         <p key={kind} class="detail">
@@ -78,10 +140,11 @@ function nameAndTroubles({ name, observes, running, seenMs, failing, pausedKinds
   );
 }
 
-function stateOf({ paused, pausedKinds, running, overdueMs, failing }: GroupLag, maxMs: number): State {
+function stateOf({ paused, pausedKinds, running, overdueMs, failing, longestAttempt }: GroupLag, maxMs: number): State {
   if (paused) return ['warning', overdueMs < 1000 ? 'paused' : `paused, ${span(overdueMs)} overdue`];
   if (overdueMs > maxMs) return lateness(overdueMs, maxMs);
   if (!running) return ['warning', 'not running'];
+  if (longestAttempt && longestAttempt.runningMs > maxMs) return ['warning', 'slow attempt'];
   if (failing.length > 0) return ['warning', 'failing'];
   return pausedKinds.length > 0 ? ['warning', 'partly paused'] : lateness(overdueMs, maxMs);
 }
@@ -96,7 +159,7 @@ export function groupsView({ groups, maxMs }: LagReport) {
   const pending = ({ lanes }: GroupLag) =>
     count(sum(lanes, (lane) => lane.pending)) + (lanes.some((lane) => lane.pendingCapped) ? '+' : '');
   const columns: Column<GroupLag>[] = [
-    { title: 'Group', class: 'lead word', cell: nameAndTroubles },
+    { title: 'Group', class: 'lead word', cell: (group) => nameAndTroubles(group, maxMs) },
     { title: 'State', cell: (group) => badge(...stateOf(group, maxMs)) },
     { title: 'Unread', class: 'number', cell: unread },
     { title: 'Set aside', class: 'number', cell: ({ setAside }) => count(sum(setAside, (each) => each.reminders)) },
@@ -108,7 +171,11 @@ export function groupsView({ groups, maxMs }: LagReport) {
       cell: ({ name, paused }) => (paused ? <Resume group={name} /> : <Pause group={name} />),
     },
   ];
-  return table(columns, groups, (group) => group.name);
+  // Groups that are well keep their order, so that their rows do not jump.
+  const rank = (group: GroupLag) => BADNESS[stateOf(group, maxMs)[0]];
+  const late = ({ overdueMs }: GroupLag) => (overdueMs > maxMs ? overdueMs : 0);
+  const worstFirst = groups.toSorted((a, b) => rank(b) - rank(a) || late(b) - late(a));
+  return table(columns, worstFirst, (group) => group.name);
 }
 
 export function servicesView({ services, maxMs }: LagReport) {

@@ -46,7 +46,7 @@ function Page() {
       </header>
       <CountStale.Provider value={countStale}>
         <main class={lag.trouble ? 'stale' : ''}>
-          <section id="verdict" aria-label="Verdict">
+          <section id="verdict" aria-label="Verdict" tabIndex={-1}>
             {verdictView(lag)}
           </section>
           <Panel id="flow" title="Flow" tools={<span class="muted">Waiting is normal. Only overdue is late.</span>}>

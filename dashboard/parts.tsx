@@ -42,6 +42,26 @@ export const searchLink = (text: string, by: 'q' | 'kind' = 'q') => (
 
 export const searchLinks = (texts: readonly string[]) => texts.map((text, i) => [i > 0 && ', ', searchLink(text)]);
 
+/** Those that have a value. */
+export const facts = (known: Record<string, Children>) => (
+  <dl>
+    {Object.entries(known).map(
+      ([name, value]) =>
+        value && (
+          <div key={name}>
+            <dt>{name}</dt>
+            <dd>{value}</dd>
+          </div>
+        ),
+    )}
+  </dl>
+);
+
+export function payloadView({ payload, payloadBase64 }: { payload?: unknown; payloadBase64?: string | undefined }) {
+  const text = payloadBase64 === undefined ? JSON.stringify(payload, null, 2) : `In base64: ${payloadBase64}`;
+  return text === undefined ? null : <pre>{text}</pre>;
+}
+
 export function lateness(overdueMs: number, maxMs: number): State {
   if (overdueMs < 1000) return ['ok', 'on time'];
   return [overdueMs > maxMs ? 'critical' : 'note', `${span(overdueMs)} overdue`];

@@ -24,19 +24,17 @@ const acknowledged = async (what: { id: string } | { tag: string }): Promise<Sta
 export const isStoppable = ({ state, awaitedBy }: Pick<Story, 'state' | 'awaitedBy'>) =>
   state === 'waiting' || state === 'due' || state === 'pending' || awaitedBy !== undefined;
 
-function effectOfCancel({ state, repeat, dueAt, deliveries, awaitedBy = [] }: Story): string {
+function effectOfCancel({ state, repeat, dueAt, deliveries }: Story): string {
   if (repeat) return 'The series ends, and its retries stop. An occurrence that is due within a second may still fire.';
   if (state === 'cancelled') return 'It is cancelled already.';
   if (state === 'waiting' && dueAt) {
     return `It is due ${relative(dueAt)}. If you cancel at least a second before then, no group gets it.`;
   }
   const had = deliveries.filter(({ outcome }) => outcome === 'delivered').map(({ group }) => group);
-  const yet = awaitedBy.map(({ group }) => group);
   return [
-    'Its time has come, so a cancel cannot take it back.',
+    'Its time has come.',
     had.length > 0 && `It has been delivered to ${listed(had)}.`,
-    'A cancel stops retries, and `run` attempts that have not begun. An attempt that is under way goes on.',
-    yet.length > 0 && `It can still reach a \`transaction\` handler in ${listed(yet)}.`,
+    'A cancel stops every attempt that has not begun. One that is under way goes on, and a group that observes still gets it.',
   ]
     .filter(Boolean)
     .join(' ');
@@ -62,7 +60,7 @@ export function CancelTag({ tag }: { tag: string }) {
       <>
         <p>This stops every reminder and series with the tag. Waiting: {count(waiting.count, waiting.estimated)}.</p>
         {sample(ids, waiting.count)}
-        <p>Of those that have fired, it stops the retries. A cancel cannot be undone.</p>
+        <p>Of those that have fired, it stops the attempts that have not begun. A cancel cannot be undone.</p>
       </>
     );
     return { view, work: () => acknowledged({ tag }) };
@@ -75,6 +73,11 @@ function wallTime(time: string): string {
   const date = new Date(time);
   return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
 }
+
+const timeIn = (fields: FormData) => ({
+  delay: String(fields.get('delay')).trim(),
+  dueMs: new Date(String(fields.get('dueAt'))).getTime(),
+});
 
 /** Nothing for a series, or for a reminder that is no longer waiting. */
 export function Moves({ id, state, dueAt, repeat }: Pick<Listed, 'id' | 'state' | 'dueAt' | 'repeat'>) {
@@ -99,12 +102,17 @@ export function Moves({ id, state, dueAt, repeat }: Pick<Listed, 'id' | 'state' 
         </label>
       </>
     ),
+    async caution(fields) {
+      const { delay, dueMs } = timeIn(fields);
+      return !delay && dueMs <= Date.now() ? `${moment(dueMs)} has passed, so it would be sent at once.` : undefined;
+    },
     work(fields) {
-      const delay = String(fields.get('delay')).trim();
-      const dueMs = new Date(String(fields.get('dueAt'))).getTime();
-      return delay
-        ? move({ delay }, `Moved to ${delay} from now.`)
-        : move({ dueAt: dueMs }, `Moved to ${moment(dueMs)}.`);
+      const { delay, dueMs } = timeIn(fields);
+      if (delay) return move({ delay }, `Moved to ${delay} from now.`);
+      return move(
+        { dueAt: dueMs },
+        `Moved to ${moment(dueMs)}${dueMs <= Date.now() ? ', which has passed. It is on its way' : ''}.`,
+      );
     },
   };
   return (

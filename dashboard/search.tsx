@@ -2,7 +2,7 @@
 import type { ComponentChildren as Children } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { ReminderState } from '../src/core/history/story.js';
-import { useAddress } from './address.js';
+import { addressWith, useAddress } from './address.js';
 import { Failure, get, type Listed } from './api.js';
 import { Filter, Pager } from './browsing.js';
 import { count } from './format.js';
@@ -137,6 +137,9 @@ function Results({ q, kind, state, cursors, isSearch, isPageReady }: Searched) {
     query,
     async () => {
       const [page, told] = await Promise.all([loadPage(query).catch(noSuchTag), q ? get('v1/story', { id: q }) : null]);
+      // An id may end in a space, so that is tried first. Far more often the space came along with a paste.
+      if (q !== q.trim() && q.trim() && !told?.story && page.items.length === 0)
+        location.replace(addressWith({ q: q.trim() }));
       return { ...page, story: told?.story };
     },
     { everyMs: 3000 },
@@ -159,7 +162,12 @@ function Results({ q, kind, state, cursors, isSearch, isPageReady }: Searched) {
   function nothing() {
     if (!isSearch) return empty('Nothing is waiting. Try `ripen schedule --id hello --delay 1m`.');
     if (kind || state) return empty(`Nothing ${query.state === 'any' ? '' : `that is ${query.state} `}matches.`);
-    return <p class="empty">No reminder has the id or tag {literal(q)}.</p>;
+    return (
+      <p class="empty">
+        No reminder that is listed has the id or tag {literal(q)}. Dead letters and cancelled series may still have the
+        tag. <Erase what={{ tag: q }} />
+      </p>
+    );
   }
   return (
     <>

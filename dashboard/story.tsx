@@ -3,9 +3,21 @@ import type { ComponentChildren as Children } from 'preact';
 import { awaitingWords } from '../src/core/history/awaiting.js';
 import type { ReminderState } from '../src/core/history/story.js';
 import type { Story } from './api.js';
-import { errorText, LetterActions } from './dead-letters.js';
+import { errorText, LetterActions, letterDetails } from './dead-letters.js';
 import { plural, sentence, span } from './format.js';
-import { at, badge, literal, prose, type State, searchLink, searchLinks, type Tone, when } from './parts.js';
+import {
+  at,
+  badge,
+  facts,
+  literal,
+  payloadView,
+  prose,
+  type State,
+  searchLink,
+  searchLinks,
+  type Tone,
+  when,
+} from './parts.js';
 import { Cancel, Erase, isStoppable, Moves, RetryNow } from './reminder-actions.js';
 
 export const TONES: Record<ReminderState, Tone> = {
@@ -20,10 +32,9 @@ export const TONES: Record<ReminderState, Tone> = {
   undecided: 'note',
   ended: 'note',
 };
-const PAYLOAD_CHARACTERS = 20_000;
 /** The sentences of `ripen show` that say more than any one field does, and so are shown as they are. */
 const TOLD =
-  /^(Repeats |A cancel |Its consumer's attempt |It is due, |Group \S+ has passed over | {2}ripen replay |The catalog is |Kafka did not say )/;
+  /^(Repeats |A cancel |Its consumer's attempt |It is due, |It (is|was) owed|Group \S+ was told to start |To give up all | {2}ripen |Its `missed` rule |The catalog is |Kafka did not say )/;
 
 export const stateOf = (state: ReminderState): State => [TONES[state], state];
 
@@ -41,14 +52,14 @@ export function StoryView({ story }: { story: Story }) {
           <Erase what={{ id }} />
         </span>
       </div>
-      {facts(story)}
+      {factsOf(story)}
       {story.lines
         .filter((line) => TOLD.test(line))
         .map((line) => (
           <p key={line}>{line.startsWith(' ') ? <code>{line.trim()}</code> : prose(line)}</p>
         ))}
       <ul class="lines">
-        {deliveries.map((delivery) => deliveryLine(delivery, id))}
+        {deliveries.map((delivery) => deliveryLine(delivery, id, story.repeat !== null))}
         {awaitedBy.map((awaiting) => {
           const [where, ...reasons] = awaitingWords(awaiting);
           return line(
@@ -75,12 +86,13 @@ export function StoryView({ story }: { story: Story }) {
             ['critical', 'dead letter'],
             <>
               {sentence(reason)}: {errorText(error)}
+              {letterDetails({ deadNo, error })}
             </>,
             <LetterActions deadNo={deadNo} name={id} />,
           ),
         )}
       </ul>
-      {payload(story)}
+      {payloadView(story)}
       {(history.length > 1 || story.earlierDeliveries.length > 0) && (
         <details>
           <summary>{story.historyTruncated ? 'The latest commands' : 'Commands'} and earlier deliveries</summary>
@@ -96,7 +108,7 @@ export function StoryView({ story }: { story: Story }) {
                 </>,
               ),
             )}
-            {story.earlierDeliveries.map((delivery) => deliveryLine(delivery, id))}
+            {story.earlierDeliveries.map((delivery) => deliveryLine(delivery, id, true))}
           </ul>
         </details>
       )}
@@ -104,7 +116,7 @@ export function StoryView({ story }: { story: Story }) {
   );
 }
 
-function facts(story: Story) {
+function factsOf(story: Story) {
   const { kind, dueAt, scheduledAt, expiresAfterMs, target, lane, tags, orderKey, movedAt, movedFrom, erasedAt } =
     story;
   const known: Record<string, Children> = {
@@ -114,6 +126,7 @@ function facts(story: Story) {
         {at(dueAt)} ({when(dueAt)})
       </>
     ),
+    Then: story.nextDueAts?.slice(1).map((time) => <p key={time}>{at(time)}</p>),
     Scheduled: scheduledAt && at(scheduledAt),
     Moved: movedAt && (
       <>
@@ -128,19 +141,7 @@ function facts(story: Story) {
     Lane: lane === 'bulk' && lane,
     Tags: tags.length > 0 && searchLinks(tags),
   };
-  return (
-    <dl>
-      {Object.entries(known).map(
-        ([name, value]) =>
-          value && (
-            <div key={name}>
-              <dt>{name}</dt>
-              <dd>{value}</dd>
-            </div>
-          ),
-      )}
-    </dl>
-  );
+  return facts(known);
 }
 
 function line(key: string | number, group: string | null, state: State, text: Children, actions?: Children) {
@@ -151,7 +152,8 @@ function line(key: string | number, group: string | null, state: State, text: Ch
   );
 }
 
-function deliveryLine(delivery: Story['deliveries'][number], id: string) {
+/** `isOneOfSeveral` adds its due time, which tells it from the id's other deliveries. */
+function deliveryLine(delivery: Story['deliveries'][number], id: string, isOneOfSeveral: boolean) {
   const { group, dueAt, outcome, attempts, recordedAt, running, nextRetryAt, lastError, snoozedUntil, waitsBehind } =
     delivery;
   const tries = plural(attempts, 'attempt');
@@ -172,15 +174,10 @@ function deliveryLine(delivery: Story['deliveries'][number], id: string) {
   // A dead letter has a line of its own, with the error.
   const text = (
     <>
+      {isOneOfSeveral && <>Due {at(dueAt)}. </>}
       {what}.{lastError !== null && outcome !== 'dead' && <> Last error: {errorText(lastError)}</>}
     </>
   );
   const canHasten = nextRetryAt !== null && attempts > 0 && !waitsBehind;
   return line(`${group} ${dueAt}`, group, stateOf(outcome), text, canHasten && <RetryNow id={id} group={group} />);
-}
-
-function payload({ payload, payloadBase64 }: Story) {
-  const text = payloadBase64 === undefined ? JSON.stringify(payload, null, 2) : `In base64: ${payloadBase64}`;
-  if (text === undefined) return null;
-  return <pre>{text.length > PAYLOAD_CHARACTERS ? `${text.slice(0, PAYLOAD_CHARACTERS)}…` : text}</pre>;
 }

@@ -48,11 +48,7 @@ function readings(before: LagReport, report: LagReport): Map<string, Reading> {
       : { overdueMs, reminders: 0, spentMs: 0 };
   const unread = ({ lanes }: GroupLag) => sum(lanes, (lane) => lane.waiting);
   const released = report.released - before.released;
-  const late = [
-    ...report.stages.filter(({ role }) => role !== 'catalog'),
-    ...report.groups.filter(({ paused }) => !paused),
-  ];
-  const all = new Map([[WHOLE, reading(Math.max(0, ...late.map(({ overdueMs }) => overdueMs)), released)]]);
+  const all = new Map([[WHOLE, reading(report.overdueMs, released)]]);
   for (const group of report.groups) {
     const earlier = before.groups.find(({ name }) => name === group.name) ?? group;
     all.set(group.name, reading(group.overdueMs, released + unread(earlier) - unread(group)));

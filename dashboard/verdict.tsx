@@ -1,10 +1,15 @@
 /** Whether anything is late, and whether the page's own figures can be trusted. */
 import type { ComponentChildren as Children } from 'preact';
+import { TARGETS_GROUP } from '../src/core/names.js';
+import { DISMISSALS } from '../src/ops/lag/dismissals.js';
 import type { Finding, LagReport } from '../src/ops/lag/report.js';
-import { span } from './format.js';
-import { isPaused } from './groups.js';
+import { addressWith } from './address.js';
+import { post } from './api.js';
+import { Action, type Plan } from './asking.js';
+import { plural, span } from './format.js';
+import { isPaused, rowOf } from './groups.js';
 import type { Live } from './live.js';
-import { badge, empty, prose, type Tone } from './parts.js';
+import { badge, empty, literal, prose, type State, type Tone } from './parts.js';
 
 const SIGNS = { ok: '✓', warning: '!', critical: '✕', note: '‖' };
 const CATALOG_BEHIND_MS = 4000;
@@ -39,11 +44,63 @@ function banner(tone: Tone, title: string, details: Children) {
   );
 }
 
-const finding = ({ severity, stage, message, advice }: Finding, index: number) => (
+function Dismiss({ what, kind }: NonNullable<Finding['dismiss']>) {
+  const { noun, effect } = DISMISSALS[what];
+  async function work(): Promise<State> {
+    return ['ok', `Dismissed ${plural((await post('v1/dismiss', { what, kind, execute: true })).count, noun)}.`];
+  }
+  async function plan(): Promise<Plan> {
+    const { count, details } = await post('v1/dismiss', { what, kind });
+    const view = (
+      <>
+        <p>
+          This ends the warning about {plural(count, noun)}. {effect}
+        </p>
+        <ul>
+          {details.map((detail) => (
+            <li key={detail}>{literal(detail)}</li>
+          ))}
+        </ul>
+      </>
+    );
+    return { view, work: count > 0 && work };
+  }
+  return <Action text="Dismiss" verb="Dismiss" subject={kind ?? `${noun}s`} plan={plan} />;
+}
+
+/** The id of the part of the page that shows more of the stage, if any does. */
+function placeOf(stage: string): string | undefined {
+  if (stage.startsWith('group ')) return rowOf(stage.slice('group '.length));
+  if (stage.startsWith('service ')) return 'services';
+  return { targets: rowOf(TARGETS_GROUP), 'dead letters': 'dead', conflicts: 'dead' }[stage];
+}
+
+function waysOn({ stage, dismiss }: Finding) {
+  const id = placeOf(stage);
+  // The fragment holds the searches, so the link must leave it alone.
+  function show(event: Event) {
+    event.preventDefault();
+    const place = document.getElementById(id ?? '');
+    place?.focus({ preventScroll: true });
+    place?.scrollIntoView({ block: 'start' });
+  }
+  return (
+    <>
+      {id && (
+        <a href={addressWith({})} aria-label={`Show ${stage}`} onClick={show}>
+          Show
+        </a>
+      )}{' '}
+      {dismiss && <Dismiss {...dismiss} />}
+    </>
+  );
+}
+
+const finding = (each: Finding, index: number) => (
   <li key={index}>
-    {badge(severity, stage)}
+    {badge(each.severity, each.stage)}
     <span>
-      {prose(message)} <span class="muted">{prose(advice)}</span>
+      {prose(each.message)} <span class="muted">{prose(each.advice)}</span> {waysOn(each)}
     </span>
   </li>
 );
@@ -66,7 +123,11 @@ export function verdictView({ value: report, trouble }: Live<LagReport>) {
     status === 'ok' && report.groups.some(isPaused) ? 'note' : status,
     summary,
     <>
-      {lead && <p>{prose(lead.advice)}</p>}
+      {lead && (
+        <p>
+          {prose(lead.advice)} {waysOn(lead)}
+        </p>
+      )}
       <ul>{findings.slice(lead ? 1 : 0).map(finding)}</ul>
     </>,
   );

@@ -78,7 +78,8 @@ test('an empty installation says what to do, and the page follows as things chan
 
 describe.concurrent('jobs', () => {
   test('a stopped group is named in a story, is paused and resumed, and its replay is shown', async (t) => {
-    const join = () => site.ripen.consume({ group: 'audit', handlers: { audited: site.writeEffects('audit') } });
+    const join = () =>
+      site.ripen.consume({ group: 'audit', from: 'oldest', handlers: { audited: site.writeEffects('audit') } });
     await (await join()).stop();
     const { page, shows, button, agree, text } = await open(t, { q: 'seen' });
     await button('Pause audit').click();
@@ -92,10 +93,7 @@ describe.concurrent('jobs', () => {
     );
     expect(await text('.story .heading .badge')).toBe('not in every group');
     await button('Cancel seen').click();
-    await shows(
-      'dialog',
-      /cannot take it back\. It has been delivered to mailer\..*still reach a transaction handler in audit/,
-    );
+    await shows('dialog', /It has been delivered to mailer\. A cancel stops every attempt that has not begun/);
     await button('Go back').click();
 
     const rt = await site.connections.runtime();
@@ -142,17 +140,18 @@ describe.concurrent('jobs', () => {
 
   test('a reminder is moved, and then sent now', async (t) => {
     await site.ripen.schedule({ id: 'visit  7/..x', delay: '20m', payload: { room: 7 } });
-    const { page, shows, button, agree } = await open(t, { q: 'visit  7/..x' });
+    const { page, shows, agree } = await open(t, { q: 'visit  7/..x' });
     const move = () => page.locator('.story').getByText('Move', { exact: true }).click();
     await move();
     await page.getByLabel('Or this long from now').fill('90');
     await agree();
-    await shows('#notice', /Move reminder failed: .*has no unit/);
-    await button('Dismiss').click();
-    await page.locator('#notice').waitFor({ state: 'detached' });
+    await shows('dialog', /Move reminder failed: .*has no unit/);
+    expect(await page.getByLabel('Or this long from now').inputValue()).toBe('90');
+    await page.getByLabel('Or this long from now').fill('');
+    await page.getByLabel('Due at').fill('2020-03-15T09:30');
+    await shows('dialog', '15 Mar 2020, 09:30:00 has passed, so it would be sent at once');
 
     const year = new Date().getFullYear() + 1;
-    await move();
     await page.getByLabel('Due at').fill(`${year}-03-15T09:30`);
     await agree();
     await shows('.story dl', `15 Mar ${year}, 09:30:00`);
@@ -177,7 +176,7 @@ describe.concurrent('jobs', () => {
     await scheduleBroken([{ id: 'unseen', payload: 'mailbox full' }]);
     await shows('#dead .pager', '13 in all');
     await agree();
-    await shows('#dead tbody', /^unseen\s[^\n]*$/);
+    await shows('#dead tbody', /^unseen\s(?![\s\S]*bounce)/);
     await button('Discard unseen').click();
     await agree();
     await search('unseen');
@@ -189,13 +188,15 @@ describe.concurrent('jobs', () => {
     const person = { payload: 'ann@example.com', tags: ['user:1'] };
     await site.ripen.schedule({ id: 'greeting', delay: '20m', ...person });
     await scheduleBroken([{ id: 'invoice', ...person }]);
-    const { shows, button, agree, search, text } = await open(t, { q: 'user:1' });
+    const { page, shows, button, agree, search, text } = await open(t, { q: 'user:1' });
     await shows('#reminders tbody', /invoice.*dead[\s\S]*greeting/s);
     await button('Erase all user:1').click();
     await shows('dialog', /2 reminders[\s\S]*greeting/);
     expect((await site.ripen.get('greeting')).payload).toBe('ann@example.com');
     await agree();
     await shows('#notice', 'Erased 2 reminders');
+    await button('Close').click();
+    await page.locator('#notice').waitFor({ state: 'detached' });
     for (const id of ['greeting', 'invoice']) {
       await search(id);
       await shows('.story', new RegExp(`^${id}[\\s\\S]*Erased`));
@@ -291,7 +292,7 @@ describe.concurrent('jobs', () => {
 
   test('a retry is brought forward, in a kind that was paused and resumed', async (t) => {
     const run = ({ attempt }) => (attempt === 1 ? Promise.reject(new Error('mail is down')) : undefined);
-    await site.ripen.consume({ group: 'sms', handlers: { text: { run, retry: ['1h'] } } });
+    await site.ripen.consume({ group: 'sms', from: 'latest', handlers: { text: { run, retry: ['1h'] } } });
     await site.ripen.schedule({ id: 'again', kind: 'text', delay: '0s' });
     const { page, shows, button, agree } = await open(t, { q: 'again' });
     await shows('.story .lines', /sms\s+pending\s+1 attempt so far.*mail is down/);

@@ -1,6 +1,7 @@
 /** What is wrong with one consumer group. Pure. */
 import { printable, quote } from '../../core/input/bad-input.js';
 import { formatDuration } from '../../core/input/duration.js';
+import { groupBy } from '../../core/lists.js';
 import { TARGETS_GROUP } from '../../core/names.js';
 import type { Finding, GroupLag, LagFigures, LaneLag } from './report.js';
 
@@ -18,6 +19,24 @@ export const laneOverdue = ({ overdueMs, pendingOverdueMs, inheritedMs = 0 }: La
   Math.max(overdueMs, pendingOverdueMs) + inheritedMs;
 
 export const stageOf = ({ name }: GroupLag): string => (name === TARGETS_GROUP ? 'targets' : `group ${name}`);
+
+/** Sums up the kinds whose errors differ at most in their numbers and in the kind's own name. The largest first. */
+export function likeFailures({ failing }: GroupLag): { kinds: string[]; reminders: number; error: string }[] {
+  const alike = groupBy(failing, ({ kind, error }) =>
+    error
+      .split(/\s+/)
+      .filter((word) => !word.includes(kind))
+      .join(' ')
+      .replace(/\d+/g, ''),
+  );
+  return [...alike.values()]
+    .map((own) => ({
+      kinds: own.map(({ kind }) => kind),
+      reminders: own.reduce((sum, { reminders }) => sum + reminders, 0),
+      error: own[0]?.error ?? '',
+    }))
+    .sort((a, b) => b.reminders - a.reminders);
+}
 
 export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
   const isTargets = group.name === TARGETS_GROUP;
@@ -42,11 +61,13 @@ export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
       advice: "If it hangs, lower its handler's `timeout`. If it only takes that long, raise `--max`.",
     });
   }
-  for (const { kind, reminders, error } of group.failing.slice(0, FAILING_NAMED)) {
+  for (const { kinds, reminders, error } of likeFailures(group).slice(0, FAILING_NAMED)) {
+    const [kind = '', ...others] = kinds;
+    const which = others.length > 0 ? `${kinds.length} kinds, such as ${quote(kind)}, are` : `Kind ${quote(kind)} is`;
     findings.push({
       severity: 'warning',
       stage,
-      message: `Kind ${quote(kind)} is failing in ${stage}, with ${reminders} to retry: ${printable(error, 200)}`,
+      message: `${which} failing in ${stage}, with ${reminders} to retry: ${printable(error, 200)}`,
       advice: 'Fix the cause, then `ripen retry`. `ripen pause` saves their attempts meanwhile.',
     });
   }

@@ -1,0 +1,141 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { startHttp } from '../../src/http/server.js';
+import { PermanentError } from '../../src/index.js';
+import { install, until } from '../support/installation.js';
+import { launchChromium } from './chromium.js';
+import { openPage } from './page.js';
+
+const LONG_NAME = `z${'W'.repeat(99)}`;
+const LONG_ERROR = `${'stack frame '.repeat(60)}the real cause`;
+const FAILING = Array.from({ length: 200 }, (_, n) => `tenant-${n}`);
+const cleanups = [];
+let browser;
+let context;
+let site;
+let url;
+
+const open = (t, search = {}, prepare?) => openPage(context, t, `${url}/#${new URLSearchParams(search)}`, prepare);
+const now = (id, kind, more = {}) => ({ id, kind, delay: '0s', ...more });
+
+beforeAll(async () => {
+  const finished = (cleanup) => cleanups.push(cleanup);
+  [browser, site] = await Promise.all([launchChromium('UTC'), install({ finished, partitions: 1, tiers: ['5s'] })]);
+  const http = await startHttp(site.connections, { port: 0 });
+  cleanups.unshift(http.stop);
+  url = http.url;
+  context = await browser.newContext();
+  const failing = { run: ({ kind }) => Promise.reject(new Error(`503 for ${kind}`)), retry: ['1h'] };
+  const doomed = { run: ({ payload }) => Promise.reject(new PermanentError(payload.error)) };
+  const [stopped] = await Promise.all([
+    site.ripen.consume({ group: LONG_NAME, handlers: { other: { run() {} } } }),
+    site.ripen.consume({ group: 'audit', observe: true, handlers: { '*': { run() {} } } }),
+    site.ripen.consume({
+      group: 'mail',
+      handlers: { doomed, ...Object.fromEntries(FAILING.map((k) => [k, failing])) },
+    }),
+    site.serve(),
+  ]);
+  await stopped.stop();
+  await site.sql('update {ns}.groups set seen_ms = seen_ms - 60000 where name = $1', [LONG_NAME]);
+  await site.ripen.scheduleMany(FAILING.map((kind) => now(kind, kind)));
+});
+
+afterAll(async () => {
+  await browser?.close();
+  for (const cleanup of cleanups) await cleanup();
+});
+
+describe.concurrent('troubles', () => {
+  test('like failures are summed up, and the verdict leads to the group', async (t) => {
+    const { page, shows } = await open(t);
+    await shows('#groups', /tenant-\d+ and 199 other kinds, 200 failing/);
+    await shows('#verdict', /200 kinds, such as "tenant-\d+", are failing in group mail/);
+    await shows('#groups tbody tr:last-child', /^audit\s+Observes/);
+    expect(await page.evaluate(() => document.documentElement.scrollHeight)).toBeLessThan(4000);
+    await page.getByLabel(`Show group ${LONG_NAME}`).click();
+    expect(await page.evaluate(() => document.activeElement.textContent)).toBe(LONG_NAME);
+  });
+
+  test('a misspelt kind is dismissed, and the focus stays near', async (t) => {
+    await site.ripen.schedule(now('typo', 'digets'));
+    const { page, shows, button, agree, text } = await open(t);
+    await shows('#verdict', 'No group handles kind "digets" (1)');
+    await button('Dismiss digets').click();
+    await shows('dialog', 'ends the warning about 1 owed reminder');
+    await agree();
+    await until(async () => expect(await text('#verdict')).not.toContain('digets'));
+    expect(await page.evaluate(() => document.activeElement.closest('section')?.id)).toBe('verdict');
+  });
+
+  test('a pause of an unknown kind says so, and a lost answer is not called a failure', async (t) => {
+    const { page, shows, button, agree } = await open(t);
+    await button('Pause audit').click();
+    await page.getByLabel('Only this kind').fill('nwes');
+    await shows('dialog', 'No reminder of kind "nwes" is scheduled');
+    await page.route(/v1\/pause/, (route) => route.fetch().then(() => route.abort()), { times: 1 });
+    await agree();
+    await shows('dialog', 'It may or may not have been done');
+    await agree();
+    await shows('#notice', 'may hold nothing back');
+    await button('Resume nwes in audit').click();
+    await agree();
+    await shows('#notice', 'Resumed');
+  });
+
+  test('a dead letter can be read whole, and a filter counts as soon as it is typed', async (t) => {
+    const errors = { long: LONG_ERROR, short: 'mailbox full' };
+    await site.ripen.scheduleMany(
+      Object.entries(errors).map(([id, error]) => now(id, 'doomed', { payload: { error } })),
+    );
+    const { page, shows, agree, text } = await open(t);
+    await shows('#dead .pager', '2 in all');
+    await page.getByLabel('Error contains').fill('mailbox');
+    await page.locator('#dead').getByText('Discard all').click();
+    await shows('dialog', /match error "mailbox"[\s\S]*deletes 1 dead letter /);
+    await agree();
+    await shows('#notice', 'Discarded 1 dead letter');
+
+    await page.goto(`${url}/#&`);
+    await shows('#dead tbody', /^long/);
+    expect(await text('#dead tbody')).not.toContain('the real cause');
+    await page.locator('#dead summary').click();
+    await shows('#dead details', /^Dead letter \d+\s+Kind\s+doomed[\s\S]*the real cause\s+{\s+"error"/);
+  });
+
+  test.for([360, 1024, 1300])('a long name fits a screen %d wide, in the table and in a dialog', async (width, t) => {
+    const { page, shows, button } = await open(t, {}, (page) => page.setViewportSize({ width, height: 740 }));
+    await shows('#groups', '200 failing');
+    await button(`Pause ${LONG_NAME}`).click();
+    const right = async (selector) => {
+      const { x, width } = await page.locator(selector).boundingBox();
+      return x + width;
+    };
+    expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(width);
+    expect(await right('dialog')).toBeLessThanOrEqual(width);
+    expect(await right('#groups table')).toBeLessThanOrEqual(await right('#groups'));
+  });
+
+  test('an id that was pasted with a space is found, and the id ".." is moved', async (t) => {
+    await site.ripen.schedule({ id: '..', kind: 'doomed', delay: '20m' });
+    await until(async () => expect(await site.ripen.get('..')).toBeDefined());
+    const { page, shows, agree } = await open(t, { q: '.. ' });
+    await page.locator('.story').getByText('Move', { exact: true }).click();
+    await page.getByLabel('Or this long from now').fill('3h');
+    await agree();
+    await shows('.story dl', 'in 3 h');
+  });
+
+  test('a tag that only a cancelled series has can be erased', async (t) => {
+    const repeat = { every: '1d', startAt: Date.now() + 86_400_000 };
+    await site.ripen.schedule({ id: 'weekly', kind: 'doomed', repeat, tags: ['user:7'], payload: 'ann@example.com' });
+    await until(async () => expect(await site.ripen.get('weekly')).toMatchObject({ state: 'waiting' }));
+    await site.ripen.cancel('weekly');
+    await until(async () => expect(await site.ripen.get('weekly')).toMatchObject({ state: 'cancelled' }));
+    const { shows, button, agree } = await open(t, { q: 'user:7' });
+    await button('Erase all user:7').click();
+    await shows('dialog', 'weekly');
+    await agree();
+    await shows('#notice', 'Erased 1 reminder');
+    expect((await site.ripen.get('weekly')).payload).toBeUndefined();
+  });
+});
