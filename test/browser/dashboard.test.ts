@@ -113,22 +113,24 @@ describe.concurrent('jobs', () => {
 
   test('a frozen server shows in the title and the verdict, and the read token is offered no change', async (t) => {
     await site.ripen.schedule({ id: 'look', delay: '20m' });
-    const tokens = { RIPEN_HTTP_TOKEN: 'open-sesame', RIPEN_HTTP_READ_TOKEN: 'only-look' };
+    const tokens = { RIPEN_HTTP_TOKEN: 'open-sesame-please', RIPEN_HTTP_READ_TOKEN: 'only-look-do-not-touch' };
     const child = site.cli(['serve', '--port', '0', '--roles', 'scanner'], tokens);
     const [address] = await until(() => child.stderr.match(/http:\/\/127\.0\.0\.1:\d+/).values());
     const signIn = async (password) =>
       openPage(await browser.newContext({ httpCredentials: { username: 'a', password } }), t, `${address}/#q=look`);
     await (await signIn('wrong')).shows('body', /^Sign in to Ripen\s+The token is missing or wrong/);
-    const asWriter = await fetch(`${address}/dashboard/access`, { headers: { authorization: 'Bearer open-sesame' } });
+    const asWriter = await fetch(`${address}/dashboard/access`, {
+      headers: { authorization: 'Bearer open-sesame-please' },
+    });
     expect(await asWriter.json()).toEqual({ access: 'write' });
 
-    const { page, shows, titled } = await signIn('only-look');
+    const { page, shows, titled } = await signIn('only-look-do-not-touch');
     await shows('.top', 'read only');
     await shows('.story', 'waiting');
     await shows('#groups', 'mailer');
     const offered = new Set(await page.getByRole('button').allInnerTexts());
     expect([...offered].filter((name) => !/^(Search|Filter|Previous|Next)$/.test(name))).toEqual([]);
-    expect(await page.content()).not.toContain('only-look');
+    expect(await page.content()).not.toContain('only-look-do-not-touch');
 
     child.process.kill('SIGSTOP');
     await titled(/^Stale/);

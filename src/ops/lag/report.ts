@@ -132,7 +132,7 @@ export interface ServiceLag extends Backlog {
   groups: string[];
 }
 
-/** Owed reminders: they were released, no group has handled them, and none is about to. */
+/** Owed reminders: they were released, and no group has handled them. */
 export interface UnhandledKind {
   kind: string;
   /** One that was released twice counts twice. */
@@ -140,8 +140,10 @@ export interface UnhandledKind {
   /** When the first and the last were released. */
   firstMs: number;
   lastMs: number;
-  /** The groups that have a handler for the kind, and started after these. */
+  /** The groups that have a handler for the kind now. */
   groups: string[];
+  /** Whether one of those takes them by itself once it runs. If not, each started after them. */
+  isClaimable: boolean;
 }
 
 export interface AlarmState {

@@ -201,19 +201,22 @@ function leftoverFindings({ deadLetters, groups }: LagFigures): Finding[] {
   return findings;
 }
 
-export function owedFinding({ kind, reminders, groups: [group] }: UnhandledKind): Finding {
-  const giveUp = 'give them up with `ripen dismiss owed` and `--kind`.';
-  return {
+export function owedFinding({ kind, reminders, groups, isClaimable }: UnhandledKind): Finding {
+  const finding = (message: string, way: string): Finding => ({
     severity: 'warning',
     stage: 'unhandled',
-    message: group
-      ? `No group has handled ${reminders} of kind ${quote(kind)}, and group ${group} does not take them by itself.`
-      : `No group handles kind ${quote(kind)} (${reminders}).`,
-    advice: group
-      ? `Deliver them with \`ripen replay --group ${group} --from oldest\` and \`--kind\`, or ${giveUp}`
-      : `They are kept, and go to the first group that gains the kind. If it is misspelt, fix the producer and ${giveUp}`,
+    message,
+    advice: `${way} To give them up, run \`ripen dismiss owed\` with \`--kind\`.`,
     dismiss: { what: 'owed', kind },
-  };
+  });
+  const [group] = groups;
+  if (group === undefined) {
+    const way = 'They are kept, and go to the first group that gains the kind. If it is misspelt, fix the producer.';
+    return finding(`No group handles kind ${quote(kind)} (${reminders}).`, way);
+  }
+  const message = `No group has handled ${reminders} of kind ${quote(kind)}, which came before it had a handler.`;
+  if (isClaimable) return finding(message, `They are delivered once group ${groups.join(' or ')} runs.`);
+  return finding(message, `To deliver them, run \`ripen replay --group ${group} --from oldest\` with \`--kind\`.`);
 }
 
 function owedFindings({ unhandled, owed }: LagFigures): Finding[] {

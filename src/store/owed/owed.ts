@@ -140,8 +140,9 @@ export async function takeBackFromReplays(
 export interface OwedKind extends KindCount {
   firstMs: number;
   lastMs: number;
-  /** The groups that have a handler for it now. */
+  /** The groups that have a handler for it now, and whether one of them takes it by itself when it runs. */
   groups: string[];
+  isClaimable: boolean;
 }
 
 /** What waits for a handler or an operator: the largest kinds, and the sum of all. */
@@ -150,11 +151,14 @@ export async function readOwed(
   kind?: string,
 ): Promise<{ kinds: OwedKind[]; total: { kinds: number; reminders: number; firstMs: number } }> {
   const rows = await sql.rows<OwedKind & { allKinds: number; all: number; allFirstMs: number }>(
-    `select o.*, array(select distinct g.name from ${TAKEN} and k.kind in (o.kind, '*') order by 1) as groups from (
+    `select sums.*, array(select distinct g.name from ${TAKEN} and k.kind in (sums.kind, '*') order by 1) as groups,
+       exists (select from {ns}.owed o, ${TAKEN} and k.kind in (o.kind, '*')
+         and o.kind = sums.kind and ${UNCLAIMED} and g.group_no <> all(o.declined_by)) as "isClaimable"
+     from (
        select kind, sum(reminders)::bigint as reminders, min(first_ms) as "firstMs", max(last_ms) as "lastMs",
          count(*) over () as "allKinds", (sum(sum(reminders)) over ())::bigint as all,
          min(min(first_ms)) over () as "allFirstMs"
-       from {ns}.owed o where ${UNCLAIMED} and kind = coalesce($1, kind) group by 1 order by 2 desc, 1 limit ${KINDS_SHOWN}) o`,
+       from {ns}.owed o where ${UNCLAIMED} and kind = coalesce($1, kind) group by 1 order by 2 desc, 1 limit ${KINDS_SHOWN}) sums`,
     [kind ?? null],
   );
   const total = {

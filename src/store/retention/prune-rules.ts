@@ -32,7 +32,7 @@ const LONG_CANCELLED = isStopped('r', isOld('m'));
 
 const CATALOG = `${isOld('r')} and case
   when ${names('parked', 'o.command_id = r.command_id')} then false
-  when ${names('reused_ids')} then false
+  when ${names('reused_ids')} then ${LONG_CANCELLED}
   when r.due_ms is null and r.kind is not null and ${names('series_revisions', `o.position > r.position and ${isOld('o')}`)} then true
   when r.due_ms is not null then r.due_ms < ${CUTOFF} or ${LONG_CANCELLED}
   when r.kind is null then not ${names('catalog', `o.position < r.position and o.kind is not null`)}

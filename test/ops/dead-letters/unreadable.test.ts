@@ -69,7 +69,7 @@ test.concurrent('deliveries are redriven to the group that could not read them',
   await t.ripen.scheduleMany(['kept', 'cancelled'].map((id) => ({ id, delay: '0s' })));
   await t.settled(2, 'other');
   registry.hasLost = true;
-  await (await t.client()).consume({ group: 'g', handlers: { '*': t.writeEffects('g') } });
+  await (await t.client()).consume({ group: 'g', from: 'oldest', handlers: { '*': t.writeEffects('g') } });
   await untilCount(t, `dead_letters where reason = 'unreadable'`, 2);
 
   registry.hasLost = false;
