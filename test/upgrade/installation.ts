@@ -35,7 +35,7 @@ async function deleteTopics(namespace: string): Promise<void> {
   await admin.deleteTopics({ topics }).finally(() => admin.disconnect());
 }
 
-export async function openInstallation({ onTestFinished }: TestContext, registryUrl: string) {
+export async function openInstallation({ onTestFailed, onTestFinished }: TestContext, registryUrl: string) {
   const namespace = uniqueNamespace();
   const effects = `${namespace}_app.effects`;
   const dir = mkdtempSync(join(tmpdir(), 'ripen-upgrade-'));
@@ -51,11 +51,11 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
   const crashes: string[] = [];
   const databases: string[] = [];
 
-  onTestFinished(async ({ task }) => {
+  onTestFailed(() => {
+    for (const { title, output } of started) console.error(`== ${title}\n${output().slice(-3000)}`);
+  });
+  onTestFinished(async () => {
     await Promise.all(started.map(({ kill }) => kill()));
-    if (task.result?.state === 'fail') {
-      for (const { title, output } of started) console.error(`== ${title}\n${output().slice(-3000)}`);
-    }
     await pool.query(`drop schema if exists ${namespace}, ${namespace}_app cascade`);
     for (const name of databases) await pool.query(`drop database ${name} with (force)`);
     await Promise.all([pool.end(), deleteTopics(namespace)]);
@@ -98,7 +98,8 @@ export async function openInstallation({ onTestFinished }: TestContext, registry
     async function send(command: object): Promise<void> {
       const no = waiting.size;
       const reply = new Promise((resolve) => waiting.set(no, resolve));
-      child.send({ no, command });
+      // A failure to send means that it has exited.
+      child.send({ no, command }, () => {});
       if (await Promise.race([reply, exited])) return;
       const why = [...readCommands(dir).flatMap(({ error }) => error ?? []), ...crashes].join('; ');
       throw new Error(`the ${release.name} producer could not send ${JSON.stringify(command)}: ${why}`);
