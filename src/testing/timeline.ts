@@ -5,7 +5,7 @@ import { conflictsAmong, type IdState, rivalsAmong, withoutGivingWay } from '../
 import { covers, type Erasure, withoutContent } from '../core/flow/erasure.js';
 import { keepsFirst } from '../core/flow/keep-first.js';
 import { type IdMark, Marks, NO_GENERATION } from '../core/flow/marks.js';
-import { isMovedAway, type Move } from '../core/flow/move.js';
+import { isMovedAway, type Move, type MovePlan } from '../core/flow/move.js';
 import { isAfter, makePosition, positionMs } from '../core/flow/position.js';
 import { deliveryOf, idMarkOf, kindMarkOf, type Placed, reminderOf, tagMarkOf } from '../core/flow/reminder.js';
 import {
@@ -16,7 +16,6 @@ import {
   type Series,
   seriesConflict,
 } from '../core/flow/series.js';
-import type { MovePlan } from '../core/history/moving.js';
 import type { Command, Delivery, Reminder } from '../core/model.js';
 
 interface Held {
@@ -59,21 +58,21 @@ export class Timeline {
 
   /** The reminders that were turned away, and as in the catalog, those that will be unless a cancel comes first. */
   get conflicts(): Conflict[] {
-    const released = new Set(this.ready.map(({ delivery }) => delivery.commandId));
-    const foreseen = [...this.#singles].flatMap(([id, singles]) => {
-      const state: IdState = {
-        marks: this.marks,
-        fired: singles.map(({ commandId }) => commandId).filter((commandId) => released.has(commandId)),
-        series: this.series.get(id)?.pattern,
-        move: this.moves.get(id),
-      };
-      return conflictsAmong(rivalsAmong(singles, state), state);
-    });
     const turnedAway = new Set(this.#refused.map(({ reminder }) => reminder.commandId));
-    return foreseen
-      .filter(({ reminder }) => !turnedAway.has(reminder.commandId))
-      .map((conflict) => ({ ...conflict, atMs: positionMs(conflict.reminder.position) }))
-      .concat(this.#refused);
+    const foreseen: Conflict[] = [];
+    let released: Set<Buffer> | undefined;
+    for (const [id, all] of this.#singles) {
+      const series = this.series.get(id)?.pattern;
+      if (all.length < (series ? 1 : 2)) continue;
+      released ??= new Set(this.ready.map(({ delivery }) => delivery.commandId));
+      const singles = all.filter(({ commandId }) => !turnedAway.has(commandId));
+      const fired = singles.map(({ commandId }) => commandId).filter((commandId) => released?.has(commandId));
+      const state: IdState = { marks: this.marks, fired, series, move: this.moves.get(id) };
+      for (const conflict of conflictsAmong(rivalsAmong(singles, state), state)) {
+        foreseen.push({ ...conflict, atMs: positionMs(conflict.reminder.position) });
+      }
+    }
+    return [...foreseen, ...this.#refused];
   }
 
   /** However many groups turn a command away, it has one dead letter. */

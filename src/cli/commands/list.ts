@@ -1,7 +1,7 @@
 /** `ripen list`: prints reminders a page at a time, or exports them all. */
 
 import type { Command } from 'commander';
-import { invalidInput } from '../../core/errors.js';
+import { invalidInput, isRipenError } from '../../core/errors.js';
 import type { ListItem } from '../../core/history/listing.js';
 import { checkChoice, printable } from '../../core/input/bad-input.js';
 import type { ListQuery } from '../../ops/lookup/list.js';
@@ -55,7 +55,12 @@ async function list({ connections, options, json }: Invocation<Flags>): Promise<
   const { catalogWarning } = await import('../../core/history/story.js');
   const { toExported } = await import('../../core/history/listing.js');
   const rt = await connections.runtime();
-  if (format) await untilListable(rt);
+  if (format) {
+    // An export is also the way out of a Kafka that is gone. The warning below says that it may be incomplete.
+    await untilListable(rt).catch((error) => {
+      if (!isRipenError(error, 'kafka-unavailable')) throw error;
+    });
+  }
   const lag = catalogLag(rt);
   const output = await outputFor(format ?? (json ? 'jsonl' : 'table'));
 

@@ -19,10 +19,10 @@ import type { Runtime } from '../../runtime/context.js';
 import {
   type BodyRow,
   type LetterRow,
-  readFirstTagMarks,
   readIdRows,
   readIdSizes,
   readKindMarks,
+  readTagMarks,
 } from '../../store/admin/lookup.js';
 import { commandOfSource } from '../../store/delivery/dead-letters.js';
 import { type CatalogRow, loggedReminder, readPayloads } from '../../store/flow/catalog.js';
@@ -49,7 +49,7 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
     ...rows.catalog.flatMap(({ kind, tags, position }) => (kind === null ? [] : { kind, tags, position })),
     ...decoded.map((each) => each.reminder),
   ];
-  const tagMarks = groupBy(await readFirstTagMarks(rt.db, subjects), (mark) => mark.tag);
+  const tagMarks = groupBy(await readTagMarks(rt.db, subjects), (mark) => mark.tag);
   const kindMarks = await readKindMarks(rt.db, subjects);
 
   const byId = <Row extends { id: string }>(list: readonly Row[]) => {

@@ -16,7 +16,6 @@ import { checkText, MAX_KIND_BYTES } from '../../core/input/limits.js';
 import type { Runtime } from '../../runtime/context.js';
 import { countStanding, someStanding } from '../../store/admin/counting.js';
 import { untilCatalogued } from '../changes/catching-up.js';
-import { catalogLag } from './catalog-lag.js';
 import { gatherFacts, weighFacts } from './facts.js';
 import { type ListCursor, readCursor, stepFrom, writeCursor } from './list-cursor.js';
 import { countFitting, MAX_PAGE_BYTES, pageSize } from './paging.js';
@@ -62,11 +61,14 @@ export async function* listAll(rt: Runtime, filter: ListFilter = {}): AsyncGener
   } while (after !== undefined);
 }
 
-/** For a list that is to be whole: waits for the catalog, if Kafka says that it is behind. */
+/** For a list that is to be whole: waits for the catalog. A client that names no Kafka cannot tell, and goes ahead. */
 export async function untilListable(rt: Runtime): Promise<void> {
-  if ((await catalogLag(rt))?.behindRecords) {
-    await untilCatalogued(rt, 'The list would lack the latest reminders. `ripen list --all` prints what there is.');
+  try {
+    void rt.kafka;
+  } catch {
+    return;
   }
+  await untilCatalogued(rt, 'The list would lack the latest reminders. `ripen list --all` prints what there is.');
 }
 
 /**

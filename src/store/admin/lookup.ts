@@ -144,17 +144,8 @@ export async function readIdSizes(
   return new Map(rows.map(({ id, bytes }) => [id, bytes]));
 }
 
-export async function readTagMarks(sql: Sql, tags: readonly string[]): Promise<TagMark[]> {
-  if (tags.length === 0) return [];
-  return sql.rows(
-    `select tag, command_id as "commandId", position
-     from ${IDS}, lateral (select * from {ns}.tag_marks where tag = u.wanted offset 0) m`,
-    [texts(tags, String)],
-  );
-}
-
 /** For each reminder and each of its tags, the first cancel that stops it, with all its copies. */
-export async function readFirstTagMarks(
+export async function readTagMarks(
   sql: Sql,
   reminders: readonly Pick<Reminder, 'tags' | 'position'>[],
 ): Promise<TagMark[]> {
