@@ -11,6 +11,7 @@
  * | a hash of the row | a hash of what the ledger does not keep | a marker | zeros, and once placed, the version's |
  */
 import { hash } from 'node:crypto';
+import { BoundedMemo } from '../bounded-memo.js';
 import type { Command } from '../model.js';
 import { KEEP_FIRST_HEADER } from './keep-first.js';
 import { isAfter } from './position.js';
@@ -21,6 +22,8 @@ const MARKER_AT = 8;
 const VERSION_AT = 12;
 const ROW_MARKER = 0x6b3f_a1d4;
 const FILE_MARKER = 0x9d1c_52e7;
+
+const settingsHashes = new BoundedMemo<string, string>(16);
 
 export interface Version {
   id: string;
@@ -39,7 +42,12 @@ export function rowCommandId(command: Command, payload: string | null): Buffer {
   const row = JSON.stringify([id, kind, dueAt, delayMs, repeat, target, targetKey?.toString('base64'), settings]);
   const commandId = Buffer.allocUnsafe(16).fill(0);
   commandId.write(hash('sha256', `${row}${payload ?? ''}`), 0, SETTINGS_AT, 'hex');
-  commandId.write(hash('sha256', settings), SETTINGS_AT, MARKER_AT - SETTINGS_AT, 'hex');
+  commandId.write(
+    settingsHashes.get(settings) ?? settingsHashes.keep(settings, hash('sha256', settings)),
+    SETTINGS_AT,
+    MARKER_AT - SETTINGS_AT,
+    'hex',
+  );
   commandId.writeUInt32BE(ROW_MARKER, MARKER_AT);
   return commandId;
 }

@@ -1,5 +1,3 @@
-import { hash } from 'node:crypto';
-
 // A slot is 64 bits of the id's hash, and its line. Lines count from 1, so an empty slot has 0.
 const SLOT = 3;
 
@@ -10,9 +8,7 @@ export class SeenIds {
 
   /** The line that has the id already. If there is none, it notes this one. */
   earlierLine(id: string, line: number): number | undefined {
-    const digest = hash('sha256', id);
-    const [high, low] = [Number.parseInt(digest.slice(0, 8), 16), Number.parseInt(digest.slice(8, 16), 16)];
-    const earlier = this.put(high, low, line);
+    const earlier = this.put(hashOf(id, 0x9e3779b1), hashOf(id, 0x5f356495), line);
     if (earlier === undefined && ++this.size * SLOT > this.slots.length * 0.75) this.grow();
     return earlier;
   }
@@ -37,4 +33,14 @@ export class SeenIds {
       if (old[at + 2] !== 0) this.put(old[at] as number, old[at + 1] as number, old[at + 2] as number);
     }
   }
+}
+
+/** 32 bits for each odd `multiplier`. A call of node:crypto for each id would slow an import by a fifth. */
+function hashOf(id: string, multiplier: number): number {
+  let hash = multiplier;
+  for (let at = 0; at < id.length; at++) {
+    hash = Math.imul(hash ^ id.charCodeAt(at), multiplier);
+    hash ^= hash >>> 15;
+  }
+  return hash >>> 0;
 }
