@@ -55,7 +55,9 @@ const LOGGED: readonly Verb[] = ['schedule', 'replace', 'cancel'];
 export async function addToCatalog(tx: Transaction, placed: readonly Placed[]): Promise<void> {
   const named = placed
     .filter(({ command }) => LOGGED.includes(command.verb) && !command.moves)
-    .map((item) => ({ item, id: item.command.id, tags: item.command.tags, position: item.position }));
+    .map((item) => ({ item, id: item.command.id, tags: item.command.tags, position: item.position }))
+    // In one order, so that two who log the same commands cannot deadlock.
+    .sort((a, b) => Number(a.id > b.id) - Number(a.id < b.id));
   if (named.length === 0) return;
   const erased = await erasedAmong(tx, named);
   const logged = named.map((each): Placed & { isErased?: true } =>
