@@ -1,27 +1,31 @@
 /**
- * One process's part in a consumer group. It runs a reader of `ready` for each lane, a dispatcher that attempts pending
- * deliveries, and the group's periodic upkeep.
+ * One process's part in a consumer group. It runs a reader of `ready` for each lane and one for replays, a dispatcher
+ * that attempts pending deliveries, and the group's periodic upkeep. `intake/intake.ts` shows a delivery's way.
  */
+import { setMaxListeners } from 'node:events';
 import { isRipenError } from '../core/errors.js';
 import { LANES } from '../core/model.js';
-import { untilAborted } from '../kafka/connection/waiting.js';
 import type { Running, Runtime } from '../runtime/context.js';
 import { LaneGate } from '../runtime/lane-gate.js';
 import { keepRunning, together } from '../runtime/loops.js';
 import type { Service } from '../store/service/service.js';
-import { Dispatcher } from './attempts/dispatcher.js';
 import type { ConsumerContext } from './context.js';
 import { Group, type GroupSettings } from './group/group.js';
 import { findHome } from './group/home.js';
 import { type From, registerGroup } from './group/registration.js';
 import { runUpkeep } from './group/upkeep.js';
-import { Backlog } from './intake/backlog.js';
 import { consumeLane } from './intake/lane.js';
 import { runReplays } from './intake/replay.js';
+import { Deferrals } from './queue/deferred.js';
+import { Dispatcher } from './queue/dispatcher.js';
+import { Leases } from './queue/leases.js';
+import { Queue } from './queue/queue.js';
 
 export { type ConsumeOptions, type Consumer, checkConsumeOptions } from './options.js';
 
 type NotePending = ConsumerContext['notePending'];
+
+const LOOK_EVERY_MS = 1000;
 
 /**
  * Registers the group, and returns the function that runs it until a signal. With `toPullers`, this process makes no
@@ -51,22 +55,23 @@ export async function joinGroup(
 }
 
 async function runGroup(rt: Running, group: Group, service?: Service, toPullers?: NotePending): Promise<void> {
-  const stop = new AbortController();
-  const notePending: NotePending = toPullers ?? ((head) => dispatcher?.note(head));
+  const queue = new Queue({ ...rt, group }, LOOK_EVERY_MS);
+  const notePending = toPullers ?? ((head) => queue.note(head));
   const common = { ...rt, group, namespace: rt.names.namespace, adapter: service?.adapter, notePending };
-  const dispatcher: Dispatcher | undefined = toPullers ? undefined : new Dispatcher({ ...common, signal: stop.signal });
-  const contextFor = (signal: AbortSignal): ConsumerContext => ({ ...common, signal, taker: dispatcher });
+  const leases = toPullers ? undefined : new Leases(common, queue);
+  const deferrals = new Deferrals(common);
   const gate = new LaneGate(rt.clock);
-  const backlog = new Backlog(contextFor(rt.signal));
-  await together(rt.signal, [
-    (signal) => backlog.run(signal),
-    async (signal) => {
-      void untilAborted(signal).then(() => stop.abort());
-      await dispatcher?.run();
-    },
-    ...LANES.map((lane) => (signal: AbortSignal) => consumeLane(contextFor(signal), lane, gate, backlog)),
-    (signal) => runReplays(contextFor(signal), gate),
-    (signal) => runUpkeep(contextFor(signal)),
-    // A lane may have handed over its last reminders after the dispatcher had ended.
-  ]).finally(() => dispatcher?.drain());
+  const loops: ((context: ConsumerContext) => Promise<void>)[] = [
+    ...LANES.map((lane) => (context: ConsumerContext) => consumeLane(context, leases, lane, gate)),
+    (context) => runReplays(context, leases, gate),
+    (context) => deferrals.run(context.signal),
+    (context) => runUpkeep(context, deferrals),
+  ];
+  if (leases) loops.push((context) => new Dispatcher(context, queue, leases).run());
+  const start = (loop: (typeof loops)[number]) => (signal: AbortSignal) => {
+    setMaxListeners(0, signal);
+    return loop({ ...common, signal });
+  };
+  const running = together(rt.signal, loops.map(start));
+  await (leases?.keepDuring(running) ?? running);
 }

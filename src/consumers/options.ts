@@ -63,7 +63,6 @@ export function checkConsumeOptions(options: ConsumeOptions): Omit<GroupSettings
     routes: new Routes(options.handlers),
     leaseMs,
     maxPending,
-    takesTargets: false,
     moved,
     observes: observe,
   };

@@ -28,11 +28,9 @@ interface Common {
   name: string;
   retry: RetryRule;
   timeoutMs: number;
-  /** Attempts at a time in this process, and how many of them one kind may have. */
+  /** Calls of `run`, or else transactions, at a time in this process. One kind may have `perKind` of the calls. */
   concurrency: number;
   perKind: number;
-  /** Transactions at a time in this process, in which its code runs. */
-  transactions: number;
   turns: Turns | undefined;
   rate: { gapMs: number; keyOf: ((reminder: DueReminder) => string) | undefined } | undefined;
 }
@@ -53,10 +51,6 @@ const MODES = ['transaction', 'transactionBatch', 'run'] as const;
 const COMMON_FIELDS = ['schema', 'retry', 'timeout', 'rate', 'onDead', 'guard', 'concurrency'];
 const RUN_CONCURRENCY = 20;
 const TRANSACTIONS = 16;
-// The most pending reminders of a transactional kind that share a transaction.
-const PENDING_BATCH = 1000;
-// Under '*', this many kinds may each have such a transaction open.
-const KINDS_AT_ONCE = 4;
 const LEAST_KEY_SHARE = 200;
 // Postgres takes its time limits as 32-bit milliseconds.
 const LONGEST_TRANSACTION_MS = 86_400_000;
@@ -74,16 +68,6 @@ export class Routes {
   find(kind: string): Route | undefined {
     return this.byName.get(kind) ?? this.byName.get(ANY_KIND);
   }
-
-  /** The handler of a group that takes just one kind. */
-  get only(): Route | undefined {
-    const [first] = this.byName.values();
-    return this.byName.size === 1 && first?.name !== ANY_KIND ? first : undefined;
-  }
-
-  get hasOutsideEffects(): boolean {
-    return [...this.byName.values()].some((route) => route.mode === 'run');
-  }
 }
 
 function toRoute(name: string, given: unknown): Route {
@@ -96,7 +80,10 @@ function toRoute(name: string, given: unknown): Route {
       `${field} needs exactly one of transaction, transactionBatch and run, as in { run: fn }.`,
     );
   }
-  checkFields(handler, new Set([mode, ...COMMON_FIELDS, ...(mode === 'run' ? ['commit'] : [])]), `${field}.`);
+  // An instance of a class has fields of its own, such as what was injected into it.
+  const isLiteral = (handler.constructor?.name ?? 'Object') === 'Object';
+  if (isLiteral)
+    checkFields(handler, new Set([mode, ...COMMON_FIELDS, ...(mode === 'run' ? ['commit'] : [])]), `${field}.`);
   for (const key of [mode, 'guard', 'commit', 'onDead']) {
     const value = handler[key];
     if (value !== undefined && typeof value !== 'function')
@@ -110,7 +97,10 @@ function toRoute(name: string, given: unknown): Route {
   if (timeoutMs === 0 || (mode !== 'run' && timeoutMs > LONGEST_TRANSACTION_MS)) {
     throw invalidInput(field, `${field}.timeout must be more than zero, and in a transaction at most 1d.`);
   }
-  const retry = toRetryRule(handler.retry, `${field}.retry`);
+  const retry = toRetryRule(
+    typeof handler.retry === 'function' ? handler.retry.bind(handler) : handler.retry,
+    `${field}.retry`,
+  );
   const rate = toRate(handler.rate, `${field}.rate`);
   const {
     perKey,
@@ -136,14 +126,11 @@ function toConcurrency(name: string, mode: Route['mode'], given: RunHandler['con
   if (!Number.isInteger(limit) || limit < 1) {
     throw invalidInput(field, `${field}${isShared ? '.limit' : ''} must be a whole number from 1.`);
   }
-  if (mode !== 'run') {
-    return { ...unkeyed, concurrency: PENDING_BATCH * KINDS_AT_ONCE, perKind: PENDING_BATCH, transactions: limit };
-  }
   if (typeof key !== 'function') throw invalidInput(field, `${field}.key must be a function of the reminder.`);
   // Room for several keys at their limit, so that one whose calls hang leaves the others some.
   const concurrency = isShared ? Math.max(RUN_CONCURRENCY, 4 * limit) : limit;
-  const perKind = name === ANY_KIND ? concurrency - Math.floor(concurrency / 4) : concurrency;
-  return { ...(isShared ? { perKey: limit, keyOf: key } : unkeyed), concurrency, perKind, transactions: TRANSACTIONS };
+  const perKind = name === ANY_KIND && mode === 'run' ? concurrency - Math.floor(concurrency / 4) : concurrency;
+  return { ...(isShared ? { perKey: limit, keyOf: key } : unkeyed), concurrency, perKind };
 }
 
 function toRate(rate: RunHandler['rate'], field: string): Common['rate'] {

@@ -3,6 +3,10 @@
 export type Lane = 'ordinary' | 'bulk';
 export const LANES: readonly Lane[] = ['ordinary', 'bulk'];
 
+/** The lanes of `pending`, in the order in which they are served. What a replay brings goes after all that is live. */
+export type QueueLane = Lane | 'replay';
+export const QUEUE_LANES: readonly QueueLane[] = [...LANES, 'replay'];
+
 export type Verb = 'schedule' | 'replace' | 'cancel' | 'cancelTag' | 'cancelKind';
 /** In the order of the Avro enum, which stores their indexes. */
 export const VERBS: readonly Verb[] = ['schedule', 'replace', 'cancel', 'cancelTag', 'cancelKind'];

@@ -1,8 +1,8 @@
 /** Calls handlers through the consumer's own code, one at a time, so that a test sees the same order in every run. */
 import { systemClock } from '../app/clock.js';
-import type { Caller } from '../consumers/attempts/calls.js';
+import { type Caller, Interruption } from '../consumers/attempts/calls.js';
 import { commitApart, EffectFailed, runEffects } from '../consumers/attempts/effects.js';
-import { runOutside } from '../consumers/attempts/outside.js';
+import { callOutside } from '../consumers/attempts/outside.js';
 import type { Work } from '../consumers/outcomes/work.js';
 import type { Timeline } from './timeline.js';
 import type { Transactions } from './transactions.js';
@@ -17,7 +17,7 @@ export interface World {
 export async function attempt(world: World, works: readonly Work[]): Promise<void> {
   const caller = callerIn(world);
   for (const work of works) {
-    if (work.route?.mode === 'run') await runOutside(caller, work, work.route, new AbortController());
+    if (work.route?.mode === 'run') (await callOutside(caller, work, work.route, new Interruption()))();
     else work.handleInTransaction();
   }
   await commitApart(caller, works, async (some) => {

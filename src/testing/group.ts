@@ -1,19 +1,20 @@
 /** A consumer group in memory: its place in `ready`, its ledger, and the attempts that are still to be made. */
 
 import { checkPayload } from '../consumers/attempts/due-reminder.js';
-import { askKey, rateKeyOf } from '../consumers/attempts/keys.js';
+import { hasItsKey, rateKeyOf } from '../consumers/attempts/keys.js';
 import { tellDead } from '../consumers/attempts/outside.js';
 import { Work, type WorkRow } from '../consumers/outcomes/work.js';
 import { ANY_KIND, type Route, type Routes } from '../consumers/routes.js';
 import { covers, type Erasure, withoutContent } from '../core/flow/erasure.js';
-import { novelty } from '../core/flow/identity.js';
+import { contentDigest, novelty } from '../core/flow/identity.js';
+import { Marks } from '../core/flow/marks.js';
 import { drawSlot, type RateState } from '../core/flow/rate.js';
 import { groupBy } from '../core/lists.js';
 import type { Delivery } from '../core/model.js';
 import { TARGETS_GROUP } from '../core/names.js';
 import type { DeadReason } from '../store/delivery/dead-letters.js';
 import { attempt, callerIn, type World } from './attempts.js';
-import { type Conflict, inDueOrder } from './timeline.js';
+import { inDueOrder } from './timeline.js';
 
 const ON_DEAD_TIMEOUT_MS = 30_000;
 
@@ -27,16 +28,16 @@ export interface Recorded extends WorkRow {
 
 export class TestGroup {
   readonly ledger: Recorded[] = [];
-  conflicts: Conflict[] = [];
   /** The handlers of each running consumer. */
   readonly members = new Set<Routes>();
-  readonly kinds = new Set<string>();
+  readonly #kinds = new Set<string>();
+  observes = false;
   readonly #byId = new Map<string, Recorded[]>();
   readonly #rates = new Map<string, RateState>();
   readonly #pending = new Set<Recorded>();
   readonly #heads = new Map<string, Recorded>();
   /** Replacements that wait to see how the delivery that they replace ends. */
-  #held: Delivery[] = [];
+  #deferred: Delivery[] = [];
 
   constructor(
     private readonly world: World,
@@ -45,9 +46,25 @@ export class TestGroup {
     private offset: number,
   ) {}
 
-  join(routes: Routes): void {
+  /** A group that gains a kind gets the reminders that it has read past, if they are owed. */
+  join(routes: Routes, observes = false, isOwed: (delivery: Delivery) => boolean = () => false): void {
+    const missed = this.world.timeline.ready
+      .slice(0, this.offset)
+      .filter(({ delivery }) => !this.handles(delivery.kind));
     this.members.add(routes);
-    for (const kind of routes.byName.keys()) this.kinds.add(kind);
+    this.observes = observes;
+    for (const kind of routes.byName.keys()) this.#kinds.add(kind);
+    for (const { delivery } of missed) if (isOwed(delivery)) this.#take(delivery);
+  }
+
+  handles(kind: string): boolean {
+    return this.#kinds.has(kind) || this.#kinds.has(ANY_KIND);
+  }
+
+  has({ id, occurrence, generation }: Delivery): boolean {
+    const isSame = ({ delivery }: Recorded) =>
+      delivery.occurrence === occurrence && delivery.generation.equals(generation);
+    return this.#byId.get(id)?.some(isSame) ?? false;
   }
 
   get nextRunAt(): number {
@@ -75,15 +92,13 @@ export class TestGroup {
   endCancelledRetries(): void {
     for (const row of this.#pending) {
       const hasBegun = row.attempts > 0 || row.snoozedUntil != null;
-      if (!hasBegun || !this.world.timeline.marks.stopsAttempts(row.delivery)) continue;
-      this.#record(row, { outcome: 'cancelled' });
+      if (hasBegun && this.#marks.stopsAttempts(row.delivery)) this.#record(row, { outcome: 'cancelled' });
     }
-    for (const delivery of this.#held.splice(0)) this.#take(delivery, true);
+    for (const delivery of this.#deferred.splice(0)) this.#take(delivery);
   }
 
   erase(erasure: Erasure): void {
-    this.conflicts = this.conflicts.filter(({ reminder }) => !covers(erasure, reminder));
-    this.#held = this.#held.filter((delivery) => !covers(erasure, delivery));
+    this.#deferred = this.#deferred.filter((delivery) => !covers(erasure, delivery));
     for (const row of this.ledger.filter(({ delivery }) => covers(erasure, delivery))) {
       Object.assign(row, { delivery: withoutContent(row.delivery), failures: [], dead: undefined });
       if (this.#pending.has(row)) this.#record(row, { outcome: 'cancelled' });
@@ -113,33 +128,29 @@ export class TestGroup {
     return [...this.members].map((routes) => routes.find(kind)).find(Boolean);
   }
 
-  #take(delivery: Delivery, wasHeld = false): void {
-    const { nowMs } = this.world.timeline;
+  get #marks(): Marks {
+    return this.observes ? new Marks() : this.world.timeline.marks;
+  }
+
+  #take(delivery: Delivery): void {
+    const { timeline } = this.world;
     const isOurs = (delivery.target !== null) === (this.name === TARGETS_GROUP);
-    if (!isOurs || !(this.kinds.has(delivery.kind) || this.kinds.has(ANY_KIND))) return;
+    if (!isOurs || !this.handles(delivery.kind)) return;
     const earlier = this.#byId.get(delivery.id) ?? [];
     const related = earlier.filter((work) => [0, delivery.dueAt].includes(work.delivery.occurrence));
-    const verdict = novelty(
-      delivery,
-      related.map((work) => ({ ...work.delivery, outcome: work.outcome })),
-    );
-    const isErased = this.world.timeline.isErased(delivery);
-    if (isErased && verdict.is !== 'new') return;
-    if (verdict.is === 'conflict') this.conflicts.push({ reminder: delivery, error: verdict.reason, atMs: nowMs });
-    if (verdict.is === 'undecided') this.#hold(delivery);
+    const priors = related.map(({ delivery: prior, outcome }) => {
+      return { ...prior, outcome, digest: timeline.isErased(prior) ? null : contentDigest(prior) };
+    });
+    const isVoid = timeline.isErased(delivery) || this.#marks.stopsAttempts(delivery);
+    const verdict = novelty(delivery, priors, { isVoid, observes: this.observes });
+    if (verdict.is === 'conflict') timeline.refuse(delivery, verdict.reason);
+    if (verdict.is === 'undecided') this.#deferred.push(delivery);
     if (verdict.is !== 'new') return;
-    const row = { ...new Work(delivery, undefined).row, dead: undefined, recordedAt: nowMs, hasSlot: false };
+    const row = { ...new Work(delivery, undefined).row, dead: undefined, recordedAt: timeline.nowMs, hasSlot: false };
     earlier.push(row);
     this.#byId.set(delivery.id, earlier);
     this.ledger.push(row);
-    const isStopped = isErased || (wasHeld && this.world.timeline.marks.stopsAttempts(delivery));
-    this.#record(row, isStopped ? { outcome: 'cancelled' } : {});
-  }
-
-  /** Of several replaces to one due time, the latest stands. */
-  #hold(delivery: Delivery): void {
-    const index = this.#held.findIndex(({ id, dueAt }) => id === delivery.id && dueAt === delivery.dueAt);
-    this.#held[index < 0 ? this.#held.length : index] = delivery;
+    this.#record(row, isVoid ? { outcome: 'cancelled' } : {});
   }
 
   /** Rows with the same answer are attempted together. */
@@ -170,13 +181,12 @@ export class TestGroup {
 
   /** If not, the work has an outcome or a later time. */
   async #mayAttempt(route: Route, row: Recorded, work: Work): Promise<boolean> {
-    const { marks, nowMs } = this.world.timeline;
+    const { nowMs } = this.world.timeline;
     const caller = callerIn(this.world);
     const { hasSlot } = row;
     row.hasSlot = false;
-    if (!work.review(marks, nowMs) || !(await checkPayload(caller, route, work))) return false;
-    if (route.turns && !work.key) await askKey(caller, route, route.turns, work);
-    if (route.turns && !work.key) return false;
+    if (!work.review(this.#marks, nowMs) || !(await checkPayload(caller, route, work))) return false;
+    if (route.turns && !(await hasItsKey(caller, route, route.turns, work)) && work.newFailure) return false;
     if (!route.rate || hasSlot) return true;
     const key = await rateKeyOf(caller, route, work);
     if (key === undefined) return false;

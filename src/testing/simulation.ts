@@ -4,11 +4,11 @@ import { parseFrom } from '../consumers/group/registration.js';
 import { type ConsumeOptions, type Consumer, checkConsumeOptions } from '../consumers/options.js';
 import { Routes } from '../consumers/routes.js';
 import { invalidInput } from '../core/errors.js';
+import { fromIsNeeded, isOwed, mustBeFirst } from '../core/flow/owed.js';
 import { TARGETS_GROUP } from '../core/names.js';
 import type { World } from './attempts.js';
 import { TestGroup } from './group.js';
 
-const RECENT_MS = 3_600_000;
 const ROUNDS_PER_INSTANT = 10_000;
 
 export class Simulation {
@@ -22,9 +22,13 @@ export class Simulation {
   }
 
   consume(options: ConsumeOptions): Consumer {
-    const { name, routes } = checkConsumeOptions(options);
-    const group = this.groups.find((each) => each.name === name) ?? this.#addGroup(name, routes, options.from);
-    group.join(routes);
+    const { name, routes, observes = false } = checkConsumeOptions(options);
+    const known = this.groups.find((each) => each.name === name);
+    if (!known && mustBeFirst({ from: options.from, observes })) this.#requireFirst(name, routes);
+    const group = known ?? this.#addGroup(name, options.from);
+    // Where a new group starts is its own choice.
+    const gains = known !== undefined && !observes;
+    group.join(routes, observes, (delivery) => gains && isOwed(this.groups.filter((each) => each.has(delivery))));
     return { stop: async () => void group.members.delete(routes), metrics: async () => '' };
   }
 
@@ -65,13 +69,16 @@ export class Simulation {
     throw invalidInput('advance', `time cannot pass ${at}: handlers keep scheduling or retrying with no delay.`);
   }
 
-  #addGroup(name: string, routes: Routes, from: ConsumeOptions['from']): TestGroup {
-    const { ready, nowMs } = this.world.timeline;
-    const at = parseFrom(from);
-    if (at === undefined && routes.hasOutsideEffects && ready[0] && ready[0].atMs < nowMs - RECENT_MS) {
-      const cause = `group "${name}" is new and has outside effects, and reminders were released over an hour ago`;
-      throw invalidInput('from', `from is needed: ${cause}. Give latest to skip them, oldest to run them, or a time.`);
+  #requireFirst(name: string, routes: Routes): void {
+    for (const other of this.groups.filter((each) => !each.observes && each.name !== TARGETS_GROUP)) {
+      const handled = other.ledger.find(({ delivery }) => routes.find(delivery.kind));
+      if (handled) throw fromIsNeeded(name, { group: other.name, kind: handled.delivery.kind });
     }
+  }
+
+  #addGroup(name: string, from: ConsumeOptions['from']): TestGroup {
+    const { ready } = this.world.timeline;
+    const at = parseFrom(from);
     const startMs = at === 'end' ? Infinity : typeof at === 'number' ? at : -Infinity;
     const group = new TestGroup(this.world, name, ready.findLastIndex(({ atMs }) => atMs < startMs) + 1);
     this.groups.push(group);

@@ -33,8 +33,8 @@ export function storyOf(id: string, timeline: Timeline, groups: readonly TestGro
   const { nowMs } = timeline;
   const facts = factsOf(id, timeline, groups);
   const situation = situationOf(facts, nowMs);
-  const hasKind = ({ name, kinds }: TestGroup) =>
-    name !== TARGETS_GROUP && (kinds.has('*') || kinds.has(situation?.kind ?? ''));
+  const hasKind = (group: TestGroup) =>
+    group.name !== TARGETS_GROUP && !group.observes && group.handles(situation?.kind ?? '');
   const isOwed = situation && unhandledSince(situation, nowMs) !== undefined && !groups.some(hasKind);
   return tellStory({ ...facts, owed: isOwed ? { status: 'unhandled', declinedBy: [] } : undefined }, nowMs);
 }
@@ -57,7 +57,6 @@ export function factsOf(id: string, timeline: Timeline, groups: readonly TestGro
   const own = (...verbs: Verb[]) => sent(...verbs).filter(({ command }) => command.id === id);
   const series = timeline.series.get(id);
   const isLive = series && !timeline.marks.standing(series.pattern).cancelledBy;
-  const conflicts = [timeline, ...groups].flatMap((source) => source.conflicts);
   return {
     id,
     scheduled: own('schedule', 'replace').map((placed) => ({
@@ -73,7 +72,7 @@ export function factsOf(id: string, timeline: Timeline, groups: readonly TestGro
     move: timeline.moves.get(id),
     erasures: timeline.erasures,
     cancelledAtRelease: timeline.cancelledAtRelease,
-    inConflict: conflicts.map(({ reminder }) => reminder.commandId),
+    inConflict: timeline.conflicts.map(({ reminder }) => reminder.commandId),
     deliveries: groups.flatMap((group) => deliveriesOf(id, group)),
     deadLetters: deadLettersOf(id, timeline, groups),
     catalog: { behindRecords: 0, completeThrough: null },

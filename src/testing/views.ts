@@ -33,7 +33,7 @@ export type TestDelivery<Kinds = Record<string, unknown>> = TestReminder<Kinds> 
 };
 
 export type TestDeadLetter<Kinds = Record<string, unknown>> = TestReminder<Kinds> & {
-  /** Null for a series that was refused before any group saw it. */
+  /** Null for an `id-conflict`, which is no group's own. */
   group: string | null;
   reason: DeadReason;
   error: string;
@@ -72,9 +72,8 @@ export function showDeliveries(groups: readonly TestGroup[]): TestDelivery[] {
 }
 
 export function showDeadLetters(timeline: Timeline, groups: readonly TestGroup[]): TestDeadLetter[] {
-  const letters = timeline.conflicts.map((conflict) => showConflict(conflict, null));
-  for (const { name, conflicts, ledger } of groups) {
-    for (const conflict of conflicts) letters.push(showConflict(conflict, name));
+  const letters = timeline.conflicts.map(showConflict);
+  for (const { name, ledger } of groups) {
     for (const { delivery, dead, attempts, recordedAt } of ledger) {
       if (dead)
         letters.push({ ...showReminder(delivery), ...dead, group: name, attempts, deadAt: new Date(recordedAt) });
@@ -83,6 +82,6 @@ export function showDeadLetters(timeline: Timeline, groups: readonly TestGroup[]
   return letters.sort((a, b) => a.deadAt.getTime() - b.deadAt.getTime());
 }
 
-function showConflict({ reminder, error, atMs }: Conflict, group: string | null): TestDeadLetter {
-  return { ...showReminder(reminder), group, reason: 'id-conflict', error, attempts: 0, deadAt: new Date(atMs) };
+function showConflict({ reminder, error, atMs }: Conflict): TestDeadLetter {
+  return { ...showReminder(reminder), group: null, reason: 'id-conflict', error, attempts: 0, deadAt: new Date(atMs) };
 }

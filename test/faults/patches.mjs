@@ -20,7 +20,11 @@ export const MUTANTS = {
     breaks: 'repeated',
     kinds: ['drop-commit-reply'],
     patches: [
-      { file: 'dist/consumers/outcomes/ledger-writer.js', find: 'novelty(delivery, earlier)', put: "{ is: 'new' }" },
+      {
+        file: 'dist/consumers/outcomes/ledger-writer.js',
+        find: 'novelty(delivery, known, { rerun, isVoid, observes })',
+        put: "{ is: 'new' }",
+      },
       {
         file: 'dist/store/delivery/ledger.js',
         find: 'await tx.run(text, values);',

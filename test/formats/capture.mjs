@@ -7,8 +7,7 @@ import pg from 'pg';
 import { connect, PermanentError, SnoozeError, serve, setup } from 'ripen';
 import { Connections } from '../../dist/app/connections.js';
 import { discardDead } from '../../dist/ops/dead-letters/dead-letters.js';
-import { addToBacklog } from '../../dist/store/delivery/backlog.js';
-import { holdDeliveries } from '../../dist/store/delivery/held.js';
+import { addDeferred } from '../../dist/store/delivery/deferred.js';
 import { addUnfiled } from '../../dist/store/flow/unfiled-marks.js';
 import { migrationScript } from '../../dist/store/installation/migrate.js';
 import { prepareScript } from '../../dist/store/service/schema.js';
@@ -153,9 +152,12 @@ const bundle = wire.encodeBundle({
   lane: 'ordinary',
   entries: [{ dueAt: stored.dueAt, body: copyAs('set-aside').body }],
 });
-const place = { lane: 'ordinary', kind: stored.kind, key: '' };
-await addToBacklog(db, groupNo, [{ ...place, reminders: 1, releasedMs: stored.dueAt, body: bundle }]);
-await holdDeliveries(db, groupNo, [copyAs('held')]);
+const place = { lane: 'ordinary', kind: stored.kind, key: '', reminders: 1 };
+const origin = { releasedMs: stored.dueAt, sinceMs: stored.dueAt, replayNo: null, rerun: 0 };
+await addDeferred(db, groupNo, [
+  { ...place, ...origin, id: null, dueMs: null, body: bundle },
+  { ...place, ...origin, id: 'held', dueMs: stored.dueAt, body: copyAs('held').body },
+]);
 
 const topics = {};
 for (const topic of (await kafka.admin.listTopics()).filter((name) => name.startsWith(`${namespace}.`)).sort()) {

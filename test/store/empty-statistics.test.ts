@@ -1,7 +1,9 @@
 /** A queue is mostly empty when vacuum looks at it. Statements must not read more for that once it has filled. */
 import { expect, test } from 'vitest';
-import { backlogFronts, hasBacklogThrough } from '../../src/store/delivery/backlog.js';
-import { finishPending, leaseInTurns, putBack, renewLeases } from '../../src/store/delivery/pending.js';
+import { bundlesInTurn, freeInShares, hasDeferredThrough } from '../../src/store/delivery/deferred.js';
+import { readPriors } from '../../src/store/delivery/ledger.js';
+import { finishPending, keepLeases, putBack, renewLeases } from '../../src/store/delivery/pending.js';
+import { leaseInTurns } from '../../src/store/delivery/queue.js';
 import { MarksReader } from '../../src/store/flow/marks.js';
 import { soonestOrdered } from '../../src/store/flow/ordered.js';
 import { hasDueSeries } from '../../src/store/flow/series.js';
@@ -19,7 +21,7 @@ const FILLS = {
     select 0, 0, 0, case when n <= ${BATCH} then n end, 1, 1, 0, 0, 0, n, '', 'k', 'ordinary', '[]', repeat('x', 100)::bytea, 'c:' || n`,
   ledger: `(occurrence, due_ms, recorded_at, group_no, attempts, rerun, id, generation, command_id, kind, outcome)
     select 0, 0, now(), 1, 0, 0, n, '', '', 'k', 'pending'`,
-  backlog: `(group_no, lane, kind, key, reminders, released_ms, body) select 1, 'ordinary', 'k', n, 1, n, ''`,
+  deferred: `(group_no, lane, kind, key, reminders, released_ms, body) select 1, 'ordinary', 'k', n, 1, n, ''`,
   ordered: `(due_ms, position, command_id, key_hash, id, body) select n, '', '', 0, n, ''`,
   marks: `(id, command_id, position, replaces, used_ms) select n, '', '', false, 0`,
   series: `(id, command_id, position, kind, tags, next_due_ms, rule, body) select n, '', '', 'k', '{}', n, '', ''`,
@@ -62,8 +64,23 @@ test.for([
     'pending',
     (sql) => leaseInTurns(sql, leasing, head, 10, { prefix: 'c:', after: '', perKey: Infinity }),
   ],
-  ['backlogFronts', 'backlog', (sql) => backlogFronts(sql, 1, head, '', 10)],
-  ['hasBacklogThrough', 'backlog', (sql) => hasBacklogThrough(sql, 0)],
+  ['keepLeases', 'pending', (sql) => keepLeases(sql, leased), MANY_ROWS],
+  [
+    'freeInShares',
+    'pending',
+    (sql) =>
+      freeInShares(
+        sql,
+        1,
+        [
+          { ...head, key: 'c:7', size: 200 },
+          { ...head, key: '', size: 200 },
+        ],
+        true,
+      ),
+  ],
+  ['bundlesInTurn', 'deferred', (sql) => bundlesInTurn(sql, 1, head, '', 10)],
+  ['hasDeferredThrough', 'deferred', (sql) => hasDeferredThrough(sql, 0)],
   ['soonestOrdered', 'ordered', soonestOrdered],
   ['hasDueSeries', 'series', (sql) => hasDueSeries(sql, ROWS)],
   ['MarksReader', 'series', (sql) => new MarksReader(sql).read([])],
@@ -86,4 +103,16 @@ test('finishPending does not read a young ledger whole', async ({ onTestFinished
   await sql.run(`${fill('pending', BATCH)}; ${fill('ledger', ROWS)}; analyze {ns}.pending, {ns}.ledger`);
 
   expect(await mostRead(sql, (sql) => finishPending(sql, attempts))).toBe(BATCH);
+});
+
+test("an id's past costs its next delivery nothing", async ({ onTestFinished }) => {
+  const { sql } = await tables(onTestFinished);
+  await sql.run(`insert into {ns}.ledger (occurrence, due_ms, recorded_at, group_no, attempts, rerun, id, generation, command_id, kind, outcome)
+    select 0, n, now(), 1, 1, 0, 'chain', int8send(n), int8send(n + n % 2), 'k', 'delivered' from generate_series(1, ${ROWS}) n`);
+  const generation = Buffer.alloc(16, 1);
+  const next = { id: 'chain', occurrence: 0, generation, commandId: generation, dueAt: ROWS };
+
+  expect(await mostRead(sql, (sql) => readPriors(sql, 1, [next]))).toBe(1);
+  await sql.run('analyze {ns}.ledger');
+  expect(await mostRead(sql, (sql) => readPriors(sql, 1, [next]))).toBe(1);
 });

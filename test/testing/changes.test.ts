@@ -63,7 +63,7 @@ test('erase leaves outcomes, and no payload or error, for this group or a later 
   expect(await ripen.erase({ tag: 'user:9' }, { preview: true })).toMatchObject({ executed: false, reminders: 4 });
   expect(await all()).toContain('secret');
   expect(await ripen.erase({ tag: 'user:9' })).toMatchObject({ executed: true, reminders: 4 });
-  await ripen.consume({ group: 'second', handlers });
+  await ripen.consume({ group: 'second', from: 'oldest', handlers });
   await ripen.advance('2h');
   expect(await all()).not.toContain('secret');
   const outcomes = (await ripen.deliveries()).map(({ group, outcome }) => `${group} ${outcome}`);

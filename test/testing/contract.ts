@@ -121,37 +121,28 @@ export const contract = {
     expect(await settle()).toEqual(['a cancelled 1']);
   },
 
-  async 'delivers a replace to the same time once, whichever side of it a cancel stops the retries'(t) {
+  async 'stops retries on a replace to the same time, and delivers that once'(t) {
     const { ripen, one, id, now, consume, until, ledger, settle, expect } = t;
     const seen = [];
     await consume({
-      run: ({ id, payload }) => (payload === 'old' ? Promise.reject(new Error('down')) : seen.push(id)),
+      run: ({ id, payload }) => (payload === 'old' ? Promise.reject(new Error('down')) : seen.push(`${id} ${payload}`)),
       retry: ['1h'],
     });
     const dueAt = now();
-    const at = (name, payload, tags) => one(name, { delay: undefined, dueAt, payload, tags });
-    await ripen.scheduleMany(['after', 'before', 'both'].map((name) => at(name, 'old', [id(name)])));
-    await until(async () => (await ledger()).filter((row) => row.endsWith('pending 1')).length === 3);
-    await Promise.all([
-      ripen.cancel({ tag: id('after') }),
-      ripen.replace(at('after', 'new', [id('after')])),
-      ripen.replace(at('before', 'new', [])),
-      ripen.replace(at('both', 'new', [id('both')])),
-    ]);
-    await ripen.schedule(one('next', { delay: '1100ms' }));
-    await until(() => seen.includes(id('next')));
-    await Promise.all(['before', 'both'].map((name) => ripen.cancel({ tag: id(name) })));
-    await until(async () => (await ledger()).length === 7);
+    const at = (name, payload) => one(name, { delay: undefined, dueAt, payload, tags: [id(name)] });
+    await ripen.scheduleMany(['cancelled', 'replaced'].map((name) => at(name, 'old')));
+    await until(async () => (await ledger()).filter((row) => row.endsWith('pending 1')).length === 2);
+    await ripen.cancel({ tag: id('cancelled') });
+    await Promise.all(['cancelled', 'replaced'].map((name) => ripen.replace(at(name, 'new'))));
+    await until(() => seen.length === 2);
+    await ripen.replace(at('replaced', 'newer'));
     expect(await settle()).toEqual([
-      'after cancelled 1',
-      'after delivered 1',
-      'before cancelled 1',
-      'before delivered 1',
-      'both cancelled 0',
-      'both cancelled 1',
-      'next delivered 1',
+      'cancelled cancelled 1',
+      'cancelled delivered 1',
+      'replaced cancelled 1',
+      'replaced delivered 1',
     ]);
-    expect(seen.sort()).toEqual(['after', 'before', 'next'].map(id));
+    expect(seen.sort()).toEqual([`${id('cancelled')} new`, `${id('replaced')} new`]);
   },
 
   async 'applies guard, expiry and schema'({ ripen, one, now, consume, settle, dead, expect }) {

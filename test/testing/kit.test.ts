@@ -57,7 +57,7 @@ test('spaces attempts by their rate', async () => {
   expect(times).toEqual([0, 200, 400, 600]);
 });
 
-test('keeps reminders for a stopped group, and asks a late one where to start', async () => {
+test('keeps reminders for a stopped group, and asks a second one where to start', async () => {
   const handlers = { '*': { run() {} } };
   const { ripen, consumer } = await kitWith(handlers['*']);
   await consumer.stop();
@@ -66,14 +66,30 @@ test('keeps reminders for a stopped group, and asks a late one where to start', 
     { id: 'b', delay: '2m', expiresAfter: '1h' },
   ]);
   await ripen.advance('1d');
+  await ripen.consume({ group: 'g', handlers });
+  await ripen.advance('0s');
   await expect(ripen.consume({ group: 'new', handlers })).rejects.toThrow('from is needed');
   await ripen.consume({ group: 'new', handlers, from: 'latest' });
-  await ripen.consume({ group: 'g', handlers });
   await ripen.advance('0s');
   expect(await ripen.deliveries()).toMatchObject([
     { group: 'g', id: 'a', outcome: 'delivered' },
     { group: 'g', id: 'b', outcome: 'expired' },
   ]);
+});
+
+test('gives a group that gains a kind what is owed, and not what another has handled', async () => {
+  const run = { run() {} };
+  const { ripen } = await kitWith(run);
+  await ripen.consume({ group: 'late', handlers: { other: run }, from: 'latest' });
+  await ripen.consume({ group: 'audit', handlers: { '*': run }, observe: true });
+  await ripen.scheduleMany([
+    { id: 'handled', delay: '1m' },
+    { id: 'owed', kind: 'new', delay: '1m' },
+  ]);
+  await ripen.advance('1h');
+  await ripen.consume({ group: 'late', handlers: { other: run, default: run, new: run } });
+  await ripen.advance('0s');
+  expect((await ripen.deliveries()).filter(({ group }) => group === 'late')).toMatchObject([{ id: 'owed' }]);
 });
 
 test('fails an attempt that outlasts its timeout', async () => {

@@ -25,8 +25,8 @@ export interface CallLimit {
   timeoutMs: number;
   /** What to call the code if it times out. Default: the handler. */
   what?: string;
-  /** Ends the wait early, with the signal's reason. */
-  interrupt?: AbortSignal;
+  /** Ends the wait early, with its reason. */
+  interruption?: Interruption;
 }
 
 /** The call is still running, but nobody waits for it any more. */
@@ -45,6 +45,25 @@ export class Interrupted extends RipenError {
   }
 }
 
+/** An `AbortController` that makes its signal only when asked, since most calls never ask and it costs more than they do. */
+export class Interruption {
+  reason: Error | undefined;
+  onAbort: ((reason: Error) => void) | undefined;
+  #controller: AbortController | undefined;
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.reason) this.#controller.abort(this.reason);
+    return this.#controller.signal;
+  }
+
+  abort(reason: Error): void {
+    this.reason ??= reason;
+    this.#controller?.abort(reason);
+    this.onAbort?.(reason);
+  }
+}
+
 export function momentOf({ clock, random }: Caller): Moment {
   return { nowMs: clock.now(), random };
 }
@@ -56,7 +75,7 @@ export function callUserCode<T>(
   reminders: readonly { id: string }[],
   call: () => T,
 ): Promise<Awaited<T>> {
-  const { route, timeoutMs, interrupt } = limit;
+  const { route, timeoutMs, interruption } = limit;
   return new Promise((resolve, reject) => {
     const handling = { namespace, reminders, route, isOver: false };
     let timer: NodeJS.Timeout;
@@ -69,10 +88,12 @@ export function callUserCode<T>(
       handling.isOver = true;
       clearTimeout(timer);
     };
-    interrupt?.addEventListener('abort', () => {
-      end();
-      reject(interrupt.reason);
-    });
+    if (interruption) {
+      interruption.onAbort = (reason) => {
+        end();
+        reject(reason);
+      };
+    }
     void (async () => resolve(await traceable(() => whileHandling(handling, call))))().catch(reject).then(end);
   });
 }

@@ -1,21 +1,25 @@
-/** What happens between leasing pending rows and attempting them: marks, expiry, crashes, schema and rate. */
+/** What comes before an attempt: erasures, marks, expiry, crashes, schema, key and rate. */
 import { createHash } from 'node:crypto';
+import { Marks } from '../../core/flow/marks.js';
 import { drawSlot, RATE_WINDOW_MS } from '../../core/flow/rate.js';
 import { formatDuration } from '../../core/input/duration.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { decoded, reportDead } from '../../runtime/reading.js';
-import { addDeadLetters } from '../../store/delivery/dead-letters.js';
-import type { PendingRow } from '../../store/delivery/pending.js';
+import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import { finishPending } from '../../store/delivery/pending.js';
+import type { PendingRow } from '../../store/delivery/queue.js';
 import { lockRates, type RateRow, saveRates } from '../../store/delivery/rates.js';
+import { erasedAmong } from '../../store/flow/erasures.js';
 import { loadFailures } from '../../store/pg/columns.js';
+import type { Sql } from '../../store/pg/sql.js';
 import { Unreadable } from '../../wire/types.js';
 import type { ConsumerContext } from '../context.js';
+import type { Group } from '../group/group.js';
 import { endRepeats } from '../outcomes/inbox.js';
 import { Work } from '../outcomes/work.js';
 import type { Route } from '../routes.js';
 import { checkPayload } from './due-reminder.js';
-import { askKey, rateKeyOf } from './keys.js';
+import { hasItsKey, rateKeyOf } from './keys.js';
 import { honourCancels } from './service-cancels.js';
 
 /** The last of these crashes happened with nothing else running, so the reminder is their cause. */
@@ -35,22 +39,57 @@ export async function toWorks(context: ConsumerContext, route: Route, rows: read
   const works: Work[] = [];
   for (const [index, delivery] of deliveries.entries()) {
     const row = rows[index] as PendingRow;
-    const { rerun, replayed, attempts, crashes, failed, snoozedUntil, pendingNo, lease, key } = row;
+    const { rerun, replayNo, attempts, crashes, failed, snoozedUntil, pendingNo, lease, key } = row;
     const history = { attempts, crashes, failed, snoozedUntil, failures: loadFailures(row.failures) };
-    if (delivery instanceof Unreadable) await giveUpDamaged(context, row, delivery.reason);
-    else works.push(new Work(delivery, route, { rerun, replayed, history, key, lease: { pendingNo, lease } }));
+    if (delivery instanceof Unreadable) await giveUpDamaged(context, row, delivery);
+    else works.push(new Work(delivery, route, { rerun, replayNo, history, key, lease: { pendingNo, lease } }));
   }
   return works;
 }
 
+/** Ends the erased works as cancelled, so that their content is neither handled nor stored. */
+export async function endErased(sql: Sql, works: readonly Work[]): Promise<void> {
+  const erased = await erasedAmong(
+    sql,
+    works.map((work) => work.delivery),
+  );
+  if (erased.size > 0) for (const work of works) if (erased.has(work.delivery)) work.cancel();
+}
+
+/**
+ * In the transaction that records them: ends the works that are erased, or that a cancel stops before their handler is
+ * called there. One that goes to the queue is judged when it leaves it, unless it would overwrite an outcome meanwhile.
+ */
+export async function endStopped({ group }: ConsumerContext, tx: Sql, works: readonly Work[]): Promise<void> {
+  // An erasure takes a pending row away, and so its lease.
+  await endErased(
+    tx,
+    works.filter((work) => !work.lease),
+  );
+  const isAsked = ({ state, attempts, rerun }: Work) =>
+    state.is === 'handling' || (attempts === 0 && (state.is === 'dead' || rerun > 0));
+  const asked = group.settings.observes ? [] : works.filter(isAsked);
+  if (asked.length === 0) return;
+  const { marks } = await group.marks.read(
+    asked.map((work) => work.delivery),
+    tx,
+  );
+  for (const work of asked) if (marks.stopsAttempts(work.delivery)) work.cancel();
+}
+
+/** For works that are waiting. A schema that outlasts `patienceMs` leaves its work so, and not ready. */
 export async function checkBeforeAttempt(
   context: ConsumerContext,
   route: Route,
   works: readonly Work[],
+  patienceMs = Infinity,
 ): Promise<Checked> {
-  if (!(await askService(context, works))) return { ready: [], nextLeaseAt: 0 };
-  const deliveries = works.map((work) => work.delivery);
-  const { marks, nowMs } = await keepTrying(context, 'read the marks', () => context.group.marks.read(deliveries));
+  const { group } = context;
+  if (works.length === 0 || !(await askService(context, works))) return { ready: [], nextLeaseAt: 0 };
+  const { observes } = group.settings;
+  const deliveries = observes ? [] : works.map((work) => work.delivery);
+  const { nowMs, ...view } = await keepTrying(context, 'read the marks', () => group.marks.read(deliveries));
+  const marks = observes ? new Marks() : view.marks;
   for (const work of works) {
     if (work.state.is === 'ended') continue;
     work.waitUntil(nowMs);
@@ -59,9 +98,13 @@ export async function checkBeforeAttempt(
     const cause = `its process died, or blocked its event loop for longer than the lease of ${lease}`;
     work.giveUp('crashed', `${cause}, during each of its last attempts.`);
   }
-  let ready = works.filter((work) => work.state.is === 'waiting');
-  if (route.handler.schema || route.turns) {
-    const passes = async (work: Work) => (await checkPayload(context, route, work)) && hasKey(context, route, work);
+  const waiting = () => works.filter((work) => work.state.is === 'waiting');
+  await group.settings.targets?.review(waiting());
+  let ready = waiting();
+  const { turns } = route;
+  if (route.handler.schema || (turns && works[0]?.lease)) {
+    const passes = async (work: Work) =>
+      (await checkPayload(context, route, work, patienceMs)) && (!turns || hasItsKey(context, route, turns, work));
     const passed = await Promise.all(ready.map(passes));
     ready = ready.filter((_, index) => passed[index]);
   }
@@ -87,34 +130,22 @@ async function askService(context: ConsumerContext, works: readonly Work[]): Pro
   return keepTrying(context, "ask the service's database", ask).catch(() => false);
 }
 
-/** If not, it is given one and goes back to wait for its key's turn. */
-async function hasKey(context: ConsumerContext, route: Route, work: Work): Promise<boolean> {
-  if (!route.turns || work.key?.startsWith(route.turns.prefix)) return true;
-  await askKey(context, route, route.turns, work);
-  return false;
+/** For a stored delivery that cannot be decoded. */
+export function damagedLetter({ settings }: Group, source: string, body: Buffer, { reason }: Unreadable): DeadLetter {
+  const record = { key: null, value: body, headers: [] };
+  return { source, stage: 'consumer', reason: 'unreadable', error: reason, groupNo: settings.groupNo, record };
 }
 
-async function giveUpDamaged(context: ConsumerContext, row: PendingRow, error: string): Promise<void> {
-  const { groupNo, name } = context.group.settings;
-  const { id, kind, pendingNo } = row;
-  const record = { key: null, value: row.body, headers: [] };
-  const letter = {
-    source: `pending/${pendingNo}`,
-    stage: 'consumer',
-    reason: 'unreadable',
-    error,
-    groupNo,
-    id,
-    kind,
-    record,
-  } as const;
+async function giveUpDamaged(context: ConsumerContext, row: PendingRow, damage: Unreadable): Promise<void> {
+  const { id, kind, pendingNo, body } = row;
+  const letter = { ...damagedLetter(context.group, `pending/${pendingNo}`, body, damage), id, kind };
   await keepTrying(context, 'write dead letters', () =>
     context.db.transaction(async (tx) => {
       await finishPending(tx, [{ ...row, outcome: 'dead' }]);
       await addDeadLetters(tx, [letter]);
     }),
   );
-  reportDead(context, name, [letter]);
+  reportDead(context, context.group.settings.name, [letter]);
 }
 
 async function limitRate(
@@ -146,7 +177,7 @@ async function limitRate(
   keyed.forEach(({ work }, index) => {
     const { granted, atMs } = slots[index] as (typeof slots)[number];
     if (granted) ready.push(work);
-    // Under one rate for the whole kind, the rest go back to the front of the queue, which waits as a whole.
+    // Under one rate for the whole kind, the rest go back to the head of the queue, which waits as a whole.
     work.waitUntil(granted ? atMs : rate.keyOf ? atMs - RATE_WINDOW_MS / 2 : work.delivery.dueAt);
   });
   return { ready, nextLeaseAt: rate.keyOf ? 0 : (states[0]?.nextMs ?? 0) - RATE_WINDOW_MS / 2 };

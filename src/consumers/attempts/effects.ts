@@ -86,12 +86,16 @@ export interface Ran {
 
 type Effect<T> = (reminder: DueReminder, context: TransactionContext, all: DueReminder[]) => T;
 
-/** Begins on no further reminder after `withinMs`. Changes no outcome, since the transaction may yet roll back. */
+/**
+ * Begins on no further reminder after `withinMs`. Changes no outcome, since the transaction may yet roll back. Once it
+ * is `givenUp`, a call that goes on is not at fault for using `tx`.
+ */
 export async function runEffects(
   caller: Caller,
   works: readonly Work[],
   boundary: Boundary,
   withinMs = Infinity,
+  givenUp?: AbortSignal,
 ): Promise<Ran> {
   const skipped: Work[] = [];
   const unreached: Work[] = [];
@@ -99,10 +103,11 @@ export async function runEffects(
   let lateUse: EffectFailed | undefined;
 
   async function call<T>(route: Route, own: readonly Work[], effect: Effect<T>): Promise<Awaited<T>> {
+    givenUp?.throwIfAborted();
     const deliveries = own.map((work) => work.delivery);
     const onLateUse = (error: Error) => {
       lateUse ??= new EffectFailed(error, own);
-      caller.log.warn({ id: deliveries[0]?.id, kind: deliveries[0]?.kind }, error.message);
+      if (!givenUp?.aborted) caller.log.warn({ id: deliveries[0]?.id, kind: deliveries[0]?.kind }, error.message);
     };
     const borrower = { key: own.length === 1 ? (own[0] as Work) : own, onLateUse };
     // What an earlier call did to the transaction may be why this one fails.

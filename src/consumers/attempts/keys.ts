@@ -1,16 +1,23 @@
 /** Asks a handler's `concurrency.key` or `rate.key` for the key under which each reminder takes its turn. */
 import { createHash } from 'node:crypto';
 import { printable } from '../../core/input/bad-input.js';
+import { groupBy } from '../../core/lists.js';
 import type { Work } from '../outcomes/work.js';
 import type { Route, Turns } from '../routes.js';
 import { type Caller, callUserCode, momentOf } from './calls.js';
 import { reminderFor } from './due-reminder.js';
 
-// At intake, where others wait. What has no key by then is asked again by the dispatcher, under its own timeout.
+// At intake, where others wait. What has no key by then is asked again from the queue, under its own timeout.
 const INTAKE_TIMEOUT_MS = 300;
 
-/** Gives the works their keys, as far as that can be done at once and without error. */
-export async function tryKeys(caller: Caller, route: Route, turns: Turns, works: readonly Work[]): Promise<void> {
+/** Gives the waiting works their keys, as far as that can be done at once and without error. */
+export async function tryKeys(caller: Caller, works: readonly Work[]): Promise<void> {
+  const keyed = works.filter((work) => work.route?.turns && work.state.is === 'waiting');
+  const byRoute = [...groupBy(keyed, (work) => work.route as Route)];
+  await Promise.all(byRoute.map(([route, own]) => tryRouteKeys(caller, route, route.turns as Turns, own)));
+}
+
+async function tryRouteKeys(caller: Caller, route: Route, turns: Turns, works: readonly Work[]): Promise<void> {
   const given: (string | undefined)[] = [];
   await callUserCode(caller, { route, timeoutMs: INTAKE_TIMEOUT_MS }, [], async () => {
     for (const work of works) {
@@ -28,10 +35,15 @@ export async function tryKeys(caller: Caller, route: Route, turns: Turns, works:
   });
 }
 
-/** Gives a waiting work its key, or fails its attempt. */
-export async function askKey(caller: Caller, route: Route, turns: Turns, work: Work): Promise<void> {
+/**
+ * Whether a waiting work has taken its turn under the key that the handler now gives it. If not, it has that key now,
+ * or has failed its attempt. A stored key may be from before a deploy.
+ */
+export async function hasItsKey(caller: Caller, route: Route, turns: Turns, work: Work): Promise<boolean> {
+  const stored = work.key;
   const key = await ask(caller, route, work, 'the key function', () => callKey(route, turns, work));
   if (key !== undefined) work.takeTurnAs(storedKey(turns, key));
+  return key !== undefined && work.key === stored;
 }
 
 /** The key under which a waiting work counts against its rate. Undefined if asking for it failed the attempt. */

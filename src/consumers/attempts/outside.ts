@@ -4,35 +4,41 @@ import { idempotencyKey } from '../../core/flow/identity.js';
 import type { Delivery, Failure } from '../../core/model.js';
 import type { Work } from '../outcomes/work.js';
 import type { Route, RunRoute } from '../routes.js';
-import { type Caller, callUserCode, Interrupted, momentOf, TimedOut } from './calls.js';
+import { type Caller, callUserCode, Interrupted, type Interruption, momentOf, TimedOut } from './calls.js';
 import { applySchema, dueReminder, reminderFor } from './due-reminder.js';
 import { noteFailure, traceAttempt } from './spans.js';
 
-/** Makes one attempt at an outside effect, and leaves in `work` what is to be recorded. Never rejects. */
-export async function runOutside(caller: Caller, work: Work, route: RunRoute, abort: AbortController): Promise<void> {
+/** Leaves in a work what is to be recorded of a call that has ended. */
+export type Ending = () => void;
+
+/** Makes one attempt at an outside effect. Never rejects. */
+export function callOutside(caller: Caller, work: Work, route: RunRoute, interruption: Interruption): Promise<Ending> {
   const { handler, timeoutMs } = route;
-  const context = { idempotencyKey: idempotencyKey(work.delivery, work.rerun), signal: abort.signal };
-  const attempt = async () => {
-    if (route.forward) return { result: await route.forward(work.delivery, context) };
-    if (handler.guard && !(await handler.guard(await reminderFor(route, work), context))) return undefined;
-    const reminder = await reminderFor(route, work);
-    abort.signal.throwIfAborted();
-    return { result: await handler.run(reminder, context) };
+  const context = {
+    idempotencyKey: idempotencyKey(work.delivery, work.rerun),
+    get signal() {
+      return interruption.signal;
+    },
   };
-  if (abort.signal.aborted) return;
+  const attempt = async (): Promise<Ending> => {
+    if (handler.guard && !(await handler.guard(await reminderFor(route, work), context)))
+      return () => work.end('skipped');
+    const given = route.forward ? undefined : reminderFor(route, work);
+    const reminder = given instanceof Promise ? await given : given;
+    if (interruption.reason) throw interruption.reason;
+    const result = await (reminder ? handler.run(reminder, context) : route.forward?.(work.delivery, context));
+    return () => work.finishRun(result);
+  };
+  const failed = (error: unknown): Ending => {
+    if (interruption.reason instanceof Interrupted) return () => work.waitUntil(work.runAt);
+    if (error instanceof TimedOut) interruption.abort(error);
+    noteFailure(error);
+    return () => work.fail(error, momentOf(caller));
+  };
+  if (interruption.reason) return Promise.resolve(() => {});
   work.beginRun();
-  await traceAttempt(caller, route, [work], async () => {
-    try {
-      const ran = await callUserCode(caller, { route, timeoutMs, interrupt: abort.signal }, [work.delivery], attempt);
-      if (ran) work.finishRun(ran.result);
-      else work.end('skipped');
-    } catch (error) {
-      if (abort.signal.reason instanceof Interrupted) return work.waitUntil(work.runAt);
-      if (error instanceof TimedOut) abort.abort(error);
-      noteFailure(error);
-      work.fail(error, momentOf(caller));
-    }
-  });
+  const limit = { route, timeoutMs, interruption };
+  return traceAttempt(caller, route, [work], () => callUserCode(caller, limit, [work.delivery], attempt).catch(failed));
 }
 
 export interface DeadDelivery {

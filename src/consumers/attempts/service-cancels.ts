@@ -15,7 +15,7 @@ const JUDGED_BEFORE_MS = CANCEL_NOTICE_MS + 60_000;
 
 /** Ends the works that are cancelled. Rejects while that cannot be told, and is then to be called again. */
 export async function honourCancels(context: ConsumerContext, service: Sql, works: readonly Work[]): Promise<void> {
-  if (works.length === 0) return;
+  if (works.length === 0 || context.group.settings.observes) return;
   const subjects = new Set(works.flatMap(({ delivery }) => subjectsOf(delivery)));
   const firstDueAt = works.reduce((first, { delivery }) => Math.min(first, delivery.dueAt), Infinity);
   const found: ServiceCancel[] = [];
@@ -28,7 +28,7 @@ export async function honourCancels(context: ConsumerContext, service: Sql, work
   const commands = found.map(({ command }) => command);
   const cancels = new ServiceCancels(found, await readMarksLeft(context.db, commands));
   for (const work of works) {
-    const verdict = cancels.judge(work.delivery, work.canBeCancelled);
+    const verdict = cancels.judge(work.delivery);
     if (verdict === 'cancelled') work.cancel();
     else if (verdict === 'undecided') {
       throw new RipenError('timeout', `a replace of ${quote(work.delivery.id)} has yet to reach the router.`);

@@ -1,74 +1,84 @@
-/**
- * The slots of a `run` handler in one process: as many as its `concurrency`. A handler whose attempts are quick would
- * spend most of its time waiting for the next lease. So reminders are leased **ahead**, as many as it will begin in a
- * quarter of a second, and wait here. If it slows down, they go back to `pending` and lose no attempt.
- */
+/** The slots of a `run` handler in one process, as many as its `concurrency`. The lanes and the queue share them. */
+import type { Work } from '../outcomes/work.js';
+import type { Route } from '../routes.js';
+import { Pace } from './pace.js';
 
-const AHEAD = { ms: 250, count: 2000, bytes: 16 << 20 };
-// Well within a cancel's notice, since the marks were read before the wait.
-const LONGEST_WAIT_MS = 500;
-const AFTER_CRASH_MS = 5000;
-const NEWEST_WEIGHT = 0.1;
-
-interface Waiter {
+/** Works of one kind that wait for slots. */
+interface Waiting {
+  works: readonly Work[];
+  kind: string;
+  next: number;
   until: number;
-  bytes: number;
-  answer(hasSlot: boolean): void;
+  call(work: Work): Promise<unknown>;
+  end(): void;
 }
 
 export class Slots {
+  readonly pace = new Pace();
   #taken = 0;
-  #attemptMs = Infinity;
-  #waiters: Waiter[] = [];
-  #waitingBytes = 0;
-  #carefulUntil = -Infinity;
-  #timer: NodeJS.Timeout | undefined;
+  /** Under `'*'`, one kind may not take all. */
+  readonly #takenBy = new Map<string, number>();
+  /** Oldest first. */
+  readonly #waiting = new Set<Waiting>();
+  #freedAt = 0;
 
-  constructor(private readonly count: number) {}
+  constructor(private readonly route: Pick<Route, 'concurrency' | 'perKind'>) {}
 
-  /** How many reminders may be leased beyond the slots. */
-  get ahead(): number {
-    if (this.#waitingBytes >= AHEAD.bytes || performance.now() < this.#carefulUntil) return 0;
-    return Math.min(Math.floor((this.count * AHEAD.ms) / this.#attemptMs), AHEAD.count);
+  /** How many further reminders of the kind would get a slot within the time. */
+  room(kind: string, withinMs: number): number {
+    const free = this.#free(kind);
+    // Calls that hang never tell the pace so.
+    const isStuck = free <= 0 && (this.#taken < this.route.concurrency || performance.now() - this.#freedAt > withinMs);
+    let room = isStuck ? 0 : free + (withinMs > 0 ? this.pace.fits(withinMs, this.route.perKind) : 0);
+    for (const { works, next } of this.#waiting) room -= works.length - next;
+    return room;
   }
 
-  /** A process has died with some of these reminders. Another death would make suspects of all that are leased. */
-  noteCrash(): void {
-    this.#carefulUntil = performance.now() + AFTER_CRASH_MS;
+  /** Calls works of one kind in turn as slots come free, and none after `withinMs`. Resolves when no more will begin. */
+  begin(works: readonly Work[], withinMs: number, call: Waiting['call']): Promise<void> {
+    const kind = works[0]?.delivery.kind;
+    if (kind === undefined) return Promise.resolve();
+    return new Promise((resolve) => {
+      const end = () => {
+        clearTimeout(timer);
+        this.#waiting.delete(waiting);
+        resolve();
+      };
+      const timer = setTimeout(end, withinMs);
+      const waiting = { works, kind, next: 0, until: performance.now() + withinMs, call, end };
+      this.#waiting.add(waiting);
+      this.#fill(performance.now());
+    });
   }
 
-  /** Waits for a slot, in turn. False if none came in time. */
-  take(bytes: number): Promise<boolean> | boolean {
-    if (this.#taken < this.count) {
-      this.#taken++;
-      return true;
+  #free(kind: string): number {
+    return Math.min(this.route.concurrency - this.#taken, this.route.perKind - (this.#takenBy.get(kind) ?? 0));
+  }
+
+  #fill(now: number): void {
+    for (const waiting of this.#waiting) {
+      const { works, kind, until, call, end } = waiting;
+      // Calls that never wait would keep the timer from firing.
+      while (waiting.next < works.length && now <= until && this.#free(kind) > 0) {
+        this.#count(kind, 1);
+        void call(works[waiting.next++] as Work).then(() => this.#release(kind, now));
+      }
+      if (waiting.next === works.length || now > until) end();
+      else if (this.#taken === this.route.concurrency) return;
     }
-    this.#timer ??= setTimeout(() => this.#watch(), LONGEST_WAIT_MS);
-    this.#waitingBytes += bytes;
-    return new Promise((answer) => this.#waiters.push({ until: performance.now() + LONGEST_WAIT_MS, bytes, answer }));
   }
 
-  free(attemptMs: number): void {
-    if (this.#attemptMs === Infinity) this.#attemptMs = attemptMs;
-    else this.#attemptMs += (attemptMs - this.#attemptMs) * NEWEST_WEIGHT;
-    // Calls that never wait would keep the timer from firing.
-    this.#turnAwayIfLate();
-    const next = this.#waiters.shift();
-    if (!next) this.#taken--;
-    this.#waitingBytes -= next?.bytes ?? 0;
-    next?.answer(true);
+  #release(kind: string, startedAt: number): void {
+    this.#freedAt = performance.now();
+    this.pace.note(1, this.#freedAt - startedAt);
+    this.#count(kind, -1);
+    this.#fill(this.#freedAt);
   }
 
-  #watch(): void {
-    this.#turnAwayIfLate();
-    const [first] = this.#waiters;
-    this.#timer = first && setTimeout(() => this.#watch(), first.until - performance.now());
-  }
-
-  #turnAwayIfLate(): void {
-    if (performance.now() < (this.#waiters[0]?.until ?? Infinity)) return;
-    this.#attemptMs = Infinity;
-    this.#waitingBytes = 0;
-    for (const { answer } of this.#waiters.splice(0)) answer(false);
+  #count(kind: string, change: 1 | -1): void {
+    this.#taken += change;
+    const own = (this.#takenBy.get(kind) ?? 0) + change;
+    if (own === 0) this.#takenBy.delete(kind);
+    else this.#takenBy.set(kind, own);
   }
 }

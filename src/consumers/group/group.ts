@@ -4,57 +4,71 @@
  */
 
 import type { Runtime } from '../../runtime/context.js';
+import { Wakeup } from '../../runtime/wakeup.js';
 import type { GroupState, Tally } from '../../store/delivery/groups.js';
 import { addTallies, readGroupState } from '../../store/delivery/groups.js';
 import { MarksReader } from '../../store/flow/marks.js';
-import type { FirstSends } from '../destinations/first-sends.js';
+import type { Ending } from '../attempts/outside.js';
+import { Slots } from '../attempts/slots.js';
 import { SideBySide } from '../outcomes/side-by-side.js';
-import type { Route, Routes } from '../routes.js';
+import type { Work } from '../outcomes/work.js';
+import { ANY_KIND, type Route, type Routes } from '../routes.js';
 import type { Home } from './home.js';
 
 // Kinds are producers' text, so a flood of distinct ones is counted under one name.
 const TALLIED_KINDS = 200;
 // In a stream of small batches, reading the state before each would be a fifth of all the round trips.
 const FRESH_MS = 50;
-// What a transactional handler takes if it hangs in both lanes and in the dispatcher.
+// What a transactional handler takes if it is at work in both lanes and in the queue.
 const CONNECTIONS_PER_HANDLER = 3;
+
+export interface Targets {
+  /** Ends those of the waiting works that are not to be attempted. */
+  review(works: readonly Work[]): Promise<void>;
+  /** Begins the first attempts that it can, in batches. One that fails is put off, and is then sent alone. */
+  sendAll(works: readonly Work[]): Iterable<[Work, Promise<Ending>]>;
+}
 
 export interface GroupSettings {
   name: string;
   groupNo: number;
   routes: Routes;
   leaseMs: number;
-  /** The cap on pending rows, for each kind and lane. */
+  /** The share of `pending` for each kind and lane. */
   maxPending: number;
-  /** Whether it takes the reminders bound for target topics, and no others. */
-  takesTargets: boolean;
+  /** Set for the group that takes the reminders bound for target topics, and no others. */
+  targets?: Targets;
   /** The service's database in which its effects commit. Unset for Ripen's own. */
   home?: Home | undefined;
   /** Whether it may have had another home before. */
   moved?: boolean | undefined;
   /** It reads history: no cancel stops what was released. */
   observes?: boolean | undefined;
-  /** For that group: makes first attempts as the lanes are read. */
-  firstSends?: FirstSends;
 }
 
 /** A consumer group as one process sees it: its handlers, and what operators and its other processes have said. */
 export class Group {
   paused = false;
   exists = true;
+  /** A reminder that may kill the process is on its last chance, so no other attempt begins. */
+  isTryingSuspect = false;
   #hasMoved = false;
   #askedAt = -Infinity;
   #registered = new Set<string>();
   #pausedKinds = new Set<string>();
   #tallies = new Map<string, Tally>();
   readonly #sideBySide = new Map<Route, SideBySide>();
+  readonly #slots = new Map<Route, Slots>();
   readonly marks: MarksReader;
+  /** Rung when this process has deferred a bundle. */
+  readonly deferring: Wakeup;
 
   constructor(
     private readonly rt: Runtime,
     readonly settings: GroupSettings,
   ) {
     this.marks = new MarksReader(rt.db);
+    this.deferring = new Wakeup(rt.clock);
   }
 
   async refresh(): Promise<GroupState> {
@@ -99,9 +113,20 @@ export class Group {
     return made;
   }
 
-  /** Whether no process of the group handles any other kind. */
-  handlesOnly(kind: string): boolean {
-    return this.#registered.size === 1 && this.#registered.has(kind);
+  slots(route: Route): Slots {
+    if (!this.#slots.has(route)) this.#slots.set(route, new Slots(route));
+    return this.#slots.get(route) as Slots;
+  }
+
+  /** How many further reminders of the kind its handler would begin within the time. Infinity before its first call. */
+  room(route: Route, kind: string, withinMs: number): number {
+    return route.mode === 'run' ? this.slots(route).room(kind, withinMs) : this.sideBySide(route).room(withinMs);
+  }
+
+  /** Whether all of the group's processes handle one and the same kind, in a transaction. */
+  get hasOneTransactionalKind(): boolean {
+    const [kind = ANY_KIND] = this.#registered;
+    return this.#registered.size === 1 && kind !== ANY_KIND && (this.routeFor(kind)?.mode ?? 'run') !== 'run';
   }
 
   /** Whether any process of the group handles the kind. */

@@ -1,5 +1,5 @@
 /**
- * A consumer's periodic duties: calling `onDead` for new dead letters, ending retries that were cancelled, pruning
+ * A consumer's periodic duties: calling `onDead` for new dead letters, sweeping what waits in Postgres, pruning
  * a service's inbox, and recording that the group is alive.
  */
 import { messageOf } from '../../core/errors.js';
@@ -11,18 +11,17 @@ import { Unreadable } from '../../wire/types.js';
 import { tellDead } from '../attempts/outside.js';
 import type { ConsumerContext } from '../context.js';
 import { pruneInbox } from '../outcomes/inbox.js';
-import { LineSweep } from '../outcomes/lines.js';
-import { WaitingDeliveries } from '../outcomes/waiting-deliveries.js';
+import type { Deferrals } from '../queue/deferred.js';
+import { Sweep } from '../queue/sweep.js';
 import { ANY_KIND } from '../routes.js';
 
 const TICK_MS = 1000;
 const TOUCH_EVERY_MS = 5000;
 const NOTICES_AT_ONCE = 20;
 
-export async function runUpkeep(context: ConsumerContext): Promise<void> {
+export async function runUpkeep(context: ConsumerContext, deferrals: Deferrals): Promise<void> {
   const { clock, db, group } = context;
-  const waiting = new WaitingDeliveries(context);
-  const lines = new LineSweep(context);
+  const sweep = new Sweep(context, deferrals);
   let touchedAt = 0;
   const loops = [
     (signal: AbortSignal) =>
@@ -32,8 +31,7 @@ export async function runUpkeep(context: ConsumerContext): Promise<void> {
           touchedAt = clock.now();
         }
         await group.flushTallies();
-        await waiting.review();
-        await lines.step();
+        await sweep.step();
         await clock.sleep(TICK_MS, signal);
       }),
   ];

@@ -3,8 +3,8 @@ import { keepTrying } from '../../runtime/loops.js';
 import { countStart, forgetStart } from '../../store/delivery/crash-traces.js';
 import type { ConsumerContext } from '../context.js';
 
-// A handler that kills its process leaves no trace in the ledger. Starting here again and again is that trace.
-const STARTS_BEFORE_SUSPICION = 3;
+// A first attempt that kills its process leaves no row. Starting at the same offset again is its only trace.
+const STARTS_BEFORE_SUSPICION = 2;
 
 /** Counts how often each partition's first batch was begun and never finished. */
 export class CrashDetector {
@@ -12,10 +12,6 @@ export class CrashDetector {
   readonly #open = new Set<Claim>();
 
   constructor(private readonly context: ConsumerContext) {}
-
-  get areOpen(): boolean {
-    return this.#open.size > 0;
-  }
 
   async isSuspect({ claim, records: [first] }: Batch): Promise<boolean> {
     const { db, group } = this.context;
@@ -28,10 +24,10 @@ export class CrashDetector {
   }
 
   /** Best effort: a count left behind only makes a later start more careful. */
-  async forget(claims: readonly Claim[]): Promise<void> {
+  async forget(): Promise<void> {
     const { db, group } = this.context;
-    for (const claim of claims) {
-      if (!this.#open.delete(claim)) continue;
+    for (const claim of this.#open) {
+      this.#open.delete(claim);
       const start = { groupNo: group.settings.groupNo, topic: claim.topic, partition: claim.partition };
       await forgetStart(db, start).catch(() => {});
     }

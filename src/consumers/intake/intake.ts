@@ -1,279 +1,187 @@
 /**
- * Takes records from `ready` into a group's ledger, a slice at a time. A reminder goes one of four ways:
+ * Takes records from `ready` into a group's ledger, a slice at a time. Every reminder goes the same way:
  *
- * - A transactional handler runs at once, in the transaction that writes the ledger row.
- * - A reminder for a target topic is sent at once, just before its ledger row is written.
- * - Any other reminder gets a pending row with its ledger row, and the dispatcher makes the attempt. If that has room
- *   for it, the row is leased as it is written.
- * - If its kind or key has its share of pending rows, it is set aside in the backlog, and has no ledger row yet.
+ *   ready ──> first attempt, under one deadline ──> ledger row, then offsets
+ *                  │ failed, snoozed, slow, limited or ordered
+ *                  v
+ *               pending ──> the queue's reader
+ *                  ^
+ *               deferred, if it is over its share or waits on another delivery
+ *
+ * A transactional handler's attempt is made in the transaction that writes the row, and any other just before it. When
+ * a slice ends, all of it is in Postgres.
  */
 
-import { RipenError } from '../../core/errors.js';
-import { orderKeyOf } from '../../core/flow/order.js';
 import { isExpired } from '../../core/flow/reminder.js';
 import { groupBy } from '../../core/lists.js';
-import type { Delivery, Lane } from '../../core/model.js';
+import type { Lane } from '../../core/model.js';
 import { TARGET_HEADER } from '../../core/names.js';
 import type { InRecord, TopicPartition } from '../../kafka/types.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { decoded, reportDead, unreadableLetter } from '../../runtime/reading.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
-import { SUSPECT_CRASHES } from '../../store/delivery/pending.js';
-import { erasedAmong } from '../../store/flow/erasures.js';
 import { Unreadable } from '../../wire/types.js';
+import { checkBeforeAttempt, endErased } from '../attempts/checks.js';
 import { checkPayload } from '../attempts/due-reminder.js';
 import { tryKeys } from '../attempts/keys.js';
 import type { ConsumerContext } from '../context.js';
-import { commitOutcomes, PATIENCE_MS } from '../outcomes/commit.js';
-import { isFirstGeneration, LedgerWriter } from '../outcomes/ledger-writer.js';
-import { Work } from '../outcomes/work.js';
-import type { Route, Turns } from '../routes.js';
-import type { Background } from './background.js';
-import type { Backlog } from './backlog.js';
-import { type Bursts, withoutBursts } from './bursts.js';
-import { needsRoom, type Shares } from './shares.js';
-import type { SlowHandlers } from './slow-handlers.js';
+import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
+import { LedgerWriter } from '../outcomes/ledger-writer.js';
+import { type Origin, Work } from '../outcomes/work.js';
+import type { Leases } from '../queue/leases.js';
+import type { Route, RunRoute } from '../routes.js';
+import { FirstAttempts } from './first-attempts.js';
 
 export interface Arrived {
   from: TopicPartition;
   record: InRecord;
-  /** Processes have died on reading from here, so its handler must not run among others. */
-  suspect: boolean;
+  /** A process has died on reading from here, so its attempt must be counted. */
+  suspect?: boolean;
 }
 
-interface Shared {
-  background: Background;
-  bursts: Bursts;
-  slow: SlowHandlers;
+/** A replay takes only `kind`, if given, and runs effects again if `rerun` is its number and not 0. */
+export interface Replay extends Pick<Origin, 'replayNo' | 'rerun'> {
+  kind: string | null;
 }
 
-export type Source =
-  /** `shared` is unset where there is only one kind, and so nobody whom a slow handler or a burst could hold up. */
-  | { is: 'live'; backlog: Backlog; shared: Shared | undefined }
-  /**
-   * A replay takes only `kind`, if given, and runs effects again if `rerun` is its number and not 0. It holds back
-   * nobody by waiting for room, so it sets nothing aside.
-   */
-  | { is: 'replay'; shares: Shares; kind: string | null; rerun: number };
-
-export interface Taken {
-  /** The index after the slice. */
-  end: number;
-  /** Resolves when all of the slice is in Postgres, and its offsets may be committed. */
-  stored: Promise<unknown>;
-}
-
-const SLICE = { first: 100, most: 2500, bytes: 8 << 20 };
-// Short enough that handlers' row locks are soon let go, long enough to spread the cost of a commit.
-const ALONE = { targetMs: 400, least: 1 };
-// The slice of a `transaction` handler is committed in parts, which are kept short instead.
-const IN_PARTS = { targetMs: 2000, least: 1 };
-// However slow one kind is, the lane must get past it at a good rate.
-const SHARED = { targetMs: 250, least: 500 };
-const SUSPECTED = { attempts: 0, crashes: SUSPECT_CRASHES, failed: 0, failures: [] };
-const POLL_MS = 200;
+// However slow one kind is, the lane must get past it at a good rate. So a slice has a least size where others wait.
+const SLICE = { least: 500, most: 2500, bytes: 8 << 20 };
+const SUSPECTED = { attempts: 0, crashes: 1, failed: 0, failures: [] };
 
 export class Intake {
   readonly #writer: LedgerWriter;
-  readonly #shared: Shared | undefined;
-  /** The group's only handler, if this reads its lane and not a replay. */
-  readonly #only: Route | undefined;
-  #sliceSize: number;
+  #sliceSize = SLICE.least;
 
+  /** Without `leases`, this process makes no attempts. */
   constructor(
     private readonly context: ConsumerContext,
+    private readonly leases: Leases | undefined,
     private readonly lane: Lane,
-    private readonly source: Source,
+    private readonly replay?: Replay,
   ) {
-    this.#writer = new LedgerWriter(context, source.is === 'replay');
-    this.#shared = source.is === 'live' ? source.shared : undefined;
-    this.#only = source.is === 'live' ? context.group.settings.routes.only : undefined;
-    this.#sliceSize = this.#shared ? SHARED.least : SLICE.first;
+    this.#writer = new LedgerWriter(context, replay !== undefined);
   }
 
-  /** Takes a slice of `arrived`, from index `start`. Waits first while the group is paused, unless told to stop. */
-  async takeSlice(arrived: readonly Arrived[], start: number): Promise<Taken> {
-    const { clock, signal, taker } = this.context;
-    await this.#waitWhilePaused();
-    const pace = this.#only && (await taker?.paceOf(this.#only, this.lane));
-    const size = Math.min(this.#sliceSize, pace ?? Infinity);
-    if (signal.aborted) return { end: start, stored: Promise.resolve() };
+  /** Takes a slice of `arrived` from index `start`, and returns the index after it. */
+  async takeSlice(arrived: readonly Arrived[], start: number): Promise<number> {
+    const { clock, group } = this.context;
     const startedAt = clock.now();
     let end = start;
-    for (let bytes = 0; end < arrived.length && end - start < size && bytes < SLICE.bytes; end++) {
+    for (let bytes = 0; end < arrived.length && end - start < this.#sliceSize && bytes < SLICE.bytes; end++) {
       bytes += arrived[end]?.record.value?.length ?? 0;
     }
-    const works = await this.#plan(arrived.slice(start, end), startedAt);
-    const releasedMs = arrived[start]?.record.timestamp ?? startedAt;
-    const store = (some: readonly Work[]) => this.#findKeys(some).then(() => this.#store(some, releasedMs));
-    const burst = await this.#shared?.bursts.takeFrom(works, async (some) => (await store(some)).stored);
-    await this.#shared?.background.untilReplacedAreStored(works);
-    const own = await store(burst?.rest ?? works);
-    const stored = Promise.all([own.stored, burst?.stored]);
-    const putOff = works.reduce((count, work) => count + Number(work.wasPutOff), 0);
-    this.#resize(end - start - putOff, clock.now() - startedAt);
-    return { end, stored };
+    const works = await this.#read(arrived.slice(start, end));
+    // Rolling a transaction back wastes its work, which is worth it only for the sake of another kind.
+    const { deadlineMs, least } = group.hasOneTransactionalKind
+      ? { deadlineMs: DEADLINE_MS.long, least: 1 }
+      : { deadlineMs: DEADLINE_MS.short, least: SLICE.least };
+    const parts = [...this.#byAttempt(works, deadlineMs, least)];
+    const taken = parts.map(([route, own]) => this.#take(route, own, deadlineMs));
+    await Promise.allSettled(taken);
+    await Promise.all(taken);
+    const done = works.reduce((count, work) => count - Number(work.wasPutOff), end - start);
+    this.#resize(done, clock.now() - startedAt, deadlineMs, least);
+    return end;
   }
 
-  #resize(done: number, tookMs: number): void {
-    const { targetMs, least } = this.#shared ? SHARED : this.#only?.mode === 'transaction' ? IN_PARTS : ALONE;
+  /** Aims at slices whose attempts have all begun well before the deadline. */
+  #resize(done: number, tookMs: number, deadlineMs: number, least: number): void {
+    const targetMs = 0.45 * deadlineMs;
     const fits = Math.ceil((done * targetMs) / Math.max(tookMs, 1));
-    if (tookMs > targetMs) this.#sliceSize = Math.max(fits, least);
-    else this.#sliceSize = Math.min(Math.max(this.#sliceSize, Math.min(fits, done * 4)), SLICE.most);
+    const size = tookMs > targetMs ? fits : Math.max(this.#sliceSize, Math.min(fits, done * 4));
+    this.#sliceSize = Math.min(Math.max(size, least), SLICE.most);
   }
 
-  async #waitWhilePaused(): Promise<void> {
-    const { clock, group, signal } = this.context;
-    while (!signal.aborted) {
-      if (!group.isFresh()) await keepTrying(this.context, 'read the group', () => group.refresh());
-      if (!group.paused) return;
-      await clock.sleep(POLL_MS, signal);
-    }
-  }
-
-  /** Decides what each record's first ledger row says. */
-  async #plan(slice: readonly Arrived[], nowMs: number): Promise<Work[]> {
+  /** The works by the handler that makes their first attempt now. Those under no handler go to the queue. */
+  #byAttempt(works: readonly Work[], deadlineMs: number, least: number): Map<Route | undefined, Work[]> {
     const { group } = this.context;
-    const replay = this.source.is === 'replay' ? this.source : undefined;
-    const works: Work[] = [];
-    const keyed: Work[] = [];
-    const checks: Promise<unknown>[] = [];
-    const deliveries = await this.#decode(slice);
-    const erased = await this.#erasedAmong(deliveries);
-    for (const [index, delivery] of deliveries.entries()) {
-      if (!delivery || (replay?.kind ?? delivery.kind) !== delivery.kind) continue;
-      const route = group.routeFor(delivery.kind);
-      if (!route && !group.handles(delivery.kind)) {
-        if (!replay) group.tally('passed_over', delivery.kind);
-        continue;
-      }
-      const isLate = isExpired(delivery, nowMs);
-      const isInline = route && route.mode !== 'run' && !route.rate && !group.isPaused(delivery.kind);
-      // A key's turn can be taken here only where one transaction follows another. Slow handlers and replays overlap.
-      const waitsInLine = (replay || this.#shared) && orderKeyOf(delivery) !== null;
-      const isSuspect = isInline && slice[index]?.suspect;
-      const work = new Work(delivery, route, {
-        // A rerun leaves the first outcome of what is now too late as it is.
-        rerun: isLate ? 0 : replay?.rerun,
-        replayed: replay !== undefined,
-        history: isSuspect ? SUSPECTED : undefined,
-      });
-      works.push(work);
-      if (erased.has(delivery)) work.end('cancelled');
-      else if (isLate) work.end('expired');
-      else if (route?.turns) keyed.push(work);
-      else if (!isInline || waitsInLine || isSuspect || this.#shared?.slow.isSetAside(route)) continue;
-      else if (!route.handler.schema) work.handleInTransaction();
-      else checks.push(this.#check(route, work));
+    const quick = new Set<Route | undefined>();
+    for (const [route, own] of groupBy(works, (work) => work.route)) {
+      if (!route || !this.leases || group.isTryingSuspect || route.rate) continue;
+      const isQuick = !route.turns && group.room(route, route.name, deadlineMs / 2) >= Math.min(own.length, least);
+      if (isQuick || group.settings.targets) quick.add(route);
     }
-    await group.settings.firstSends?.make(keyed, {
-      marks: group.marks,
-      isPaused: (kind) => group.isPaused(kind),
-      newAmong: (some) => this.#writer.newAmong(some),
-    });
-    await Promise.all(checks);
-    return works;
-  }
-
-  async #findKeys(works: readonly Work[]): Promise<void> {
-    const keyed = works.filter((work) => work.route?.turns && work.state.is === 'waiting');
-    const byRoute = [...groupBy(keyed, (work) => work.route as Route)];
-    await Promise.all(byRoute.map(([route, own]) => tryKeys(this.context, route, route.turns as Turns, own)));
-  }
-
-  /** Of those that a schema, a key function or a target would get before the ledger's transaction, which asks for all. */
-  #erasedAmong(deliveries: readonly (Delivery | undefined)[]): Promise<Set<Delivery>> {
-    const { db, group } = this.context;
-    const exposed = deliveries.filter((delivery): delivery is Delivery => {
-      const route = delivery && group.routeFor(delivery.kind);
-      return Boolean(route?.handler.schema ?? route?.turns);
-    });
-    return keepTrying(this.context, 'read the erasures', () => erasedAmong(db, exposed));
-  }
-
-  /** A schema that is slow to answer is asked again by the dispatcher, where nobody waits for it. */
-  async #check(route: Route, work: Work): Promise<void> {
-    if (await checkPayload(this.context, route, work, this.#shared && PATIENCE_MS)) work.handleInTransaction();
-  }
-
-  async #store(works: readonly Work[], releasedMs: number): Promise<{ stored: Promise<unknown> }> {
-    const { clock, signal } = this.context;
-    const { source, lane } = this;
-    const shares = source.is === 'live' ? source.backlog.shares[lane] : source.shares;
-    const all = works.filter(needsRoom);
-    const { wanting, burst } = this.#shared ? withoutBursts(all) : { wanting: all, burst: [] };
-    const { settle, ...admission } = await shares.admitWorks(wanting);
-    const refused = admission.refused.concat(burst);
-    const left = new Set(refused);
-    let stored: Promise<unknown>;
-    try {
-      ({ stored } = await this.#commit(left.size > 0 ? works.filter((work) => !left.has(work)) : works));
-    } finally {
-      settle();
+    // An order key's turn can be taken here only where one transaction follows another. A replay overlaps the lane.
+    const keepsOrder = (work: Work) => work.line === null || (work.route?.mode !== 'run' && !this.replay);
+    const routeOf = (work: Work) =>
+      quick.has(work.route) && work.crashes === 0 && keepsOrder(work) && !group.isPaused(work.delivery.kind)
+        ? work.route
+        : undefined;
+    const parts = groupBy(works, routeOf);
+    if (parts.size < 2) return parts;
+    // The parts are written side by side, but the ledger must get the works of an id or an order key in their order.
+    const byId = new Map<string, Route | undefined>();
+    for (const work of works) {
+      const { id } = work.delivery;
+      const route = work.line === null ? routeOf(work) : undefined;
+      byId.set(id, byId.has(id) && byId.get(id) !== route ? undefined : route);
     }
-    // Only now, or a draw from the backlog would count the key's rows before they were there, and let these in too.
-    if (source.is === 'live') await source.backlog.add(lane, refused, releasedMs);
-    if (source.is === 'live' || refused.length === 0) return { stored };
-    await clock.sleep(POLL_MS, signal);
-    if (signal.aborted) throw new RipenError('closed', 'stopped while a replay waited for room.');
-    return this.#store(refused, releasedMs);
+    return groupBy(works, (work) => byId.get(work.delivery.id));
   }
 
-  /** Resolves when the lane may go on, which is before `stored` does if a handler is slow. */
-  async #commit(works: readonly Work[]): Promise<{ stored: Promise<unknown> }> {
-    const slow = this.#shared?.slow;
+  async #take(route: Route | undefined, works: readonly Work[], deadlineMs: number): Promise<void> {
     const { context } = this;
-    const { write } = this.#writer;
-    if (!slow) return { stored: Promise.resolve(await commitOutcomes(context, works, write, 'own lane')) };
-    // Ordered ones must all be in the transaction that the lane waits for, and take the rest of their id with them.
-    const ordered = new Set(works.flatMap(({ line, delivery }) => (line === null ? [] : delivery.id)));
-    if (ordered.size > 0) for (const work of works) if (work.hasEffect && ordered.has(work.delivery.id)) work.putOff();
-    const transactions = [...byTransaction(works)].map(([route, own]) => {
-      const isSlow = new AbortController();
-      const stored = commitOutcomes(context, own, write, 'shared lane', () => isSlow.abort('slow'));
-      return { stored, waited: route ? slow.waitFor(route, own, stored, isSlow.signal) : stored };
-    });
-    const stored = Promise.all(transactions.map((each) => each.stored));
-    // The lane hears of a failure when it comes to commit the offsets.
-    stored.catch(() => {});
-    await Promise.allSettled(transactions.map((each) => each.waited));
-    return { stored };
+    const attempts = route?.mode === 'run' ? await this.#run(route, works, deadlineMs) : undefined;
+    if (route && route.mode !== 'run') await this.#beginInTransaction(route, works, deadlineMs);
+    await tryKeys(context, works);
+    await commitOutcomes(context, works, this.#writer.write, deadlineMs).finally(() => attempts?.handOver(works));
   }
 
-  /** Undefined stands for a record that is not this group's, or that is now a dead letter. */
-  async #decode(slice: readonly Arrived[]): Promise<(Delivery | undefined)[]> {
-    const { db, group, names, wire } = this.context;
-    const { groupNo, name, takesTargets } = group.settings;
-    const isOurs = ({ record }: Arrived) => record.headers.some((h) => h.name === TARGET_HEADER) === takesTargets;
-    const ours = slice.filter(isOurs);
+  async #run(route: RunRoute, works: readonly Work[], deadlineMs: number): Promise<FirstAttempts> {
+    const { context } = this;
+    const waiting = works.filter(isWaiting);
+    const checked = checkBeforeAttempt(context, route, waiting, deadlineMs / 2);
+    const [fresh, { ready }] = await Promise.all([this.#writer.newAmong(waiting, checked), checked]);
+    const attempts = new FirstAttempts(context, this.leases as Leases, route);
+    const called = fresh.size === waiting.length ? ready : ready.filter((work) => fresh.has(work));
+    await attempts.make(called, deadlineMs);
+    return attempts;
+  }
+
+  /** A schema that is slow to answer is asked again from the queue, where nobody waits for it. */
+  async #beginInTransaction(route: Route, works: readonly Work[], deadlineMs: number): Promise<void> {
+    const waiting = works.filter(isWaiting);
+    const check = (work: Work) => checkPayload(this.context, route, work, deadlineMs / 2);
+    const passed = route.handler.schema && (await Promise.all(waiting.map(check)));
+    for (const [index, work] of waiting.entries()) if (passed?.[index] ?? true) work.handleInTransaction();
+  }
+
+  /** The slice's reminders that are this group's. A record that cannot be decoded becomes a dead letter here. */
+  async #read(slice: readonly Arrived[]): Promise<Work[]> {
+    const { context, replay } = this;
+    const { clock, db, group, names, wire } = context;
+    const { groupNo, name, targets } = group.settings;
+    const ours = slice.filter(
+      ({ record }) => record.headers.some((h) => h.name === TARGET_HEADER) === Boolean(targets),
+    );
     const values = ours.map(({ record }) => (record.unreadable ? null : record.value));
-    const results = await decoded(this.context, names.ready(this.lane), () => wire.decodeDeliveries(values));
+    const deliveries = await decoded(context, names.ready(this.lane), () => wire.decodeDeliveries(values));
+    const nowMs = clock.now();
+    const works: Work[] = [];
     const dead: DeadLetter[] = [];
-    let next = 0;
-    const deliveries = slice.map((item) => {
-      if (item !== ours[next]) return undefined;
-      const result = results[next++];
-      if (!(result instanceof Unreadable)) return result;
-      const letter = unreadableLetter('consumer', item.from, item.record, item.record.unreadable ?? result.reason);
-      dead.push({ ...letter, groupNo, source: `group/${groupNo}/${letter.source}` });
-      return undefined;
-    });
-    if (dead.length > 0) await keepTrying(this.context, 'write dead letters', () => addDeadLetters(db, dead));
-    reportDead(this.context, name, dead);
-    return deliveries;
+    for (const [index, delivery] of deliveries.entries()) {
+      const { from, record, suspect } = ours[index] as Arrived;
+      if (delivery instanceof Unreadable) {
+        const letter = unreadableLetter('consumer', from, record, record.unreadable ?? delivery.reason);
+        dead.push({ ...letter, groupNo, source: `group/${groupNo}/${letter.source}` });
+      } else if (group.handles(delivery.kind) && (replay?.kind ?? delivery.kind) === delivery.kind) {
+        const history = suspect ? SUSPECTED : undefined;
+        const origin = { rerun: replay?.rerun, replayNo: replay?.replayNo, releasedMs: record.timestamp, history };
+        const work = new Work(delivery, group.routeFor(delivery.kind), origin);
+        if (isExpired(delivery, nowMs)) work.end('expired');
+        works.push(work);
+      } else if (!replay) group.tally('passed_over', delivery.kind);
+    }
+    const write = () => db.transaction((tx) => addDeadLetters(tx, dead));
+    if (dead.length > 0) await keepTrying(context, 'write dead letters', write);
+    reportDead(context, name, dead);
+    // User code gets these before the ledger's transaction, which asks about all.
+    const exposed = works.filter(({ route }) => route?.mode === 'run' || route?.handler.schema || route?.turns);
+    await keepTrying(context, 'read the erasures', () => endErased(db, exposed));
+    return works;
   }
 }
 
-/** A transaction for each handler that runs in one, and one for the rest. Deliveries of a replaced id stay together. */
-function byTransaction(works: readonly Work[]): Map<Route | undefined, Work[]> {
-  const replacing = new Set(works.flatMap(({ delivery }) => (isFirstGeneration(delivery) ? [] : delivery.id)));
-  const routeOf = (work: Work) => (work.hasEffect ? work.route : undefined);
-  const chosen = new Map<string, Route | undefined>();
-  if (replacing.size > 0) {
-    for (const work of works) {
-      const { id } = work.delivery;
-      if (replacing.has(id)) chosen.set(id, chosen.get(id) ?? routeOf(work));
-    }
-  }
-  return groupBy(works, (work) => (chosen.size > 0 && chosen.get(work.delivery.id)) || routeOf(work));
+function isWaiting(work: Work): boolean {
+  return work.state.is === 'waiting';
 }

@@ -5,13 +5,13 @@ import { claimOwed, wantedByReplay } from '../../runtime/owed.js';
 import { advanceCursor, type LeasedCursor, leaseCursor } from '../../store/delivery/replays.js';
 import { mirroredOffsets } from '../../store/flow/offsets.js';
 import type { ConsumerContext } from '../context.js';
+import type { Leases } from '../queue/leases.js';
 import { Intake } from './intake.js';
-import { Shares } from './shares.js';
 
 const IDLE_POLL_MS = 1000;
 const READ_BYTES = 1 << 20;
 
-export function runReplays(context: ConsumerContext, gate: LaneGate): Promise<void> {
+export function runReplays(context: ConsumerContext, leases: Leases | undefined, gate: LaneGate): Promise<void> {
   const { clock, db, group, names, signal } = context;
   // Kept between cursors, because an intake learns how large a slice can be.
   let current: { key: string; intake: Intake } | undefined;
@@ -25,9 +25,7 @@ export function runReplays(context: ConsumerContext, gate: LaneGate): Promise<vo
     const key = `${replayNo} ${topic}`;
     if (current?.key !== key) {
       const lane = topic === names.ready('bulk') ? 'bulk' : 'ordinary';
-      // A replay's rows are older than any live one, and so are attempted first. It must leave live ones most of the room.
-      const shares = new Shares(context, lane, Math.ceil(group.settings.maxPending / 10));
-      current = { key, intake: new Intake(context, lane, { is: 'replay', shares, kind, rerun: rerun ? replayNo : 0 }) };
+      current = { key, intake: new Intake(context, leases, lane, { replayNo, kind, rerun: rerun ? replayNo : 0 }) };
     }
     await replayOneRead(context, gate, current.intake, cursor);
   });
@@ -44,7 +42,6 @@ async function replayOneRead(context: ConsumerContext, gate: LaneGate, intake: I
   const arrived = (await wantedByReplay(context, leased.replayNo, inRange)).map((record) => ({
     from,
     record,
-    suspect: false,
   }));
   const offsetAt = (index: number) => arrived[index]?.record.offset ?? Math.min(nextOffset, end);
 
@@ -58,7 +55,7 @@ async function replayOneRead(context: ConsumerContext, gate: LaneGate, intake: I
     if (!cursor) return;
     // A pause is not waited out here, where a cancel would go unseen.
     if ((await group.refresh()).paused) break;
-    next = (await intake.takeSlice(arrived, next)).end;
+    next = await intake.takeSlice(arrived, next);
   }
   await advanceCursor(db, cursor, offsetAt(next), null);
   // A leader that has just taken over may not yet serve all that was there, and the lane may be behind.

@@ -1,27 +1,30 @@
 /** Writes outcomes and runs their effects in one transaction. */
 import { idempotencyKey } from '../../core/flow/identity.js';
+import { atMost } from '../../kafka/connection/waiting.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { reportDead } from '../../runtime/reading.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
-import { setOutcomes } from '../../store/delivery/ledger.js';
-import { addPending } from '../../store/delivery/pending.js';
 import { ASK_ERASURES } from '../../store/flow/erasures.js';
-import { type Transaction, waitForLock } from '../../store/pg/sql.js';
+import { ASK_ANY_MARK } from '../../store/flow/marks.js';
+import { type Transaction, tryLock, waitForLock } from '../../store/pg/sql.js';
 import type { Boundary } from '../../store/user-transactions/boundary.js';
+import { endStopped } from '../attempts/checks.js';
 import { commitApart, type EffectFailed, type Ran, runEffects, transactionTimeoutMs } from '../attempts/effects.js';
 import { honourCancels } from '../attempts/service-cancels.js';
 import type { ConsumerContext } from '../context.js';
+import { changedLines, moveLinesOn } from '../queue/lines.js';
 import type { Route } from '../routes.js';
 import { blame, type Tries } from './blame.js';
 import { confirmOutcomes, runOnce } from './inbox.js';
-import { changedLines, moveLinesOn } from './lines.js';
 import type { CommitPart } from './side-by-side.js';
-import type { Work } from './work.js';
+import type { Work, WorkRow } from './work.js';
 
 export interface Written {
   /** The work that this transaction has the right to do: not duplicates, and not under a lost lease. */
   accepted: Work[];
   dead: DeadLetter[];
+  /** Gives what is left to write after the effects, if anything. `changed` has the rows that were not delivered after all. */
+  afterEffects(changed: ReadonlyMap<Work, WorkRow>): (() => Promise<unknown>) | false;
   /** Called after the commit. */
   onCommit?(): void;
 }
@@ -33,73 +36,50 @@ export class StartAgain extends Error {}
 const SHORTEST_TIMEOUT_MS = 10_000;
 const FAILURES_LOGGED = 10;
 
+const LOCK_POLL_MS = 5;
+
 /**
- * How long a transaction is planned to take, and how long it goes on calling handlers. How long a slice goes on beginning
- * transactions, and looking for the reminders that fail. The rest becomes pending. The dispatcher must see its failures
- * through, since there is nowhere further to put them.
+ * Attempts begin in the first half of a deadline. A lane waits for them to its end, and no longer. The short one is well
+ * within a cancel's notice, and the long one is for transactions that keep no other kind waiting.
  */
-const DEADLINES = {
-  'shared lane': { partMs: 200, transactionMs: 400, beginMs: 400, searchMs: 400 },
-  'own lane': { partMs: 500, transactionMs: 2000, beginMs: 4000, searchMs: Infinity },
-  dispatcher: { partMs: 400, transactionMs: 1000, beginMs: 1500, searchMs: Infinity },
-};
+export const DEADLINE_MS = { short: 400, long: 4000 };
 
-/** How long a lane that several kinds share waits for user code. */
-export const PATIENCE_MS = 300;
+/** A transaction's calls have outlasted the lane's deadline. */
+class Overrun extends Error {}
 
-/** Resolves when all is committed, waiting out any outage. `onSlow` is told if a transaction's calls outlast patience. */
+/**
+ * Resolves when all is committed, waiting out any outage. The works' effects are all of one handler. With a deadline,
+ * those that outlast it are rolled back and put off. Without one, failures are seen through, since the queue has nowhere
+ * further to put them.
+ */
 export function commitOutcomes(
   context: ConsumerContext,
   works: readonly Work[],
   write: Write,
-  where: keyof typeof DEADLINES = 'dispatcher',
-  onSlow?: () => void,
+  deadlineMs?: number,
 ): Promise<void> {
   const { clock, group, signal } = context;
-  const { partMs, transactionMs, beginMs, searchMs } = DEADLINES[where];
-  const startedAt = clock.now();
-  const route = soleRouteOf(works);
-  const firstQueries = where === 'dispatcher' ? undefined : [ASK_ERASURES];
-  const watch = <T>(waiting: Promise<T>) => {
-    const patience = onSlow && setTimeout(onSlow, PATIENCE_MS);
-    return waiting.finally(() => clearTimeout(patience));
-  };
+  const beginMs = (deadlineMs ?? DEADLINE_MS.long) / 2;
+  const searchUntil = deadlineMs ? clock.now() + beginMs : Infinity;
+  const route = works.find((work) => work.hasEffect)?.route;
   const commitPart: CommitPart = (part, mayOverlap) => {
-    const calling = { withinMs: transactionMs, watch, route, firstQueries, mayOverlap };
+    const calling = { route, beginMs, deadlineMs, mayOverlap };
     const commit = (some: readonly Work[]) => {
       const tries = { blameless: 0 };
       return keepTrying(context, 'write the ledger', () => tryToCommit(context, some, write, tries, calling));
     };
-    return commitApart(context, part, commit, startedAt + searchMs);
+    return part.length > 0 ? commitApart(context, part, commit, searchUntil) : commit(part).then(() => {});
   };
   if (!route) return commitPart(works, false);
-  const isLate = () => signal.aborted || clock.now() > startedAt + beginMs;
-  return group.sideBySide(route).commit(works, commitPart, { partMs, isLate, watch });
-}
-
-/** The handler of all the works that have an effect, if there is just one. */
-function soleRouteOf(works: readonly Work[]): Route | undefined {
-  const route = works.find((work) => work.hasEffect)?.route;
-  return route && works.every((work) => !work.hasEffect || work.route === route) ? route : undefined;
-}
-
-/** One try at a transaction that finds its own works, none of which has an effect to run. */
-export async function commitWritten(
-  context: ConsumerContext,
-  write: (tx: Transaction) => Promise<Written>,
-): Promise<void> {
-  await tryToCommit(context, [], write, { blameless: 0 }, { withinMs: 0, watch: (waiting) => waiting });
+  return group.sideBySide(route).commit(works, commitPart, { beginMs, canWait: !deadlineMs, signal });
 }
 
 interface Calling {
-  /** The transaction begins on no further reminder after this long. */
-  withinMs: number;
-  /** Wraps each wait for user code. */
-  watch<T>(waiting: Promise<T>): Promise<T>;
-  route?: Route | undefined;
-  firstQueries?: string[] | undefined;
+  route: Route | undefined;
+  beginMs: number;
+  deadlineMs: number | undefined;
   /** Ripen has put other transactions of the handler beside this one. */
-  mayOverlap?: boolean;
+  mayOverlap: boolean;
 }
 
 /** Rejects if Ripen's own statements fail, which is an outage, and returns a failure of user code. */
@@ -108,65 +88,62 @@ async function tryToCommit(
   works: readonly Work[],
   write: Write,
   tries: Tries,
-  { withinMs, watch, route, firstQueries, mayOverlap }: Calling,
+  calling: Calling,
 ): Promise<EffectFailed | undefined> {
   const { clock, group, signal } = context;
+  const { route, mayOverlap } = calling;
   const service = group.settings.home?.db;
-  const sideBySide = route && group.sideBySide(route);
   for (;;) {
     let ran: Work[] = [];
     let ranUntil = 0;
     let wasConnectionLost = false;
-    const takesTurn = sideBySide?.isOneAtATime && works.some((work) => work.hasEffect);
+    const hasEffects = works.some((work) => work.hasEffect);
+    const takesTurn = hasEffects && route && group.sideBySide(route).isOneAtATime;
     const timeoutMs = timeoutOf(works);
     const options = { timeoutMs, onLost: () => (wasConnectionLost = true) };
-    const run = async (effects: Work[], boundary: Boundary) => {
+    const run = (effects: Work[], boundary: Boundary) => {
       ran = effects;
-      const startedAt = performance.now();
-      const left = await watch(runEffects(context, effects, boundary, withinMs)).finally(
-        () => (ranUntil = clock.now()),
-      );
-      sideBySide?.noteCalls(effects.length - left.unreached.length, performance.now() - startedAt);
-      return left;
+      return callEffects(context, effects, boundary, calling).finally(() => (ranUntil = clock.now()));
     };
     const transact = async (tx: Transaction, boundary?: Boundary) => {
-      if (route && takesTurn) {
-        await watch(waitForLock(tx, `ripen handler ${context.namespace} ${group.settings.groupNo} ${route.name}`));
+      if (takesTurn) await takeTurn(context, tx, calling);
+      await endStopped(context, tx, works);
+      if (service) {
+        await honourCancels(
+          context,
+          service,
+          works.filter((work) => work.state.is === 'handling' && !work.lease),
+        );
+        await confirmOutcomes(context, service, works);
       }
       const written = await write(tx, works);
       const effects = written.accepted.filter((work) => work.hasEffect);
-      let left: Ran | undefined;
+      let left: Ran = { skipped: [], unreached: [] };
       if (service && effects.length > 0) {
         left = await runOnce(context, service, effects, run, options);
         // They have committed, so whatever fails from here on is no fault of theirs.
         ran = [];
-      } else if (boundary) left = await run(effects, boundary);
-      if (left && left.skipped.length + left.unreached.length > 0) {
-        await boundary?.tidy();
-        await correct(context, tx, left);
-      }
+      } else if (boundary && effects.length > 0) left = await run(effects, boundary);
+      const rest = written.afterEffects(changedRows(left));
+      if (rest) await boundary?.tidy();
+      if (rest) await rest();
       return { written, ...left };
     };
     try {
-      if (service) {
-        // The dispatcher has asked about the works that it leased.
-        const unasked = works.filter((work) => work.hasEffect && !work.lease);
-        await honourCancels(context, service, unasked);
-        await confirmOutcomes(context, service, works);
-      }
-      const begin = !service && works.some((work) => work.hasEffect) ? 'sharedTransaction' : 'transaction';
-      const {
-        written,
-        skipped = [],
-        unreached = [],
-      } = await context.db[begin](transact, { ...(service ? { timeoutMs } : options), firstQueries });
+      const begin = !service && hasEffects ? 'sharedTransaction' : 'transaction';
+      const firstQueries = [ASK_ERASURES, ...(hasEffects ? [ASK_ANY_MARK] : [])];
+      const { written, skipped, unreached } = await context.db[begin](transact, {
+        ...(service ? { timeoutMs } : options),
+        firstQueries,
+      });
       for (const work of skipped) work.end('skipped');
       for (const work of unreached) work.putOff();
       await moveLinesOn(context, changedLines(written.accepted));
       report(context, written);
       return undefined;
     } catch (error) {
-      if (error instanceof StartAgain) continue;
+      if (error instanceof Overrun) for (const work of works) if (work.hasEffect) work.putOff();
+      if (error instanceof StartAgain || error instanceof Overrun) continue;
       if (service && ran.length === 0) {
         // The outage is proven, and explains the connections that were lost before it.
         tries.blameless = 0;
@@ -176,19 +153,55 @@ async function tryToCommit(
         if (leased.length > 0) continue;
       }
       if (ran.length === 0) throw error;
-      const wasBesideOthers = Boolean(mayOverlap && !takesTurn);
+      const wasBesideOthers = mayOverlap && !takesTurn;
       const failure = await blame(context, { error, ran, ranUntil, wasConnectionLost, route, wasBesideOthers }, tries);
       if (failure) return failure;
     }
   }
 }
 
-/** Puts right the rows that were written as delivered before their handlers ran. */
-async function correct({ group, wire }: ConsumerContext, tx: Transaction, { skipped, unreached }: Ran): Promise<void> {
-  const { groupNo } = group.settings;
-  const waiting = unreached.map(({ row }) => ({ ...row, outcome: 'pending' as const, attempts: row.attempts - 1 }));
-  await setOutcomes(tx, groupNo, [...skipped.map(({ row }) => ({ ...row, outcome: 'skipped' as const })), ...waiting]);
-  await addPending(tx, groupNo, waiting, wire.encodeStoredDelivery);
+/** The deadline counts from the first call, because a slow Postgres is no handler's fault. */
+async function callEffects(
+  context: ConsumerContext,
+  works: Work[],
+  boundary: Boundary,
+  calling: Calling,
+): Promise<Ran> {
+  const { route, beginMs, deadlineMs } = calling;
+  const { pace } = context.group.sideBySide(route as Route);
+  const startedAt = performance.now();
+  const givenUp = new AbortController();
+  let hasEnded = false;
+  const calls = runEffects(context, works, boundary, beginMs, givenUp.signal).finally(() => (hasEnded = true));
+  if (deadlineMs) await atMost(deadlineMs, calls);
+  if (deadlineMs && !hasEnded) {
+    givenUp.abort();
+    pace.noteOverrun(deadlineMs);
+    throw new Overrun();
+  }
+  const left = await calls;
+  pace.note(works.length - left.unreached.length, performance.now() - startedAt);
+  return left;
+}
+
+/** Waits until no other transaction of the handler is open, in any process that has met a clash. */
+async function takeTurn(
+  { clock, group, namespace }: ConsumerContext,
+  tx: Transaction,
+  calling: Calling,
+): Promise<void> {
+  const name = `ripen handler ${namespace} ${group.settings.groupNo} ${calling.route?.name}`;
+  if (!calling.deadlineMs) return waitForLock(tx, name);
+  for (const until = clock.now() + calling.beginMs; !(await tryLock(tx, name)); await clock.sleep(LOCK_POLL_MS)) {
+    if (clock.now() > until) throw new Overrun();
+  }
+}
+
+function changedRows({ skipped, unreached }: Ran): Map<Work, WorkRow> {
+  const rows = new Map<Work, WorkRow>();
+  for (const work of skipped) rows.set(work, { ...work.row, outcome: 'skipped' });
+  for (const work of unreached) rows.set(work, { ...work.row, outcome: 'pending', attempts: work.attempts - 1 });
+  return rows;
 }
 
 /** A second more than any handler may take, so that the handler's own timeout is the one reported. */
@@ -207,10 +220,10 @@ function report(context: ConsumerContext, { accepted, dead, onCommit }: Written)
   const counts = { delivered: 0, skipped: 0, expired: 0, cancelled: 0, dead: 0, pending: 0 };
   const failed: Work[] = [];
   for (const work of accepted) {
-    const { delivery, outcome, runAt } = work;
+    const { delivery, lane, outcome, runAt } = work;
     counts[outcome]++;
-    if (outcome === 'pending') context.notePending({ kind: delivery.kind, lane: delivery.lane, runAt });
-    if (outcome === 'delivered' && work.attempts === 1 && !work.replayed && !work.wasSnoozed)
+    if (outcome === 'pending' && !work.isUnderWay) context.notePending({ kind: delivery.kind, lane, runAt });
+    if (outcome === 'delivered' && work.attempts === 1 && work.replayNo === null && !work.wasSnoozed)
       meter.lateness(name, nowMs - delivery.dueAt);
     if (work.newFailure) failed.push(work);
   }

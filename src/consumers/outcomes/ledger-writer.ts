@@ -1,21 +1,18 @@
-/** Gives deliveries their first ledger row, and turns away those that the group has had before. */
+/** Gives deliveries their first row, in the ledger or in `deferred`, and turns away those that the group has had. */
 
-import { isSavedAgain, novelty, type Prior } from '../../core/flow/identity.js';
+import { contentDigest, isFirstGeneration, novelty, type Prior } from '../../core/flow/identity.js';
 import { groupBy } from '../../core/lists.js';
-import type { Delivery } from '../../core/model.js';
-import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
-import { holdDeliveries } from '../../store/delivery/held.js';
-import { AlreadyRecorded, addToLedger, readPriors, stampRerun } from '../../store/delivery/ledger.js';
-import { addLeased, addPending, newLease } from '../../store/delivery/pending.js';
-import { erasedAmong } from '../../store/flow/erasures.js';
-import { MarksReader } from '../../store/flow/marks.js';
-import { storeGeneration } from '../../store/pg/columns.js';
-import type { Sql } from '../../store/pg/sql.js';
+import { keepTrying } from '../../runtime/loops.js';
+import { addDeadLetters, commandSource, type DeadLetter } from '../../store/delivery/dead-letters.js';
+import { addDeferred } from '../../store/delivery/deferred.js';
+import { AlreadyRecorded, addToLedger, correctOutcomes, readPriors, stampRerun } from '../../store/delivery/ledger.js';
+import { addPending, newLease } from '../../store/delivery/pending.js';
+import type { Sql, Transaction } from '../../store/pg/sql.js';
 import type { ConsumerContext } from '../context.js';
-import type { Route } from '../routes.js';
+import { keepInLine } from '../queue/lines.js';
+import { bundlesOf, overTheirShares, singleOf } from '../queue/shares.js';
 import { deadLettersOf, StartAgain, type Written } from './commit.js';
-import { keepInLine } from './lines.js';
-import { Work } from './work.js';
+import type { Work, WorkRow } from './work.js';
 
 export class LedgerWriter {
   /** Duplicates come in runs, after a fault. Outside them, the primary key alone finds any, and no read is needed. */
@@ -23,20 +20,28 @@ export class LedgerWriter {
 
   constructor(
     private readonly context: ConsumerContext,
-    private readonly replaying: boolean,
+    private readonly isReplay: boolean,
   ) {
-    this.#expectDuplicates = replaying;
+    this.#expectDuplicates = isReplay;
   }
 
-  readonly write = async (tx: Sql, works: readonly Work[]): Promise<Written> => {
-    const { group, wire } = this.context;
-    const { groupNo } = group.settings;
-    const erased = await endErased(tx, works);
-    const ordered = works.filter((work) => work.line !== null);
-    const savedAgain = await findSavedAgain(tx, ordered);
-    const priors = await this.#readPriors(tx, works, savedAgain);
-    await keepInLine(tx, groupNo, ordered);
-    const { fresh, again, undecided, duplicates, conflicts } = this.#sort(works, priors, savedAgain, erased);
+  /** With `haveRoom`, none is deferred for being over its share. */
+  readonly write = async (tx: Transaction, works: readonly Work[], haveRoom = false): Promise<Written> => {
+    const { context } = this;
+    const { group, random, wire } = context;
+    const { groupNo, leaseMs } = group.settings;
+    // After a cancel or replace, a duplicate may stand under another generation, which the key would not catch.
+    const isDoubtful = (work: Work) =>
+      this.#expectDuplicates || work.replayNo !== null || !isFirstGeneration(work.delivery);
+    const priors = await this.#readPriors(tx, works.filter(isDoubtful));
+    await keepInLine(tx, groupNo, works);
+    const sorted = this.#sort(works, priors);
+    const { undecided, duplicates, conflicts } = sorted;
+    const over = haveRoom ? new Set<Work>() : await overTheirShares(tx, group, [...sorted.fresh, ...sorted.again]);
+    const [fresh, again] = [sorted.fresh, sorted.again].map((own) => own.filter((work) => !over.has(work))) as [
+      Work[],
+      Work[],
+    ];
     try {
       await addToLedger(tx, groupNo, fresh);
     } catch (error) {
@@ -45,136 +50,93 @@ export class LedgerWriter {
       throw new StartAgain();
     }
     const accepted = fresh.concat((await stampRerun(tx, groupNo, again)).map((index) => again[index] as Work));
+
     const pending = accepted.filter((work) => work.outcome === 'pending');
-    // Effects could make the commit late, and the leases would be running meanwhile.
-    const taken = this.replaying || accepted.some((work) => work.hasEffect) ? [] : this.#wanted(pending);
-    const isTaken = new Set(taken);
-    const waiting = pending.filter((work) => !isTaken.has(work)).map((work) => work.row);
-    await addPending(tx, groupNo, waiting, wire.encodeStoredDelivery);
-    const leased = await this.#addLeased(tx, taken);
-    await holdDeliveries(
-      tx,
-      groupNo,
-      undecided.map((delivery) => ({ delivery, body: wire.encodeStoredDelivery(delivery) })),
+    const add = (rows: readonly WorkRow[], leasing?: { lease: number; leaseMs: number }) =>
+      addPending(tx, groupNo, rows, wire.encodeStoredDelivery, leasing);
+    await add(pending.filter((work) => !work.isUnderWay).map((work) => work.row));
+    const underWay = pending.filter((work) => work.isUnderWay);
+    const leases = await add(
+      underWay.map((work) => work.row),
+      { lease: newLease(random), leaseMs },
     );
-    const dead = [...conflicts, ...deadLettersOf(this.context, accepted)];
+    await addDeferred(tx, groupNo, [
+      ...bundlesOf(context, [...over]),
+      ...undecided.map((work) => singleOf(wire, work)),
+    ]);
+    const dead = [...conflicts, ...deadLettersOf(context, accepted)];
     await addDeadLetters(tx, dead);
-    const onCommit = () => {
-      if (this.replaying) return;
-      this.#expectDuplicates = duplicates.length + conflicts.length > 0;
-      for (const { kind } of duplicates) group.tally('duplicate', kind);
-      for (const [route, own] of groupBy(leased, (work) => work.route as Route)) this.context.taker?.take(route, own);
+
+    const correct = async (rows: readonly WorkRow[]) => {
+      await correctOutcomes(tx, groupNo, rows);
+      await add(rows.filter((row) => row.outcome === 'pending'));
     };
-    return { accepted: taken.length > 0 ? accepted.filter((work) => !isTaken.has(work)) : accepted, dead, onCommit };
+    const onCommit = () => {
+      for (const [index, work] of underWay.entries()) work.lease = leases[index];
+      if (over.size > 0) group.deferring.ring();
+      if (this.isReplay) return;
+      this.#expectDuplicates = duplicates.length + conflicts.length > 0;
+      for (const { delivery } of duplicates) group.tally('duplicate', delivery.kind);
+    };
+    return {
+      accepted,
+      dead,
+      onCommit,
+      afterEffects: (changed) => changed.size > 0 && (() => correct([...changed.values()])),
+    };
   };
 
-  /** Those that `write` would now accept as new. It is for an effect that comes before the ledger row. */
-  async newAmong(works: readonly Work[]): Promise<Work[]> {
-    const { db, group } = this.context;
+  /** For an effect that comes before the ledger row: those that `write` would accept, once `checked` has resolved. */
+  async newAmong(works: readonly Work[], checked: Promise<unknown>): Promise<Set<Work>> {
+    const read = keepTrying(this.context, 'read the ledger', () => this.#readPriors(this.context.db, works));
+    const [priors] = await Promise.all([read, checked]);
+    this.#expectDuplicates ||= priors.size > 0;
+    const { fresh, again } = this.#sort(works, priors);
+    return new Set(fresh.concat(again));
+  }
+
+  async #readPriors(sql: Sql, works: readonly Work[]): Promise<Map<string, Prior[]>> {
     const deliveries = works.map((work) => work.delivery);
-    const priors = groupBy(await readPriors(db, group.settings.groupNo, deliveries), (prior) => prior.id);
-    return this.#sort(works, priors, new Set(), new Set()).fresh;
+    return groupBy(await readPriors(sql, this.context.group.settings.groupNo, deliveries), (prior) => prior.id);
   }
 
-  /** Those that this process would begin on soon. */
-  #wanted(pending: readonly Work[]): Work[] {
-    const { group, taker } = this.context;
-    const untried = pending.filter((work) => work.isUntried && work.line === null);
-    return [...groupBy(untried, ({ delivery }) => delivery.kind)].flatMap(([kind, own]) => {
-      const route = group.routeFor(kind);
-      return route && taker ? own.slice(0, taker.wants(route, (own[0] as Work).delivery.lane)) : [];
-    });
-  }
-
-  async #addLeased(tx: Sql, works: readonly Work[]): Promise<Work[]> {
-    const { group, random, wire } = this.context;
-    const options = { ...group.settings, lease: newLease(random) };
-    const rows = works.map((work) => work.row);
-    const leases = await addLeased(tx, options, rows, wire.encodeStoredDelivery);
-    return rows.map(
-      ({ delivery }, index) => new Work(delivery, group.routeFor(delivery.kind), { lease: leases[index] }),
-    );
-  }
-
-  async #readPriors(tx: Sql, works: readonly Work[], savedAgain: ReadonlySet<Work>): Promise<Map<string, Prior[]>> {
-    // After a cancel or replace, a duplicate may stand under another generation, which the key would not catch.
-    const doubtful = this.#expectDuplicates
-      ? works
-      : works.filter((w) => !isFirstGeneration(w.delivery) || savedAgain.has(w));
-    const deliveries = doubtful.map((work) => work.delivery);
-    return groupBy(await readPriors(tx, this.context.group.settings.groupNo, deliveries), (prior) => prior.id);
-  }
-
-  #sort(
-    works: readonly Work[],
-    priors: Map<string, Prior[]>,
-    savedAgain: ReadonlySet<Work>,
-    erased: ReadonlySet<Work>,
-  ) {
-    const fresh: Work[] = [];
-    const again: Work[] = [];
-    const undecided: Delivery[] = [];
-    const duplicates: Delivery[] = [];
+  /** Each work is judged against the ledger, and against the works before it. */
+  #sort(works: readonly Work[], priors: Map<string, Prior[]>) {
+    const { observes } = this.context.group.settings;
+    const sorted = { fresh: [] as Work[], again: [] as Work[], undecided: [] as Work[], duplicates: [] as Work[] };
     const conflicts: DeadLetter[] = [];
+    const earlier = new Map<string, Work[]>();
     for (const work of works) {
-      const { delivery, outcome } = work;
-      const { id, kind, generation, occurrence, commandId, dueAt } = delivery;
-      const earlier = priors.get(id);
-      const verdict = novelty(delivery, earlier);
-      const isOvertaken =
-        savedAgain.has(work) && earlier?.some((prior) => isSavedAgain({ replaces: true, dueAt }, prior));
-      if (verdict.is === 'new' && isOvertaken) duplicates.push(delivery);
-      else if (verdict.is === 'new') {
-        fresh.push(work);
-        const prior = { id, kind, generation, occurrence, commandId, dueAt, outcome };
-        if (earlier) earlier.push(prior);
-        else priors.set(id, [prior]);
-      } else if (erased.has(work)) duplicates.push(delivery);
-      else if (verdict.is === 'conflict') {
-        if (!this.replaying) conflicts.push(this.#conflictLetter(delivery, verdict.reason));
-      } else if (verdict.is === 'undecided') undecided.push(delivery);
-      else if (verdict.sameKey && work.rerun > 0) again.push(work);
-      else duplicates.push(delivery);
+      const { delivery, rerun, isVoid } = work;
+      const before = earlier.get(delivery.id);
+      const known = before ? [...before.map(asPrior), ...(priors.get(delivery.id) ?? [])] : priors.get(delivery.id);
+      const verdict = novelty(delivery, known, { rerun, isVoid, observes });
+      if (verdict.is === 'new' || verdict.is === 'again') {
+        sorted[verdict.is === 'new' ? 'fresh' : 'again'].push(work);
+        if (before) before.push(work);
+        else earlier.set(delivery.id, [work]);
+      } else if (verdict.is === 'undecided') sorted.undecided.push(work);
+      else if (verdict.is === 'duplicate') sorted.duplicates.push(work);
+      else if (work.replayNo === null) conflicts.push(this.#conflictLetter(work, verdict.reason));
     }
-    return { fresh, again, undecided, duplicates, conflicts };
+    return { ...sorted, conflicts };
   }
 
-  #conflictLetter(delivery: Delivery, error: string): DeadLetter {
-    const { groupNo } = this.context.group.settings;
+  /** All groups, and whoever saw the conflict coming, write the same letter. */
+  #conflictLetter({ delivery }: Work, error: string): DeadLetter {
     return {
-      source: `group/${groupNo}/conflict/${delivery.commandId.toString('hex')}`,
+      source: commandSource(delivery.commandId),
       stage: 'consumer',
       reason: 'id-conflict',
       error,
-      groupNo,
       id: delivery.id,
       kind: delivery.kind,
+      about: delivery,
       record: { key: null, value: this.context.wire.encodeStoredDelivery(delivery), headers: [] },
     };
   }
 }
 
-/**
- * The ordered deliveries that have since been replaced by one of the same due time. They travel by key and not by id, so
- * a replacement with another key, or none, may have reached the ledger first. It then stands in for them.
- */
-async function findSavedAgain(tx: Sql, ordered: readonly Work[]): Promise<Set<Work>> {
-  if (ordered.length === 0) return new Set();
-  const { marks } = await new MarksReader(tx).read(ordered.map((work) => work.delivery));
-  return new Set(ordered.filter((work) => marks.isSavedAgain(work.delivery)));
-}
-
-/** Ends the erased ones as cancelled, so that their content is neither handled nor stored, and returns them. */
-async function endErased(sql: Sql, works: readonly Work[]): Promise<Set<Work>> {
-  const deliveries = await erasedAmong(
-    sql,
-    works.map((work) => work.delivery),
-  );
-  const erased = new Set(deliveries.size > 0 ? works.filter((work) => deliveries.has(work.delivery)) : []);
-  for (const work of erased) work.end('cancelled');
-  return erased;
-}
-
-export function isFirstGeneration({ generation }: Delivery): boolean {
-  return storeGeneration(generation).length === 0;
+function asPrior({ delivery, outcome, rerun }: Work): Prior {
+  return { ...delivery, outcome, rerun, digest: contentDigest(delivery) };
 }

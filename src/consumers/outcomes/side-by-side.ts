@@ -8,29 +8,28 @@
  */
 import { chunks, groupBy } from '../../core/lists.js';
 import type { Clock } from '../../core/ports.js';
+import { atMost } from '../../kafka/connection/waiting.js';
+import { Pace } from '../attempts/pace.js';
 import type { Route } from '../routes.js';
 import type { Work } from './work.js';
 
 // The calls of a part take at least this long, so that they outweigh its own statements and its commit.
-const SHORTEST_PART_MS = 50;
+const PART_MS = { shortest: 50, longest: 500 };
 const ONE_AT_A_TIME_MS = { first: 30_000, longest: 600_000 };
-const NEWEST_WEIGHT = 0.3;
 
 export interface Limits {
-  /** How long the calls of one part may be expected to take. */
-  partMs: number;
-  /** Once it is, the parts that have not begun are put off. */
-  isLate(): boolean;
-  /** Wraps each wait for a transaction that is not the caller's own. */
-  watch(waiting: Promise<void>): Promise<void>;
+  /** Parts that have not begun after this long are put off. */
+  beginMs: number;
+  /** Whether the first part waits for its turn however long that takes. */
+  canWait: boolean;
+  signal: AbortSignal;
 }
 
 /** `mayOverlap` says that other parts of the same works may be running beside this one. */
 export type CommitPart = (part: readonly Work[], mayOverlap: boolean) => Promise<void>;
 
 export class SideBySide {
-  /** The mean time of a call. */
-  #callMs = 0;
+  readonly pace = new Pace();
   #open = 0;
   #onEnd: (() => void)[] = [];
   #oneAtATime = { until: -Infinity, forMs: 0 };
@@ -47,8 +46,9 @@ export class SideBySide {
     return this.clock.now() < this.#oneAtATime.until;
   }
 
-  noteCalls(count: number, tookMs: number): void {
-    if (count > 0) this.#callMs += (tookMs / count - this.#callMs) * (this.#callMs === 0 ? 1 : NEWEST_WEIGHT);
+  /** How many reminders its transactions would get through within the time. */
+  room(withinMs: number): number {
+    return this.pace.fits(withinMs, this.route.mode === 'transaction' ? this.#usableWidth : 1);
   }
 
   /** Returns for how long it now goes one at a time, or 0 if it did already. That doubles while clashes keep returning. */
@@ -63,17 +63,20 @@ export class SideBySide {
 
   /** Has `commit` take all the works, in parts. If one fails, the error comes once those that had begun have ended. */
   async commit(works: readonly Work[], commit: CommitPart, limits: Limits): Promise<void> {
-    const parts = this.#split(works, limits.partMs);
+    const { beginMs, canWait, signal } = limits;
+    const beginBy = this.clock.now() + beginMs;
+    const parts = this.#split(works, Math.min(beginMs / 2, PART_MS.longest));
     const mayOverlap = parts.length > 1 && this.#width > 1;
     const running = new Set<Promise<void>>();
     const errors: unknown[] = [];
     const mayBegin = () => this.#open < this.#width && (running.size === 0 || this.spare.connections > this.forOthers);
     for (let isFirst = true; parts.length > 0; isFirst = false) {
-      while (!mayBegin()) await (running.size === 0 ? limits.watch(this.#nextEnd()) : this.#nextEnd());
+      while (isFirst && canWait && !mayBegin()) await this.#nextEnd();
+      while (!mayBegin() && this.clock.now() < beginBy) await atMost(beginBy - this.clock.now(), this.#nextEnd());
       if (errors.length > 0) break;
-      const isLate = !isFirst && limits.isLate();
+      const isLate = !mayBegin() || (!isFirst && (signal.aborted || this.clock.now() > beginBy));
       const part = parts.splice(0, isLate ? parts.length : 1).flat();
-      if (isLate) for (const work of part) if (work.state.is === 'handling') work.putOff();
+      if (isLate) for (const work of part) if (work.hasEffect) work.putOff();
       if (running.size > 0) this.spare.connections--;
       this.#open++;
       const ended: Promise<void> = commit(part, mayOverlap)
@@ -91,7 +94,11 @@ export class SideBySide {
   }
 
   get #width(): number {
-    return this.isOneAtATime ? 1 : this.route.transactions;
+    return this.isOneAtATime ? 1 : this.route.concurrency;
+  }
+
+  get #usableWidth(): number {
+    return Math.min(this.#width, 1 + Math.max(this.spare.connections - this.forOthers + this.#open, 0));
   }
 
   #nextEnd(): Promise<void> {
@@ -101,9 +108,9 @@ export class SideBySide {
   /** The works of an id stay in one part and in their order, as the ledger needs, and so do those of an order key. */
   #split(works: readonly Work[], partMs: number): (readonly Work[])[] {
     if (this.route.mode !== 'transaction') return [works];
-    const width = Math.min(this.#width, 1 + Math.max(this.spare.connections - this.forOthers + this.#open, 0));
-    const even = Math.max(works.length / width, SHORTEST_PART_MS / this.#callMs);
-    const size = Math.ceil(Math.min(even, partMs / this.#callMs));
+    const { callMs } = this.pace;
+    const even = Math.max(works.length / this.#usableWidth, PART_MS.shortest / callMs);
+    const size = Math.ceil(Math.min(even, partMs / callMs));
     if (size >= works.length || hasChangedKey(works)) return [works];
     const tied = [...groupBy(works, (work) => work.line ?? work.delivery.id).values()];
     return [...chunks(tied, { count: Infinity, bytes: size }, (own) => own.length)].map((part) => part.flat());

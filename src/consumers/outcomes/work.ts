@@ -8,15 +8,17 @@
  *      └───── end, giveUp ──▶ ended, dead
  *
  * From any state, `fail` leads back to waiting, or to ended or dead when there is to be no retry. `putOff` leads from
- * handling back to waiting, and so does a `fail` with a snooze, from any state.
+ * handling or running back to waiting, and so does a `fail` with a snooze, from any state. It leads from committing to
+ * returned, which keeps the result until `resume`.
  */
 import { isRipenError, messageOf } from '../../core/errors.js';
 import type { Marks } from '../../core/flow/marks.js';
 import { lineOf } from '../../core/flow/order.js';
+import { positionMs } from '../../core/flow/position.js';
 import { isExpired } from '../../core/flow/reminder.js';
 import { copyFailures, describeFailure } from '../../core/flow/retry.js';
 import { type SnoozeError, snoozeEndsAt } from '../../core/flow/snooze.js';
-import type { Delivery, Failure, Outcome } from '../../core/model.js';
+import type { Delivery, Failure, Outcome, QueueLane } from '../../core/model.js';
 import type { DeadReason } from '../../store/delivery/dead-letters.js';
 import type { Attempts, Lease, NewPending } from '../../store/delivery/pending.js';
 import type { Route } from '../routes.js';
@@ -35,6 +37,8 @@ export type WorkState =
   | { is: 'handling' }
   /** `run` has returned, and `commit` is to run in the transaction that records it. */
   | { is: 'committing'; result: unknown }
+  /** `run` has returned, and `commit` is left for a later transaction. */
+  | { is: 'returned'; result: unknown }
   | { is: 'ended'; outcome: Ending }
   | { is: 'dead'; reason: DeadReason; error: string };
 
@@ -46,11 +50,12 @@ export interface WorkRow extends NewPending {
 export interface Origin {
   /** The number of the replay that runs its effect again, or 0. */
   rerun?: number | undefined;
-  /** Brought by a replay, so its lateness says nothing of how Ripen keeps time. */
-  replayed?: boolean;
+  /** The replay that brought it. Its lateness then says nothing of how Ripen keeps time. */
+  replayNo?: number | null | undefined;
+  /** When it reached `ready`. */
+  releasedMs?: number;
   /** Its earlier attempts. */
   history?: Attempts | undefined;
-  /** This process's hold on its pending row. */
   lease?: Lease | undefined;
   key?: string | null;
 }
@@ -65,8 +70,10 @@ const HANDLING: WorkState = { is: 'handling' };
 
 export class Work {
   readonly rerun: number;
-  readonly replayed: boolean;
-  readonly lease: Lease | undefined;
+  readonly replayNo: number | null;
+  readonly releasedMs: number;
+  /** This process's hold on its pending row. A first attempt gets one only if it outlasts its deadline. */
+  lease: Lease | undefined;
   /** The line in which it waits for its turn, if it has an order key. */
   readonly line: string | null;
   #state = WAITING;
@@ -84,7 +91,8 @@ export class Work {
     origin: Origin = {},
   ) {
     this.rerun = origin.rerun ?? 0;
-    this.replayed = origin.replayed ?? false;
+    this.replayNo = origin.replayNo ?? null;
+    this.releasedMs = origin.releasedMs ?? delivery.dueAt;
     this.lease = origin.lease;
     this.line = lineOf(delivery);
     this.#key = origin.key ?? null;
@@ -108,6 +116,25 @@ export class Work {
   /** Whether user code must run in the transaction that records the outcome. */
   get hasEffect(): boolean {
     return this.#state.is === 'handling' || this.#state.is === 'committing';
+  }
+
+  /** Whether its attempt has begun and is not over, so that its pending row must be leased. */
+  get isUnderWay(): boolean {
+    return this.#state.is === 'running' || this.#state.is === 'returned';
+  }
+
+  /** Whether it has ended with no attempt made. */
+  get isVoid(): boolean {
+    return this.#state.is === 'ended' && this.#attempts === 0;
+  }
+
+  get lane(): QueueLane {
+    return this.replayNo === null ? this.delivery.lane : 'replay';
+  }
+
+  /** Since when the group has owed it. Null for what a replay brings. */
+  get sinceMs(): number | null {
+    return this.replayNo === null ? Math.max(this.delivery.dueAt, positionMs(this.delivery.position)) : null;
   }
 
   /** Attempts begun. */
@@ -152,20 +179,31 @@ export class Work {
     return this.#history.snoozedUntil != null;
   }
 
-  /** A first attempt in a transaction is past cancelling: other groups have had it without a second look at the marks. */
-  get canBeCancelled(): boolean {
-    return this.route?.mode === 'run' || this.#attempts > (this.#state.is === 'handling' ? 1 : 0) || this.wasSnoozed;
-  }
-
   get row(): WorkRow {
-    const { delivery, outcome, attempts, runAt, rerun, replayed, key, line } = this;
+    const { delivery, lane, outcome, attempts, runAt, rerun, replayNo, releasedMs, sinceMs, key, line } = this;
     const { crashes, failed, failures, snoozedUntil } = this.#history;
-    return { delivery, outcome, attempts, crashes, failed, failures, snoozedUntil, runAt, rerun, replayed, key, line };
+    return {
+      delivery,
+      lane,
+      outcome,
+      attempts,
+      crashes,
+      failed,
+      failures,
+      snoozedUntil,
+      runAt,
+      rerun,
+      replayNo,
+      releasedMs,
+      sinceMs,
+      key,
+      line,
+    };
   }
 
   /** Ends it if it is cancelled or too late, and returns whether it is still waiting. */
   review(marks: Marks, nowMs: number): boolean {
-    if (this.canBeCancelled && marks.stopsAttempts(this.delivery)) this.end('cancelled');
+    if (marks.stopsAttempts(this.delivery)) this.end('cancelled');
     else if (isExpired(this.delivery, nowMs)) this.end('expired');
     return this.#state.is === 'waiting';
   }
@@ -180,11 +218,18 @@ export class Work {
     this.#state = HANDLING;
   }
 
-  /** Takes back an attempt in a transaction that had no time for it. */
+  /** Takes back an attempt that there was no time for. What `run` has returned is kept. */
   putOff(): void {
-    this.#attempts--;
-    this.#state = WAITING;
     this.#wasPutOff = true;
+    if (this.#state.is === 'committing') this.#state = { is: 'returned', result: this.#state.result };
+    else {
+      this.#attempts--;
+      this.#state = WAITING;
+    }
+  }
+
+  resume(): void {
+    if (this.#state.is === 'returned') this.finishRun(this.#state.result);
   }
 
   takeTurnAs(key: string): void {

@@ -6,7 +6,9 @@
 import { hash } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import type { Content, Delivery, Outcome } from '../model.js';
+import { areEditedRows } from './import-ids.js';
 import { keepsFirst } from './keep-first.js';
+import { NO_GENERATION } from './marks.js';
 
 export type DeliveryKey = Pick<Delivery, 'id' | 'generation' | 'occurrence'>;
 
@@ -15,21 +17,33 @@ export interface Prior extends DeliveryKey, Pick<Delivery, 'kind' | 'commandId' 
   outcome: Outcome;
   /** Null where the ledger does not know: the content was erased, or recorded before there were digests. */
   digest?: number | null;
+  /** The latest replay that ran it again, or 0. */
+  rerun?: number;
 }
 
-export type Likeness = Pick<Prior, 'kind' | 'dueAt' | 'digest'>;
+export type Likeness = Pick<Prior, 'kind' | 'dueAt' | 'digest' | 'commandId'>;
 
 export type Novelty =
   | { is: 'new' }
-  | { is: 'duplicate'; sameKey: boolean }
+  | { is: 'duplicate' }
+  /** The group has had it, and a replay is to run it again. */
+  | { is: 'again' }
   | { is: 'conflict'; reason: string }
-  /** It replaces an unfinished delivery of the same due time. Hold it, and ask again once that one has ended. */
+  /** It replaces a pending delivery of the same due time. Defer it, and ask again once that one has ended. */
   | { is: 'undecided' };
 
-/** The outcomes that can still turn into `cancelled`: a dead letter can be redriven. */
-export const UNFINISHED: readonly Outcome[] = ['pending', 'dead'];
+/** How the delivery has come to the group. */
+export interface Arrival {
+  /** The number of the replay that asks for its effect again, or 0. */
+  rerun?: number;
+  /** It is known to be cancelled, erased or expired, so it will have no effect to quarrel about. */
+  isVoid?: boolean;
+  /** The group gets all that was released, and so a replacement as well as what it replaces. */
+  observes?: boolean | undefined;
+}
 
 const NEW: Novelty = { is: 'new' };
+const DUPLICATE: Novelty = { is: 'duplicate' };
 const SAME_DUE_WITHIN_MS = 60_000;
 
 /** 32 hex digits. The `deliveries` view computes the same value, and it must never change. */
@@ -41,37 +55,50 @@ export function idempotencyKey({ id, generation, occurrence }: DeliveryKey, reru
   return hash('sha256', bytes).slice(0, 32);
 }
 
+/** Whether no cancel or replace of its id came before it. */
+export function isFirstGeneration({ generation }: DeliveryKey): boolean {
+  return generation === NO_GENERATION || generation.every((byte) => byte === 0);
+}
+
 /**
  * Judges a delivery against what the group's ledger holds under its id.
  *
- * A replace to a due time that the group has had is a duplicate, unless that delivery was cancelled. While that one is
- * unfinished, a cancel may yet stop it, and calling the replace a duplicate would leave neither to be delivered. So
- * the verdict rests on how it ended, and never on a guess about the marks.
+ * A replace to a due time that the group has had is a duplicate, unless that delivery was cancelled or died. One that is
+ * pending may be in an attempt, so the verdict waits for its end. If the replacement comes first it is new, and its mark
+ * then stops the other. So there is one effect, whichever of the two comes first.
  */
-export function novelty(delivery: Delivery, priors: readonly Prior[] | undefined): Novelty {
+export function novelty(delivery: Delivery, priors: readonly Prior[] | undefined, arrival: Arrival = {}): Novelty {
   if (!priors) return NEW;
+  const { rerun = 0, isVoid, observes } = arrival;
   const isResendOf = (p: Prior) => p.occurrence === delivery.occurrence && p.commandId.equals(delivery.commandId);
   const same = priors.find((p) => p.occurrence === delivery.occurrence && p.generation.equals(delivery.generation));
   if (same) {
+    if (isVoid) return DUPLICATE;
     // A series that is declared again sends its coming occurrences again, with other content.
     const isCopy = delivery.occurrence !== 0 || isResendOf(same);
-    if (isCopy || keepsFirst(delivery) || areAlike(same, { ...delivery, digest: contentDigest(delivery) })) {
-      return { is: 'duplicate', sameKey: true };
+    if (!isCopy && keepsFirst(delivery)) return DUPLICATE;
+    if (isCopy || areAlike(same, { ...delivery, digest: contentDigest(delivery) })) {
+      const mayRunAgain = rerun > (same.rerun ?? 0) && same.outcome !== 'pending' && same.outcome !== 'cancelled';
+      return mayRunAgain ? { is: 'again' } : DUPLICATE;
     }
-    const earlier = `kind ${JSON.stringify(same.kind)}, due ${new Date(same.dueAt).toISOString()}`;
-    return { is: 'conflict', reason: idConflict(delivery.id, `a reminder of ${earlier}`) };
+    const earlier = `a reminder of kind ${JSON.stringify(same.kind)}, due ${new Date(same.dueAt).toISOString()}`;
+    const differs = isSameOccasion(same, delivery) ? ', with other content' : '';
+    return { is: 'conflict', reason: idConflict(delivery.id, `${earlier}${differs}`) };
   }
-  const replaced = priors.filter((p) => isSavedAgain(delivery, p));
-  if (priors.some(isResendOf) || replaced.some((p) => !UNFINISHED.includes(p.outcome))) {
-    return { is: 'duplicate', sameKey: false };
-  }
-  return replaced.length > 0 ? { is: 'undecided' } : NEW;
+  if (isFirstGeneration(delivery)) return NEW;
+  const replaced = observes ? [] : priors.filter((p) => standsInFor(p, delivery));
+  if (priors.some(isResendOf) || replaced.some((p) => p.outcome !== 'pending')) return DUPLICATE;
+  return replaced.length > 0 && !isVoid ? { is: 'undecided' } : NEW;
 }
 
 /** Whether a second use of an id repeats the first, rather than conflicts with it. */
 export function areAlike(a: Likeness, b: Likeness): boolean {
-  const isSameContent = a.digest == null || b.digest == null || a.digest === b.digest;
-  return a.kind === b.kind && isSameContent && Math.abs(a.dueAt - b.dueAt) <= SAME_DUE_WITHIN_MS;
+  const isSameContent = (a.digest == null || b.digest == null || a.digest === b.digest) && !areEditedRows(a, b);
+  return isSameContent && isSameOccasion(a, b);
+}
+
+function isSameOccasion(a: Likeness, b: Likeness): boolean {
+  return a.kind === b.kind && Math.abs(a.dueAt - b.dueAt) <= SAME_DUE_WITHIN_MS;
 }
 
 /** Stands for the payload and the target, as a signed 32-bit number. The ledger stores it, so it must never change. */
@@ -81,8 +108,9 @@ export function contentDigest({ payload, target }: Pick<Content, 'payload' | 'ta
 }
 
 /** Whether a reminder is a replace to the due time of a delivery that stands, which then counts as its own. */
-export function isSavedAgain(reminder: { replaces: boolean; dueAt: number | null }, prior: Prior): boolean {
-  return reminder.replaces && prior.dueAt === reminder.dueAt && prior.outcome !== 'cancelled';
+export function standsInFor(prior: Prior, reminder: { replaces: boolean; dueAt: number | null }): boolean {
+  const hasFailed = prior.outcome === 'cancelled' || prior.outcome === 'dead';
+  return reminder.replaces && prior.dueAt === reminder.dueAt && !hasFailed;
 }
 
 export function idConflict(id: string, usedBy: string): string {

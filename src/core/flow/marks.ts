@@ -76,7 +76,7 @@ export class Marks {
 
   /** Whether a reminder that has not been released still stands, and in which generation. */
   standing(subject: Subject): Standing {
-    if (this.#byId.size + this.#byTag.size + this.#byKind.size === 0) return UNMARKED;
+    if (this.#isEmpty) return UNMARKED;
     const position = this.positionOf(subject);
     let cancelledBy: Standing['cancelledBy'] = this.#sweptBy(subject, position);
     let generation: IdMark | undefined;
@@ -88,32 +88,25 @@ export class Marks {
   }
 
   /**
-   * Whether a released reminder's attempts must stop. They go on after a replace to the same due time, which
-   * the ledger takes for a duplicate, and after one that continues a chain. An occurrence's go on after any replace
-   * of its series.
+   * Whether a released reminder's attempts must stop. They go on after a replace that continues a chain, and an
+   * occurrence's go on after any replace of its series.
    */
-  stopsAttempts(reminder: Subject & Pick<Reminder, 'dueAt' | 'occurrence'>): boolean {
+  stopsAttempts(reminder: Subject & Pick<Reminder, 'occurrence'>): boolean {
+    if (this.#isEmpty) return false;
     const position = this.positionOf(reminder);
-    const later = (this.#byId.get(reminder.id) ?? []).filter(
-      (mark) => !mark.continues && isAfter(mark.position, position),
-    );
-    if (this.#sweptBy(reminder, position)) return true;
-    if (reminder.occurrence !== 0) return later.some((mark) => !mark.replaces);
-    if (later.length === 0) return false;
-    return later.reduce((a, b) => (isAfter(a.position, b.position) ? a : b)).dueAt !== reminder.dueAt;
-  }
-
-  /** Whether a single reminder has since been replaced by one with the same due time, which stands in for it. */
-  isSavedAgain(reminder: Subject & Pick<Reminder, 'dueAt' | 'occurrence'>): boolean {
-    return (
-      reminder.occurrence === 0 && this.standing(reminder).cancelledBy !== undefined && !this.stopsAttempts(reminder)
-    );
+    const stops = (mark: IdMark) =>
+      isAfter(mark.position, position) && !mark.continues && !(mark.replaces && reminder.occurrence !== 0);
+    return this.#byId.get(reminder.id)?.some(stops) || this.#sweptBy(reminder, position) !== undefined;
   }
 
   /** A resent `replace` stands where its first copy left its mark. */
   positionOf(subject: Subject): Buffer {
     const own = this.#byId.get(subject.id)?.find((mark) => mark.commandId.equals(subject.commandId));
     return (own ?? subject).position;
+  }
+
+  get #isEmpty(): boolean {
+    return this.#byId.size + this.#byTag.size + this.#byKind.size === 0;
   }
 
   #copiesFor(tag: string, partition: number): TagMark[] | undefined {

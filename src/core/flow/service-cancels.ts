@@ -52,17 +52,16 @@ export class ServiceCancels {
   }
 
   /**
-   * A first attempt is stopped by what was written by its due time. `anyTime` is for the attempts that a later cancel
-   * stops too. The answer is `undecided` until the router has judged a replace by a series, which may change nothing.
+   * What was written by the due time is judged as release would have, and what came later as for any attempt. The answer
+   * is `undecided` until the router has judged a replace by a series, which may change nothing.
    */
-  judge(delivery: Delivery, anyTime: boolean): 'stands' | 'cancelled' | 'undecided' {
+  judge(delivery: Delivery): 'stands' | 'cancelled' | 'undecided' {
     const cancels = subjectsOf(delivery).flatMap((subject) => this.#bySubject.get(subject) ?? []);
     if (cancels.length === 0) return 'stands';
     const [timely, all] = [new Marks(), new Marks()];
     let isUndecided = false;
     for (const { command, seq, atMs, relayedMs } of cancels) {
       const isTimely = atMs <= delivery.dueAt;
-      if (!isTimely && !anyTime) continue;
       let copies = this.#left.get(command.commandId.toString('latin1'));
       if (!copies) {
         // The router has seen it, so it left no mark, or one that has been pruned.
@@ -74,7 +73,7 @@ export class ServiceCancels {
         for (const marks of isTimely ? [timely, all] : [all]) addMark(marks, command, position);
       }
     }
-    if (timely.standing(delivery).cancelledBy || (anyTime && all.stopsAttempts(delivery))) return 'cancelled';
+    if (timely.standing(delivery).cancelledBy || all.stopsAttempts(delivery)) return 'cancelled';
     return isUndecided ? 'undecided' : 'stands';
   }
 }

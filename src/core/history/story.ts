@@ -6,7 +6,7 @@
 import { describeRule, firstOccurrence, nextOccurrence, parseRule, type Rule, toRepeat } from '../calendar/rule.js';
 import { withoutGivingWay } from '../flow/conflicts.js';
 import { covers, type Erasure } from '../flow/erasure.js';
-import { isSavedAgain, type Prior } from '../flow/identity.js';
+import { type Prior, standsInFor } from '../flow/identity.js';
 import {
   CANCEL_NOTICE_MS,
   type IdMark,
@@ -490,7 +490,7 @@ function tracesOf({ id, series, scheduled, deliveries, idMarks, move, revisedAt 
 /** The same test as `novelty`: a row that makes the reminder a duplicate is the row of its delivery. */
 function isDeliveryOf(row: RecordedDelivery, trace: Trace, generation: IdMark | undefined): boolean {
   if (trace.dueAt === null) return row.occurrence !== 0;
-  if (isSavedAgain(trace, row)) return true;
+  if (standsInFor(row, trace)) return true;
   if (row.occurrence !== 0) return false;
   return row.commandId.equals(trace.subject.commandId) || row.generation.equals(generation?.commandId ?? NO_GENERATION);
 }

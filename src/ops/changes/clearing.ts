@@ -86,16 +86,15 @@ interface Step {
 
 /** Notes, and unless it is a preview removes, what the erasure covers in some rows of a table. */
 async function clear(rt: Runtime, tx: Transaction, { table, keys, erasure, executed }: Step, findings: Findings) {
-  const rows = await store.readSuspects(tx, table, keys, executed);
+  const found = await store.readSuspects(tx, table, keys, executed);
   const note = (erased: readonly Erasable[]) => {
     for (const { id } of erased) findings.ids.add(id);
     if (erased.length > 0) findings.rows[table] = (findings.rows[table] ?? 0) + 1;
     return erased.length > 0;
   };
-  if (table === 'backlog') {
-    for (const row of rows) note(await clearBundle(rt, tx, row, erasure, executed));
-    return;
-  }
+  const isBundle = (row: store.HolderRow) => table === 'deferred' && row.id === null;
+  for (const row of found.filter(isBundle)) note(await clearBundle(rt, tx, row, erasure, executed));
+  const rows = found.filter((row) => !isBundle(row));
   const covered: string[] = [];
   for (const [index, owner] of (await ownersOf(rt, tx, table, rows)).entries()) {
     const { key } = rows[index] as store.HolderRow;
@@ -124,7 +123,7 @@ async function ownersOf(rt: Runtime, tx: Transaction, table: store.Table, rows: 
   return decoded.map((reminder): Owner | undefined => (reminder instanceof Unreadable ? undefined : reminder));
 }
 
-/** The erased deliveries stay in the backlog without their content, so that the group records them as cancelled. */
+/** The erased deliveries stay deferred, without their content, so that the group records them as cancelled. */
 async function clearBundle(
   { wire }: Runtime,
   tx: Transaction,

@@ -2,6 +2,9 @@
  * Reads an `unreadable` dead letter again. What could not be read may become readable, as when a registry gets a lost
  * schema back. The record then rejoins the flow at the stage that gave up on it.
  */
+
+import { Work } from '../../consumers/outcomes/work.js';
+import { singleOf } from '../../consumers/queue/shares.js';
 import { isRipenError } from '../../core/errors.js';
 import { makePosition, OUTBOX_PARTITION, positionMs, positionPartition } from '../../core/flow/position.js';
 import type { Placed } from '../../core/flow/reminder.js';
@@ -17,7 +20,7 @@ import {
   resubmit,
 } from '../../store/admin/dead-letters.js';
 import { addDeadLetters } from '../../store/delivery/dead-letters.js';
-import { holdDeliveries } from '../../store/delivery/held.js';
+import { addDeferred } from '../../store/delivery/deferred.js';
 import { addToOutbox } from '../../store/flow/outbox.js';
 import { loadHeaders } from '../../store/pg/arrays.js';
 import type { Sql } from '../../store/pg/sql.js';
@@ -114,12 +117,12 @@ async function asReminders({ wire }: Runtime, row: DeadRow, value: Buffer): Prom
   return inPlaceOf(row, (tx) => addToOutbox(tx, stored));
 }
 
-async function asDelivery({ wire }: Runtime, row: DeadRow, value: Buffer): Promise<Redrive | undefined> {
+async function asDelivery({ clock, wire }: Runtime, row: DeadRow, value: Buffer): Promise<Redrive | undefined> {
   const [delivery] = await wire.decodeDeliveries([value]);
   if (!delivery || delivery instanceof Unreadable) return undefined;
   if (!row.source.startsWith('pending/')) {
-    const held = { delivery, body: wire.encodeStoredDelivery(delivery) };
-    return inPlaceOf(row, (tx) => holdDeliveries(tx, row.groupNo as number, [held]));
+    const single = singleOf(wire, new Work(delivery, undefined, { releasedMs: Math.floor(clock.now()) }));
+    return inPlaceOf(row, (tx) => addDeferred(tx, row.groupNo as number, [{ ...single, sinceMs: null }]));
   }
   return async (tx) => {
     await identifyLetter(tx, row.deadNo, delivery);

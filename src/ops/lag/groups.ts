@@ -9,7 +9,7 @@ import type { InRecord } from '../../kafka/types.js';
 import type { Runtime } from '../../runtime/context.js';
 import { countRows } from '../../store/admin/lag-flow.js';
 import { deadCounts, type GroupRow, groupRows, type PendingKind, pendingKinds } from '../../store/admin/lag-groups.js';
-import { backlogSummary } from '../../store/delivery/backlog.js';
+import { deferredSummary } from '../../store/delivery/deferred.js';
 import { heldLines } from '../../store/delivery/lines.js';
 import { owedInReplays, readOwed } from '../../store/owed/owed.js';
 import { Unreadable } from '../../wire/types.js';
@@ -64,7 +64,7 @@ async function groupLag(rt: Runtime, survey: Survey, row: GroupRow) {
     overdueMs: Math.max(nowMs - firstMs, 0),
   }));
   const pending = await pendingKinds(rt.db, row.groupNo, { nowMs, failedSinceMs: nowMs - RECENT_MS });
-  const setAside = (await backlogSummary(rt.db, row.groupNo, BACKLOGS_NAMED)).map(({ key, releasedMs, ...rest }) => ({
+  const setAside = (await deferredSummary(rt.db, row.groupNo, BACKLOGS_NAMED)).map(({ key, releasedMs, ...rest }) => ({
     ...rest,
     key: key.slice(key.indexOf(':') + 1) || null,
     overdueMs: pausedKinds.includes(rest.kind) ? 0 : Math.max(nowMs - releasedMs, 0),

@@ -74,7 +74,7 @@ export interface FailingKind {
 
 /** Reminders that the group has read and set aside, because their kind or key has its share of `pending`. */
 export interface SetAside {
-  lane: Lane;
+  lane: Lane | 'replay';
   kind: string;
   /** The key of `rate` or `concurrency`, or for the targets role the topic. Null if the whole kind is set aside. */
   key: string | null;

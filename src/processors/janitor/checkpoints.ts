@@ -7,7 +7,7 @@
  * stage for that time. With nothing stuck, the cutoff trails the clock by the horizon plus the history.
  */
 import { holdMs } from '../../core/flow/ladder.js';
-import { hasBacklogThrough } from '../../store/delivery/backlog.js';
+import { hasDeferredThrough } from '../../store/delivery/deferred.js';
 import { soonestOrdered } from '../../store/flow/ordered.js';
 import { readWatermark } from '../../store/flow/watermarks.js';
 import {
@@ -70,10 +70,10 @@ function stagesOf(context: ProcessorContext, survey: Survey): Stage[] {
       aheadMs: SKEW_MS,
       hasPassed: async (ms) => (await isRead(survey.final, ms)) && (await soonestOrdered(db)) > ms,
     },
-    // Deleted, not just read: while a copy is on `ready`, a replay can bring it back. A group's backlog holds copies too.
+    // Deleted, not just read: while a copy is on `ready`, a replay can bring it back. What a group has deferred is a copy too.
     {
       aheadMs: SKEW_MS,
-      hasPassed: async (ms) => (await isDeleted(survey.ready, ms)) && !(await hasBacklogThrough(db, ms)),
+      hasPassed: async (ms) => (await isDeleted(survey.ready, ms)) && !(await hasDeferredThrough(db, ms)),
     },
   ];
 }

@@ -4,6 +4,7 @@ import { CANCEL_NOTICE_MS } from '../../core/flow/marks.js';
 import type { Delivery, RawRecord } from '../../core/model.js';
 import type { DeadReason } from '../delivery/dead-letters.js';
 import { sameDelivery } from '../delivery/delivery-rule.js';
+import { recordFrom } from '../delivery/ledger.js';
 import { resumeInLine, runAtInLine } from '../delivery/lines.js';
 import { bigints, type StoredHeaders, storeHeaders, textLists } from '../pg/arrays.js';
 import { type StoredFailure, storeGeneration } from '../pg/columns.js';
@@ -145,23 +146,17 @@ export function deleteDead(sql: Sql, deadNos: readonly number[]): Promise<number
   return sql.run('delete from {ns}.dead_letters where dead_no = any($1::bigint[])', [deadNos]);
 }
 
-/**
- * Turns letters back into their own group's pending rows, with the whole retry rule before them. A payload that failed
- * its schema counts as one attempt, because no cancel stops the first attempt of a `transaction` handler.
- */
+/** Turns letters back into their own group's pending rows, with the whole retry rule before them. */
 export async function redriveDeliveries(tx: Sql, deadNos: readonly number[]): Promise<number> {
   if (deadNos.length === 0) return 0;
   return tx.run(
     `with d as (
        delete from {ns}.dead_letters where dead_no = any($1::bigint[]) and generation is not null returning *
-     ), reopened as (
-       update {ns}.ledger l set outcome = 'pending', recorded_at = statement_timestamp() from d
-       where ${sameDelivery('l', 'd')}
-     )
+     ), reopened as (${recordFrom(`select *, 'pending' as outcome from d`)})
      insert into {ns}.pending (group_no, id, generation, occurrence, kind, lane, due_ms, run_at_ms,
        attempts, crashes, failed, rerun, body, failures, line, resume_ms)
      select group_no, id, generation, occurrence, kind, lane, due_ms, ${runAtInLine(AFTER_EARLIER_CANCELS)},
-       greatest(attempts, 1), 0, 0, rerun, value, failures, line, ${resumeInLine(AFTER_EARLIER_CANCELS)} from d`,
+       attempts, 0, 0, rerun, value, failures, line, ${resumeInLine(AFTER_EARLIER_CANCELS)} from d`,
     [deadNos],
   );
 }

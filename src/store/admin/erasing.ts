@@ -1,7 +1,7 @@
 /** Finds and removes the rows that hold an erased reminder's payload, headers or error texts. */
 import type { ErasureTarget } from '../../core/flow/erasure.js';
 import { LAST_POSITION } from '../../core/flow/position.js';
-import { sameDelivery } from '../delivery/delivery-rule.js';
+import { endingPending } from '../delivery/pending.js';
 import { noteCleared } from '../flow/erasures.js';
 import type { Sql, Transaction } from '../pg/sql.js';
 
@@ -9,7 +9,7 @@ interface Holder {
   /** A column that names a row, and its type. A `ctid` serves where rows are not updated. */
   key: [column: string, type: string];
   /** What the rows say of their reminder: its id, tags and position as columns, or else an encoded `body`. */
-  holds: 'columns' | 'reminder' | 'delivery' | 'bundle' | 'letter';
+  holds: 'columns' | 'reminder' | 'delivery' | 'letter';
   columns: string;
   /** Which rows may be the target's, whose name is `$1`. */
   mayBe(scope: ErasureTarget['scope']): string;
@@ -42,8 +42,8 @@ const HOLDERS = {
       select from jsonb_array_elements(headers) header where ${mentions(`decode(header ->> 1, 'base64')`)})`,
   },
   discarded: { ...byColumns, key: ['dead_no', 'bigint'], columns: 'id, tags' },
-  backlog: { key: ['backlog_no', 'bigint'], holds: 'bundle', columns: 'body', mayBe: () => mentions('body') },
-  held: { ...byBody, key: ['held_no', 'bigint'], holds: 'delivery' },
+  // A row with no id holds a bundle of deliveries.
+  deferred: { key: ['deferred_no', 'bigint'], holds: 'delivery', columns: 'id, body', mayBe: () => mentions('body') },
   pending: { ...byBody, key: ['pending_no', 'bigint'], holds: 'delivery' },
   series_commands: { ...byBody, key: ADDRESS, holds: 'reminder' },
   series: { ...byColumns, key: ['id', 'text'] },
@@ -97,9 +97,7 @@ export async function removeContent(tx: Transaction, table: Table, keys: readonl
   const special: Partial<Record<Table, string>> = {
     catalog: `update {ns}.catalog set payload = null,
       details = coalesce(details - 'headers' - 'targetKey', '{}') || '{"erased": true}' where ${among(table)}`,
-    pending: `with p as (${remove} returning *)
-      update {ns}.ledger l set outcome = 'cancelled', attempts = p.attempts, recorded_at = statement_timestamp()
-      from p where ${sameDelivery('l', 'p')}`,
+    pending: `with ${endingPending(among(table), `'cancelled'`)} select`,
   };
   await tx.run(special[table] ?? remove, [keys]);
 }
@@ -109,12 +107,12 @@ type Part = { reminders: number; body: Buffer };
 /** Leaves `kept` in a bundle's place, and puts `erased` in a bundle with no key, since a key comes from the payload. */
 export async function splitBundle(tx: Transaction, key: string, { kept, erased }: Record<'kept' | 'erased', Part>) {
   await tx.run(
-    `insert into {ns}.backlog (released_ms, group_no, lane, kind, key, reminders, body)
-     select released_ms, group_no, lane, kind, '', $2, $3 from {ns}.backlog where backlog_no = $1`,
+    `insert into {ns}.deferred (released_ms, since_ms, replay_no, rerun, group_no, lane, kind, key, reminders, body)
+     select released_ms, since_ms, replay_no, rerun, group_no, lane, kind, '', $2, $3 from {ns}.deferred where deferred_no = $1`,
     [key, erased.reminders, erased.body],
   );
-  if (kept.reminders === 0) return removeContent(tx, 'backlog', [key]);
-  await tx.run('update {ns}.backlog set reminders = $2, body = $3 where backlog_no = $1', [
+  if (kept.reminders === 0) return removeContent(tx, 'deferred', [key]);
+  await tx.run('update {ns}.deferred set reminders = $2, body = $3 where deferred_no = $1', [
     key,
     kept.reminders,
     kept.body,

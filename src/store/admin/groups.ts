@@ -1,6 +1,6 @@
 /** What operators ask of groups: list, pause and remove. */
 
-import { sameDelivery } from '../delivery/delivery-rule.js';
+import { endingPending } from '../delivery/pending.js';
 import { type BlockRange, IN_BLOCKS, tidsOf } from '../pg/blocks.js';
 import { oneRow, type Sql } from '../pg/sql.js';
 
@@ -30,7 +30,7 @@ export function readGroups(sql: Sql): Promise<GroupRow[]> {
 
 /** When the oldest delivery that the group has set aside reached `ready`. */
 export async function oldestSetAside(sql: Sql, groupNo: number): Promise<number | null> {
-  const text = 'select min(released_ms) as ms from {ns}.backlog where group_no = $1';
+  const text = 'select min(released_ms) as ms from {ns}.deferred where group_no = $1';
   return (await oneRow<{ ms: number | null }>(sql, text, [groupNo])).ms;
 }
 
@@ -82,17 +82,10 @@ export async function countStranded(sql: Sql, groupNo: number, kind: string): Pr
 
 /** Ends up to `limit` of them as `skipped`, and returns how many. */
 export async function skipStranded(sql: Sql, groupNo: number, kind: string, limit: number): Promise<number> {
+  const some = `pending_no = any(array(select pending_no from ${STRANDED} limit $3 for update of p skip locked))`;
   const { count } = await oneRow<{ count: number }>(
     sql,
-    `with ended as (
-       delete from {ns}.pending where pending_no = any(array(
-         select pending_no from ${STRANDED} limit $3 for update of p skip locked))
-       returning id, occurrence, generation
-     ), recorded as (
-       update {ns}.ledger l set outcome = 'skipped', recorded_at = statement_timestamp() from ended e
-       where ${sameDelivery('l', 'e', '$1')}
-     )
-     select count(*) from ended`,
+    `with ${endingPending(some, `'skipped'`)} select count(*) from ended`,
     [groupNo, kind, limit],
   );
   return count;

@@ -1,8 +1,8 @@
 /** What `lag` asks about the groups. Every count is bounded. */
 
-import type { Lane } from '../../core/model.js';
+import type { QueueLane } from '../../core/model.js';
 import { sameDelivery } from '../delivery/delivery-rule.js';
-import { pendingHeads } from '../delivery/pending.js';
+import { pendingHeads } from '../delivery/queue.js';
 import { texts } from '../pg/arrays.js';
 import type { Sql } from '../pg/sql.js';
 
@@ -31,7 +31,7 @@ export function groupRows(sql: Sql): Promise<GroupRow[]> {
 
 export interface PendingKind {
   kind: string;
-  lane: Lane;
+  lane: QueueLane;
   pending: number;
   capped: boolean;
   overdue: number;

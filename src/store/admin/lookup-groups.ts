@@ -45,21 +45,21 @@ export interface Sought {
 }
 
 /**
- * Where a group has a reminder that is not in its ledger. The backlog has no index by id, which would cost an insert
+ * Where a group has a reminder that is not in its ledger. Bundles have no index by id, which would cost an insert
  * per reminder. So this looks for the command id in the bytes of the bundles that were released nearest to it.
  */
 export async function findWhereabouts(sql: Sql, group: string, sought: Sought): Promise<Whereabouts> {
   const { where } = await oneRow<{ where: Whereabouts }>(
     sql,
     `with own as (select group_no from {ns}.groups where name = $1), bundles as (
-       select backlog_no, count(*) over nearest <= ${SEARCHED.bundles}
+       select deferred_no, count(*) over nearest <= ${SEARCHED.bundles}
          and sum(octet_length(body)) over nearest <= ${SEARCHED.bytes} as searched
-       from {ns}.backlog where group_no = (table own) and lane = any($4) and kind = $3
-       window nearest as (order by abs(released_ms - $6), backlog_no)
+       from {ns}.deferred where group_no = (table own) and id is null and lane = any($4) and kind = $3
+       window nearest as (order by abs(released_ms - $6), deferred_no)
      )
      select case
-       when exists (select from {ns}.held where id = $2 and group_no = (table own)) then 'held'
-       when exists (select from bundles n, lateral (select body from {ns}.backlog where backlog_no = n.backlog_no offset 0) b
+       when exists (select from {ns}.deferred where id = $2 and group_no = (table own)) then 'held'
+       when exists (select from bundles n, lateral (select body from {ns}.deferred where deferred_no = n.deferred_no offset 0) b
          where searched and position($5::bytea in body) > 0) then 'set-aside'
        when exists (select from bundles where not searched) then 'unread-or-set-aside'
        else 'unread' end as where`,

@@ -10,7 +10,3 @@ export const sameDelivery = (a: string, b: string, group = `${b}.group_no`): str
 
 /** Whether ledger row `l` can matter to reminder `r`. Of a series' occurrences, only the one at its due time can. */
 export const concerns = (l: string, r: string): string => `${l}.id = ${r}.id and ${l}.occurrence in (0, ${r}.due_ms)`;
-
-/** Whether `novelty` needs ledger row `l` to judge delivery `d`. */
-export const isPrior = (l: string, d: string): string => `${concerns(l, d)}
-  and (${l}.generation = ${d}.generation or ${l}.command_id = ${d}.command_id or ${l}.due_ms = ${d}.due_ms)`;

@@ -1,11 +1,14 @@
-/** The ledger: one row per group and delivery, whose primary key is what makes an effect happen once. */
+/**
+ * The ledger: one row per group and delivery, whose primary key is what makes an effect happen once. A row is made by
+ * `addToLedger`, and its outcome is changed by `recordFrom` alone.
+ */
 
-import { contentDigest, type Prior } from '../../core/flow/identity.js';
+import { contentDigest, isFirstGeneration, type Prior } from '../../core/flow/identity.js';
 import type { Delivery, Outcome } from '../../core/model.js';
-import { bigints, byteas, type Columns, selectRows, texts } from '../pg/arrays.js';
+import { type Columns, selectRows, texts } from '../pg/arrays.js';
 import { loadGeneration, storeGeneration } from '../pg/columns.js';
-import { oneRow, type Sql, sqlState } from '../pg/sql.js';
-import { isPrior, sameDelivery } from './delivery-rule.js';
+import { type Sql, sqlState, type Transaction } from '../pg/sql.js';
+import { sameDelivery } from './delivery-rule.js';
 
 export interface LedgerRow {
   delivery: Delivery;
@@ -31,10 +34,17 @@ const COLUMNS: Columns<LedgerRow> = {
   rerun: ['integer', (r) => r.rerun],
   digest: ['integer', (r) => contentDigest(r.delivery)],
 };
-const SAME_KEY = sameDelivery('l', 'r', '$1');
+
+/**
+ * The statement that gives ledger rows the `outcome`, `attempts` and `rerun` of `rows`, a query that also has the columns
+ * of their key. `also` may ask more of a ledger row `l` and its new values `r`.
+ */
+export const recordFrom = (rows: string, also = 'true'): string => `update {ns}.ledger l
+  set outcome = r.outcome, attempts = r.attempts, rerun = r.rerun, recorded_at = statement_timestamp()
+  from (${rows}) r where ${sameDelivery('l', 'r')} and ${also}`;
 
 /** A plain insert, up to twice as fast as `on conflict`. It waits for a rival's uncommitted row, and then fails. */
-export async function addToLedger(tx: Sql, groupNo: number, rows: readonly LedgerRow[]): Promise<void> {
+export async function addToLedger(tx: Transaction, groupNo: number, rows: readonly LedgerRow[]): Promise<void> {
   if (rows.length === 0) return;
   const values = [groupNo];
   const text = `insert into {ns}.ledger (group_no, recorded_at, ${Object.keys(COLUMNS)})
@@ -46,27 +56,36 @@ export async function addToLedger(tx: Sql, groupNo: number, rows: readonly Ledge
   }
 }
 
-/** How many rows were ever added, by Postgres's statistics. They are about a second behind, and can be reset. */
-export async function countLedgerInserts(sql: Sql): Promise<number> {
-  const text = `select pg_stat_get_tuples_inserted('{ns}.ledger'::regclass) as count`;
-  return (await oneRow<{ count: number }>(sql, text)).count;
-}
+// Each probe reads only rows that it wants, however many the id has. The conditions are those of the partial indexes.
+const ofId = (where: string) => `select * from {ns}.ledger where id = r.id and group_no = $1 and ${where}`;
+const OWN_ROW = ofId('occurrence = r.occurrence and generation = r.generation');
+const LATER_SINGLE = `occurrence = 0 and generation <> ''`;
+const OF_LATER_GENERATION = [
+  `occurrence = 0 and generation = ''`,
+  'occurrence = 0 and generation = r.command_id',
+  // Asking for the key's order keeps the planner to it, even where the statistics know of no other occurrence.
+  'occurrence = r.due_ms order by generation desc limit 100',
+  `${LATER_SINGLE} and due_ms = r.due_ms`,
+  `${LATER_SINGLE} and generation <> command_id and command_id = r.command_id`,
+].map((where) => ofId(`r.generation <> '' and ${where}`));
 
-/** The rows that could make any of these deliveries a duplicate. */
+const PROBED: Columns<Delivery> = {
+  id: ['text', (d) => d.id],
+  occurrence: ['bigint', (d) => d.occurrence],
+  generation: ['bytea', (d) => storeGeneration(d.generation)],
+  command_id: ['bytea', (d) => d.commandId],
+  due_ms: ['bigint', (d) => d.dueAt],
+};
+
+/** The rows that `novelty` needs to judge these deliveries. A row may come more than once. */
 export async function readPriors(sql: Sql, groupNo: number, deliveries: readonly Delivery[]): Promise<Prior[]> {
   if (deliveries.length === 0) return [];
+  const probes = deliveries.every(isFirstGeneration) ? [OWN_ROW] : [OWN_ROW, ...OF_LATER_GENERATION];
+  const values = [groupNo];
   const rows = await sql.rows<Prior>(
-    `select l.id, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt", l.outcome, l.digest
-     from unnest($2::text[], $3::bytea[], $4::bytea[], $5::bigint[]) r(id, generation, command_id, due_ms), lateral (
-       select * from {ns}.ledger l where l.group_no = $1 and ${isPrior('l', 'r')} offset 0
-     ) l`,
-    [
-      groupNo,
-      texts(deliveries, (d) => d.id),
-      byteas(deliveries, (d) => storeGeneration(d.generation)),
-      byteas(deliveries, (d) => d.commandId),
-      bigints(deliveries, (d) => d.dueAt),
-    ],
+    `select l.id, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt", l.outcome, l.digest, l.rerun
+     from ${selectRows(deliveries, PROBED, values)} r, lateral (${probes.map((rows) => `(${rows} offset 0)`).join(' union all ')}) l`,
+    values,
   );
   for (const row of rows) row.generation = loadGeneration(row.generation);
   return rows;
@@ -85,30 +104,26 @@ export async function readFiredSingles(
   return rows.map(({ id, generation }) => ({ id, generation: loadGeneration(generation) }));
 }
 
-/** Corrects outcomes that this transaction wrote. */
-export async function setOutcomes(tx: Sql, groupNo: number, rows: readonly LedgerRow[]): Promise<void> {
-  if (rows.length === 0) return;
-  const values = [groupNo];
-  await tx.run(
-    `update {ns}.ledger l set outcome = r.outcome, attempts = r.attempts
-     from ${selectRows(rows, COLUMNS, values)} r where ${SAME_KEY}`,
-    values,
-  );
+function ofGroup(rows: readonly LedgerRow[], values: unknown[]): string {
+  const columns: Columns<LedgerRow> = { ...COLUMNS, index: ['integer', (_, index) => index] };
+  return `select $1::integer as group_no, * from ${selectRows(rows, columns, values)} given`;
 }
 
-/** Stamps a rerun's number on finished rows that lack it, and returns the indexes of those rows. */
-export async function stampRerun(tx: Sql, groupNo: number, rows: readonly LedgerRow[]): Promise<number[]> {
+/** Corrects outcomes that this transaction wrote. */
+export async function correctOutcomes(tx: Transaction, groupNo: number, rows: readonly LedgerRow[]): Promise<void> {
+  const values = [groupNo];
+  if (rows.length > 0) await tx.run(recordFrom(ofGroup(rows, values)), values);
+}
+
+/** Records a rerun on rows that have finished and have not had it, and returns the indexes of those rows. */
+export async function stampRerun(tx: Transaction, groupNo: number, rows: readonly LedgerRow[]): Promise<number[]> {
   if (rows.length === 0) return [];
   const values = [groupNo];
   const stamped = await tx.rows<{ index: number }>(
     `with stamped as (
-       update {ns}.ledger l
-       set rerun = r.rerun, outcome = r.outcome, attempts = r.attempts, recorded_at = statement_timestamp()
-       from ${selectRows(rows, { ...COLUMNS, index: ['integer', (_, index) => index] }, values)} r
-       where ${SAME_KEY} and l.rerun < r.rerun and l.outcome not in ('pending', 'cancelled')
-       returning r.*
+       ${recordFrom(ofGroup(rows, values), `l.rerun < r.rerun and l.outcome not in ('pending', 'cancelled')`)} returning r.*
      ), revived as (
-       delete from {ns}.dead_letters l using stamped r where ${SAME_KEY}
+       delete from {ns}.dead_letters l using stamped r where ${sameDelivery('l', 'r')}
      )
      select index from stamped`,
     values,

@@ -5,7 +5,8 @@
  * Every row is added behind, and `advanceLines` makes the heads. It runs after the commit that added or removed a row:
  * of two such transactions at once, neither sees the other's change, but the later call sees both.
  */
-import type { Lane } from '../../core/model.js';
+
+import type { QueueLane } from '../../core/model.js';
 import { texts } from '../pg/arrays.js';
 import type { Sql } from '../pg/sql.js';
 
@@ -32,13 +33,13 @@ export async function busyLines(sql: Sql, groupNo: number, lines: readonly strin
 
 /** Gives each of the lines that has no head its next one, and returns the soonest of each kind. Safe to repeat. */
 export function advanceLines(sql: Sql, groupNo: number, lines: readonly string[]) {
-  return sql.rows<{ kind: string; lane: Lane; runAt: number }>(
+  return sql.rows<{ kind: string; lane: QueueLane; runAt: number }>(
     `with heads as (
        update {ns}.pending set run_at_ms = resume_ms, resume_ms = null
        where run_at_ms + 0 = ${OUT_OF_REACH_MS} and pending_no = any(array(
          select pending_no from ${NAMES}, lateral (
            select pending_no from ${BEHIND} and line = name and not exists (select from ${HEAD} and line = name offset 0)
-           order by due_ms, position limit 1) first))
+           order by due_ms, position, pending_no limit 1) first))
        returning kind, lane, run_at_ms
      )
      select kind, lane, min(run_at_ms) as "runAt" from heads group by 1, 2`,

@@ -3,7 +3,8 @@
  * survives a restart.
  */
 import { bigints, integers, texts } from '../pg/arrays.js';
-import { oneRow, type Sql } from '../pg/sql.js';
+import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
+import { dropReplayed } from './pending.js';
 
 export interface ReplayRequest {
   groupNo: number;
@@ -85,8 +86,9 @@ export function readReplays(sql: Sql, replayNo?: number): Promise<ReplayStatus[]
   );
 }
 
-export async function deleteReplay(sql: Sql, replayNo: number): Promise<void> {
-  await sql.run('delete from {ns}.replays where replay_no = $1', [replayNo]);
+export async function deleteReplay(tx: Transaction, replayNo: number): Promise<void> {
+  await tx.run('delete from {ns}.replays where replay_no = $1', [replayNo]);
+  await dropReplayed(tx, replayNo);
 }
 
 export function unfinishedCursors(sql: Sql): Promise<ReplayCursor[]> {

@@ -123,26 +123,25 @@ async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[
   );
 }
 
+/** How a `MarksReader` begins. A transaction can send it with its BEGIN. */
+export const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs", through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
+    ${SOME_MOVE} is not null as "hasMoves",
+    coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
+      ${leastOf('bucket', 'unfiled_tag_marks')}::text) is not null as marked
+  from {ns}.marks_watermark`;
+
 /** Reads marks for one batch after another, and sends no ids while there is no mark at all. */
 export class MarksReader {
   #expectMarksFor = 0;
 
   constructor(private readonly sql: Sql) {}
 
-  async read(subjects: readonly Subject[]): Promise<MarksView> {
-    if (this.#expectMarksFor-- > 0) return readMarks(this.sql, subjects);
-    const { marked, ...view } = await oneRow<Omit<MarksView, 'marks'> & { marked: boolean }>(
-      this.sql,
-      `select {ns}.now_ms() as "nowMs", through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
-         ${SOME_MOVE} is not null as "hasMoves",
-         coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')},
-           (select kind from {ns}.kind_marks limit 1),
-           ${leastOf('bucket', 'unfiled_tag_marks')}::text) is not null as marked
-       from {ns}.marks_watermark`,
-    );
+  async read(subjects: readonly Subject[], sql = this.sql): Promise<MarksView> {
+    if (this.#expectMarksFor-- > 0) return readMarks(sql, subjects);
+    const { marked, ...view } = await oneRow<Omit<MarksView, 'marks'> & { marked: boolean }>(sql, ASK_ANY_MARK);
     if (!marked) return { ...view, marks: new Marks() };
     this.#expectMarksFor = 1000;
-    return readMarks(this.sql, subjects);
+    return readMarks(sql, subjects);
   }
 }
 

@@ -43,3 +43,9 @@ export async function databaseNow(sql: Sql): Promise<number> {
 export async function waitForLock(tx: Transaction, name: string): Promise<void> {
   await tx.run('select pg_advisory_xact_lock(hashtextextended($1, 0))', [name]);
 }
+
+/** As `waitForLock`, but answers false at once if another transaction has the lock. */
+export async function tryLock(tx: Transaction, name: string): Promise<boolean> {
+  const text = 'select pg_try_advisory_xact_lock(hashtextextended($1, 0)) as locked';
+  return (await oneRow<{ locked: boolean }>(tx, text, [name])).locked;
+}

@@ -31,7 +31,7 @@ export function setAsideBefore(sql: Sql, beforeMs: number) {
   return sql.rows<{ groupNo: number; group: string; kind: string; paused: boolean }>(
     `select group_no as "groupNo", g.name as group, kind, g.paused or coalesce(k.paused, false) as paused
      from (select distinct group_no, kind from (
-       select * from {ns}.backlog where released_ms < $1 order by released_ms limit 10000) oldest) b
+       select * from {ns}.deferred where released_ms < $1 order by released_ms limit 10000) oldest) b
      join {ns}.groups g using (group_no) left join {ns}.group_kinds k using (group_no, kind) limit ${NAMED}`,
     [Math.floor(beforeMs)],
   );

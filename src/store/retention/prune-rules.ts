@@ -20,13 +20,9 @@ const GROUP_IS_GONE = '(r.group_no is not null and r.group_no not in (select gro
 const SAME_DUE = concerns('r', 'o');
 const LEDGER = `r.recorded_at < (select {ns}.to_time(${CUTOFF})) and (r.outcome <> 'pending' or ${GROUP_IS_GONE})
   and not ${names('parked', SAME_DUE)} and not ${queued('outbox', SAME_DUE)}
-  and not ${names('unparked', SAME_DUE)} and not ${names('held', SAME_DUE)}
+  and not ${names('unparked', SAME_DUE)}
   and not ${names('pending', 'o.occurrence = r.occurrence')}
   and not ${names('dead_letters', 'coalesce(o.occurrence, 0) = r.occurrence')}`;
-
-// A replace waits for a dead letter to be redriven. Once that is discarded, the replace is a duplicate for good.
-const WAITS_FOR_DEAD = names('ledger', `o.group_no = r.group_no and o.due_ms = r.due_ms and o.outcome = 'dead'`);
-const HELD = `r.held_ms < ${CUTOFF} and r.replaces and ${WAITS_FOR_DEAD} and not ${names('dead_letters', 'o.group_no = r.group_no')}`;
 
 const LONG_CANCELLED = isStopped('r', isOld('m'));
 
@@ -42,7 +38,7 @@ const CATALOG = `${isOld('r')} and case
 // The latest mark gives later reminders their generation, so it stays while anything names its id. An earlier one
 // is needless, except that a cancel stops an occurrence's attempts and a chain of retries, and a replace does not.
 // A handler's replace of its own id stops no attempt at all.
-const ATTEMPTED = `(${names('pending')} or ${names('dead_letters')} or ${names('held')})`;
+const ATTEMPTED = `(${names('pending')} or ${names('dead_letters')})`;
 const STOPS_AS_MUCH = `(r.replaces and (r.continues or not o.continues)) or not o.replaces or not (${ATTEMPTED} or ${names('parked')})`;
 const MARKS = `r.used_ms < ${CUTOFF} and (
   ${names('marks', `o.position > r.position and o.used_ms < ${CUTOFF} and (${STOPS_AS_MUCH})`)}
@@ -51,7 +47,7 @@ const MARKS = `r.used_ms < ${CUTOFF} and (
 
 // Attempts have no tags to search. But what a mark can still stop was released, and so was due, before its sweep.
 const BEFORE_ALL_ATTEMPTS = `(select least(${CUTOFF},
-  (select min(due_ms) from {ns}.pending), (select min(due_ms) from {ns}.dead_letters), (select min(due_ms) from {ns}.held)))`;
+  (select min(due_ms) from {ns}.pending), (select min(due_ms) from {ns}.dead_letters)))`;
 const TAGGED = STOPS.tag_marks('copy', 'o');
 // The copies of a cancel by tag go together. Without its own partition's, a reminder would be judged by a later one.
 const COPIES = '{ns}.tag_marks copy where copy.tag = r.tag and copy.command_id = r.command_id';
@@ -61,8 +57,7 @@ const TAG_MARKS = `r.swept_ms < ${BEFORE_ALL_ATTEMPTS} and not exists (select fr
 
 const ATTEMPT_OF_KIND = 'o.kind = r.kind and o.due_ms <= r.swept_ms';
 const KIND_MARKS = `r.swept_ms < ${CUTOFF}
-  and not ${any('pending', ATTEMPT_OF_KIND)} and not ${any('dead_letters', ATTEMPT_OF_KIND)}
-  and not ${any('held', ATTEMPT_OF_KIND)}`;
+  and not ${any('pending', ATTEMPT_OF_KIND)} and not ${any('dead_letters', ATTEMPT_OF_KIND)}`;
 
 // Without its move, a copy with an earlier due time would fire. A resent one may be parked, or have just left there.
 const MOVES = `greatest(r.moved_ms, r.due_ms) < ${CUTOFF} and not ${names('parked')} and not ${names('unparked')}
@@ -87,7 +82,6 @@ interface PruneRule {
 export const PRUNE_RULES: readonly PruneRule[] = [
   { table: 'pending', where: `${GROUP_IS_GONE} and r.due_ms < ${CUTOFF}` },
   { table: 'dead_letters', where: `${GROUP_IS_GONE} and r.dead_ms < ${CUTOFF}` },
-  { table: 'held', where: HELD },
   { table: 'unparked', where: `r.due_ms < ${CUTOFF}` },
   { table: 'ledger', where: LEDGER },
   { table: 'reused_ids', where: `r.check_ms < ${CUTOFF}` },

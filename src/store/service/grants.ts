@@ -13,11 +13,10 @@ const OWN_TABLES = {
 /** What a consumer and a relay write. The marks, the parked reminders, the series and the ladder are not among them. */
 const WRITTEN_IN_RIPEN = [
   'alarms',
-  'backlog',
   'dead_letters',
+  'deferred',
   'group_kinds',
   'groups',
-  'held',
   'ledger',
   'offsets',
   'owed',

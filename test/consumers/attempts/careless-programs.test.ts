@@ -66,6 +66,7 @@ test.concurrent('a block that begins while leases are being renewed is named too
   const child = t.node([PROGRAM]);
   await t.ripen.schedule({ id: 'a', kind: 'blocks-on-signal', delay: '0s' });
   await until(() => expect(linesOf(child)).toContainEqual({ waits: true }));
+  await until(async () => expect(await t.deliveries()).toHaveLength(1));
 
   const holder = await t.pool.connect();
   try {

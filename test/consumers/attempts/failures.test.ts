@@ -109,16 +109,16 @@ test.concurrent('Growing record: the largest payload survives tiers and 50 failu
   expect(last.failures).toHaveLength(50);
 });
 
-test.concurrent('Noisy neighbour: a stuck kind is set aside, and delays no other', async ({ onTestFinished }) => {
+test.concurrent('Noisy neighbour: a kind that keeps failing delays no other', async ({ onTestFinished }) => {
   const t = await install({ finished: onTestFinished });
   await t.serve();
   let isDown = true;
   const digest = { run: () => isDown && fail(new Error('down'))(), retry: { initial: '1s', factor: 1, attempts: 500 } };
   await t.ripen.consume({ group: 'g', maxPending: 200, handlers: { digest, order: t.writeEffects('g') } });
   await t.ripen.scheduleMany(numbered('digest', 3000).map((id) => ({ id, kind: 'digest', lane: 'bulk', delay: '0s' })));
-  await untilCount(t, 'pending where failed >= 2', 200);
+  await untilCount(t, 'pending where failed >= 2', 3000);
   await t.ripen.schedule({ id: 'order', kind: 'order', delay: '1s' });
-  expect(await t.settled(1)).toHaveLength(201);
+  expect(await t.settled(1)).toHaveLength(3001);
   isDown = false;
   await t.settled(3001);
 });

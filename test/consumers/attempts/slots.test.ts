@@ -5,65 +5,55 @@ import { install, until } from '../../support/installation.js';
 
 describe('the slots', () => {
   beforeEach(() => vi.useFakeTimers());
-  afterEach(() => vi.useRealTimers());
+  afterEach(() => vi.restoreAllMocks().useRealTimers());
 
-  function paced(attemptMs, count = 20) {
-    const slots = new Slots(count);
-    slots.take(0);
-    slots.free(attemptMs);
-    return slots;
+  const works = (kind, count) => numbered(kind, count).map((id) => ({ delivery: { id, kind } }));
+  function callsOf(ms) {
+    const begun = [];
+    const call = ({ delivery }) => begun.push(delivery.id) && new Promise((resolve) => setTimeout(resolve, ms));
+    return { begun, call };
   }
 
-  test('as many are leased ahead as a quarter of a second will begin', () => {
-    expect([new Slots(20), paced(10_000), paced(50), paced(0)].map(({ ahead }) => ahead)).toEqual([0, 0, 100, 2000]);
+  test('calls begin in turn, and none after the time is up', async () => {
+    const slots = new Slots({ concurrency: 2, perKind: 2 });
+    const { begun, call } = callsOf(100);
+    const ended = vi.fn();
+    void slots.begin(works('a', 3), 250, call);
+    void slots.begin(works('b', 9), 250, call).then(ended);
+    await vi.advanceTimersByTimeAsync(250);
+    expect(ended).toHaveBeenCalled();
+    await vi.advanceTimersByTimeAsync(1000);
+    expect(begun).toEqual([...numbered('a', 3), ...numbered('b', 3)]);
   });
 
-  test('large payloads that wait stop further ones', () => {
-    const slots = paced(1, 1);
-    slots.take(0);
-    slots.take(16 << 20);
-    expect(slots.ahead).toBe(0);
-    slots.free(1);
-    expect(slots.ahead).toBe(250);
+  test('none begins late even if no timer can fire', async () => {
+    const slots = new Slots({ concurrency: 1, perKind: 1 });
+    let nowMs = 0;
+    vi.spyOn(performance, 'now').mockImplementation(() => nowMs);
+    const call = vi.fn(async () => (nowMs += 60));
+    await slots.begin(works('a', 5), 100, call);
+    expect(call).toHaveBeenCalledTimes(2);
   });
 
-  test('nothing is leased ahead for a while after a crash', () => {
-    const slots = paced(50);
-    slots.noteCrash();
-    expect(slots.ahead).toBe(0);
-    vi.advanceTimersByTime(5000);
-    expect(slots.ahead).toBe(100);
-  });
-
-  test('those that wait too long are turned away even if no timer can fire', async () => {
-    const slots = paced(1, 1);
-    const answers = [slots.take(0), slots.take(0)];
-    vi.clearAllTimers();
-    vi.advanceTimersByTime(500);
-    slots.free(500);
-    expect(await Promise.all(answers)).toEqual([true, false]);
-  });
-
-  test('slots are given in turn, and those that wait too long are turned away', async () => {
-    const slots = paced(1, 1);
-    const answers = [slots.take(0), slots.take(0), slots.take(0), slots.take(0)];
-    slots.free(1);
-    await vi.advanceTimersByTimeAsync(500);
-    expect(await Promise.all(answers)).toEqual([true, true, false, false]);
-    expect(slots.ahead).toBe(0);
-    slots.free(1);
-    expect(slots.take(0)).toBe(true);
+  test('there is room for what the pace would begin, and for none behind calls that hang', async () => {
+    const slots = new Slots({ concurrency: 4, perKind: 3 });
+    void slots.begin(works('a', 1), 100, callsOf(50).call);
+    await vi.advanceTimersByTimeAsync(50);
+    expect([slots.room('a', 0), slots.room('a', 200)]).toEqual([3, 15]);
+    void slots.begin(works('a', 3), 100, callsOf(60_000).call);
+    await vi.advanceTimersByTimeAsync(1000);
+    expect([slots.room('a', 200), slots.room('b', 0)]).toEqual([0, 1]);
   });
 });
 
-test('what was leased ahead of a handler that then hangs goes back, and loses no attempt', async ({
+test('calls that end at once leave no pending row, and those that hang get a leased one', async ({
   onTestFinished,
 }) => {
   const t = await install({ partitions: 1, tiers: ['5s'] });
   await t.serve();
-  await t.sql(`create table {ns}.born_leased (id text);
+  await t.sql(`create table {ns}.were_pending (id text);
     create function {ns}.note() returns trigger language plpgsql as
-      'begin insert into {ns}.born_leased select new.id where new.lease is not null; return new; end';
+      'begin insert into {ns}.were_pending values (new.id); return new; end';
     create trigger note before insert on {ns}.pending for each row execute function {ns}.note()`);
   const calls = [];
   let open;
@@ -73,6 +63,8 @@ test('what was leased ahead of a handler that then hangs goes back, and loses no
   await t.ripen.consume({ group: 'g', handlers: { default: { run, concurrency: 4 } } });
   await t.ripen.scheduleMany(numbered('quick', 200).map((id) => ({ id, delay: '0s' })));
   await t.settled(200);
+  // On a busy machine a slice can miss its deadline, but not the first call of it.
+  expect((await t.sql('select from {ns}.were_pending')).length).toBeLessThan(200);
 
   await t.ripen.scheduleMany(numbered('hung', 30).map((id) => ({ id, delay: '0s' })));
   const rows = 'select lease is not null as leased, attempts, count(*)::int from {ns}.pending group by 1, 2 order by 1';
@@ -83,7 +75,6 @@ test('what was leased ahead of a handler that then hangs goes back, and loses no
     ]),
   );
   expect(calls).toHaveLength(4);
-  expect(await t.sql('select from {ns}.born_leased')).not.toEqual([]);
 
   open();
   expect((await t.settled(230)).filter(({ attempts }) => attempts !== 1)).toEqual([]);

@@ -19,7 +19,7 @@ test.concurrent('two groups each get everything, and an id scheduled twice once'
   expect(await t.ripen.scheduleMany(reminders())).toBe(3000);
   await Promise.all(ids.slice(0, 500).map((id) => t.ripen.schedule({ id, delay: '2s' })));
   await untilDrained(t);
-  await t.consumeAll('late');
+  await t.ripen.consume({ group: 'late', from: 'oldest', handlers: { '*': t.writeEffects('late') } });
   await t.settled(3000, 'late');
   expect(await t.effects('g')).toEqual(ids);
   expect(await t.effects('late')).toEqual(ids);

@@ -14,14 +14,14 @@ describe('the parts', () => {
     const time = { nowMs: 0 };
     const spare = { connections };
     const sideBySide = new SideBySide(route, { now: () => time.nowMs }, spare, forOthers);
-    sideBySide.noteCalls(1, callMs);
+    sideBySide.pace.note(1, callMs);
     const seen = { parts: [], open: 0, most: 0 };
     const work = (id, key = null) => {
       const made = new Work(delivery({ id, headers: withOrderKey([], key) }), route);
       made.handleInTransaction();
       return made;
     };
-    function commit(works, { deadline = Infinity, during = () => {} } = {}) {
+    function commit(works, { deadline = 60_000, during = () => {} } = {}) {
       const commitPart = async (part) => {
         seen.parts.push(part);
         seen.most = Math.max(seen.most, ++seen.open);
@@ -30,9 +30,9 @@ describe('the parts', () => {
         during(part);
       };
       return sideBySide.commit(works, commitPart, {
-        partMs: 500,
-        isLate: () => time.nowMs > deadline,
-        watch: (waiting) => waiting,
+        beginMs: deadline,
+        canWait: true,
+        signal: new AbortController().signal,
       });
     }
     const many = (count) => numbered('r', count).map((id) => work(id));
@@ -78,7 +78,7 @@ describe('the parts', () => {
 
   test('what has not begun by the deadline is put off, and loses no attempt', async () => {
     const { seen, time, many, commit } = handlerWith({ concurrency: 1 });
-    await commit(many(150), { deadline: 100, during: () => (time.nowMs = 101) });
+    await commit(many(150), { deadline: 1000, during: () => (time.nowMs = 1001) });
     expect(seen.parts.map((part) => [part.length, part[0].state.is, part.at(-1).attempts])).toEqual([
       [50, 'handling', 1],
       [100, 'waiting', 0],

@@ -24,16 +24,23 @@ test('a replace after a cancel is delivered only if what it replaces is not', as
   await t.ripen.scheduleMany(all('old'));
   await expect.poll(() => started.size).toBe(3);
   await untilCount(t, 'dead_letters', 1);
+  await untilCount(t, 'pending', 2);
   await t.ripen.cancel({ tag: 't' });
-  for (const payload of ['draft', 'new']) await Promise.all(all(payload).map((each) => t.ripen.replace(each)));
-  await untilCount(t, `held where position('"new"'::bytea in body) > 0`, 3);
+  // The draft of the dead one would be delivered at once.
+  await Promise.all(
+    all('draft')
+      .slice(1)
+      .map((each) => t.ripen.replace(each)),
+  );
+  await Promise.all(all('new').map((each) => t.ripen.replace(each)));
+  await untilCount(t, `deferred where position('"new"'::bytea in body) > 0`, 2);
 
   finish();
   await redriveDead(await t.connections.runtime(), {}, { execute: true });
-  await t.sql(`insert into {ns}.held (due_ms, group_no, replaces, id, kind, position, body)
-    select 0, group_no, false, 'damaged', 'default', '', 'junk' from {ns}.groups where name = 'g'`);
-  await untilCount(t, 'held', 0);
+  await t.sql(`insert into {ns}.deferred (released_ms, due_ms, group_no, reminders, lane, id, kind, key, body)
+    select 0, 0, group_no, 1, 'ordinary', 'damaged', 'default', '', 'junk' from {ns}.groups where name = 'g'`);
+  await untilCount(t, 'deferred', 0);
   expect(await t.sql('select id, reason from {ns}.dead_letters')).toEqual([{ id: 'damaged', reason: 'unreadable' }]);
-  await t.settled(5);
+  await untilCount(t, 'pending', 0);
   expect(sent.sort()).toEqual(['dead new', 'fails new', 'succeeds old']);
 });

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startHttp } from '../../../src/http/server.js';
 import { PermanentError } from '../../../src/index.js';
 import { discardDead, redriveDead } from '../../../src/ops/dead-letters/dead-letters.js';
+import { setPaused } from '../../../src/ops/groups.js';
 import { listReplays, planReplay, startReplay } from '../../../src/ops/replay.js';
 import { TABLES } from '../../../src/store/admin/erasing.js';
 import { erasedAmong } from '../../../src/store/flow/erasures.js';
@@ -69,21 +70,12 @@ test('knows every table that has a column for content', async () => {
 });
 
 test('removes a tag from every table, spares its neighbour, and lets nothing put it back', async () => {
-  const everywhere = [
-    'backlog',
-    'catalog',
-    'dead_letters',
-    'discarded',
-    'held',
-    'ordered',
-    'parked',
-    'pending',
-    'series',
-  ];
-  // Its one place in `pending` is taken by a retry, so the rest are set aside, in bundles under a key from the payload.
+  const everywhere = ['catalog', 'dead_letters', 'deferred', 'discarded', 'ordered', 'parked', 'pending', 'series'];
+  // Its one place in `pending` is taken, and the kind is paused, so the rest are deferred, in bundles under a key from the payload.
   const concurrency = { limit: 1, key: ({ payload }) => payload };
   const queued = { ...failing(Error), concurrency };
   const slow = await ns.ripen.consume({ group: 'slow', maxPending: 1, handlers: { queued } });
+  await setPaused(rt, { group: 'slow', kind: 'queued' }, true);
   const dueAt = Date.now();
   for (const person of [9, 99]) {
     await ns.ripen.scheduleMany([
@@ -107,7 +99,9 @@ test('removes a tag from every table, spares its neighbour, and lets nothing put
     expect(await ns.sql(`select from {ns}.pending where kind = 'retried' and failed = 1`)).toHaveLength(2);
   });
   await discardDead(rt, { kind: 'discarded' }, { execute: true });
-  for (const person of [9, 99]) await ns.ripen.replace(one(person, 'retried', { delay: undefined, dueAt }));
+  // Copies that wait for the retries to end, as a replace to the same due time does while they are in an attempt.
+  await ns.sql(`insert into {ns}.deferred (released_ms, group_no, reminders, lane, kind, key, body, id, due_ms)
+    select {ns}.now_ms() + 3600000, group_no, 1, lane, kind, '', body, id, due_ms from {ns}.pending where kind = 'retried'`);
   await until(async () => {
     for (const person of [9, 99]) expect(await tablesWith(secretOf(person))).toEqual(everywhere);
   });

@@ -63,9 +63,6 @@ test('a pass deletes what is old, and keeps what Postgres still names', async ()
      from generate_series(1, 30000) n`,
   );
 
-  await add('held', 'held', 'discarded');
-  await add('ledger', { id: 'held', outcome: 'cancelled' }, { id: 'discarded', outcome: 'dead', due_ms: NEW });
-
   await add('marks', 'old', 'parked', 'outbox', 'series', 'pending', 'dead', 'cancelled');
   await add('marks', { id: 'recent', ...command(OLD + 2) }, 'recent');
   await add('parked', 'retry');
@@ -97,7 +94,7 @@ test('a pass deletes what is old, and keeps what Postgres still names', async ()
   }
 
   expect(await left('ledger', `id || occurrence`)).toEqual(
-    ['dead', 'held', 'outbox', 'parked', 'pending', 'recent'].map((id) => `${id}0`).concat('series2', 'unparked0'),
+    ['dead', 'outbox', 'parked', 'pending', 'recent'].map((id) => `${id}0`).concat('series2', 'unparked0'),
   );
   expect(await left('marks')).toEqual([
     'dead',
@@ -116,7 +113,6 @@ test('a pass deletes what is old, and keeps what Postgres still names', async ()
   expect(await left('kind_marks', 'kind')).toEqual(['k']);
   expect(await left('catalog')).toEqual(['after-tag', 'just-cancelled', 'parked', 'series', 'waiting']);
   expect(await left('moves')).toEqual(['far', 'outbox', 'parked', 'recent', 'unparked']);
-  expect(await left('held')).toEqual(['held']);
   expect(await left('unparked')).toEqual(['unparked']);
   expect(await left('pending')).toEqual(['pending']);
   expect(await countOf(ns, 'dead_letters')).toBe(2);

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { idempotencyKey, novelty } from '../../../src/core/flow/identity.js';
+import { contentDigest, idempotencyKey, novelty } from '../../../src/core/flow/identity.js';
 import { sameDelivery } from '../../../src/store/delivery/delivery-rule.js';
 import { addToLedger, readPriors } from '../../../src/store/delivery/ledger.js';
 import { tables } from '../support.js';
@@ -10,6 +10,9 @@ const delivery = fc
   .record({
     id: fc.constantFrom('a', 'A'),
     kind: fc.constantFrom('k', 'other'),
+    payload: fc.constantFrom(null, Buffer.from('1')),
+    target: fc.constant(null),
+    headers: fc.constant([]),
     generation: bytes,
     commandId: bytes,
     dueAt: fc.constantFrom(1000, 2000, 90_000),
@@ -29,7 +32,9 @@ test('the rows that Postgres picks give the verdict that the whole ledger gives'
     await addToLedger(sql, 1, recorded(ours));
     await addToLedger(sql, 2, recorded(theirs));
     for (const { delivery } of theirs) {
-      const all = ours.map((row) => ({ ...row.delivery, outcome: row.outcome })).filter(({ id }) => id === delivery.id);
+      const all = ours
+        .map((row) => ({ ...row.delivery, outcome: row.outcome, digest: contentDigest(row.delivery) }))
+        .filter(({ id }) => id === delivery.id);
       const verdict = novelty(delivery, await readPriors(sql, 1, [delivery]));
       expect(verdict).toEqual(novelty(delivery, all));
       verdicts.add(verdict.is);

@@ -21,7 +21,8 @@ await ripen.consume({
       commit: async ({ failures }, _, { tx }) => say({ failures, ...(await tx.query('select 1 as own')).rows[0] }),
       retry: ['10ms'],
     },
-    blocks: { run: block },
+    // With a limit across processes, every attempt is made under a lease.
+    blocks: { run: block, concurrency: { limit: 1 } },
     'blocks-on-signal': {
       async run() {
         const signalled = once(process, 'SIGUSR2');

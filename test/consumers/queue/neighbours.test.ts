@@ -1,7 +1,7 @@
 // In each case one kind, key or target is held up by the test, and another must be delivered meanwhile.
 import { afterAll, beforeAll, test } from 'vitest';
 import { readLag } from '../../../src/ops/lag/lag.js';
-import { numbered } from '../../flow/support.js';
+import { numbered, untilRead } from '../../flow/support.js';
 import { install, until } from '../../support/installation.js';
 
 let t: Awaited<ReturnType<typeof install>>;
@@ -28,7 +28,7 @@ const count = async (group, where) =>
 const setAside = async (group) =>
   (await readLag(await t.connections.runtime())).groups.find(({ name }) => name === group).setAside;
 
-/** Pending rows are drawn from the backlog in whole bundles, so a share need not be filled exactly. */
+/** Pending rows are drawn in whole bundles, so a share need not be filled exactly. */
 function untilSetAside(expect, group, whose, least) {
   return until(async () => {
     const all = await setAside(group);
@@ -47,25 +47,26 @@ async function consume(onTestFinished, options, client = t.ripen) {
   onTestFinished(() => consumer.stop());
 }
 
-test.concurrent('a kind whose calls hang is set aside, and catches up', async ({ expect, onTestFinished }) => {
+test.concurrent('a kind whose calls hang is deferred, and catches up', async ({ expect, onTestFinished }) => {
   const calls = [];
   const hung = { run: ({ id }) => calls.push(id) && held.opened };
   await consume(onTestFinished, { group: 'hangs', maxPending: 40, handlers: { hung, 'beside-hung': { run() {} } } });
   const held = gate(onTestFinished);
   await t.ripen.scheduleMany(many('hung', 600));
-  await untilSetAside(expect, 'hangs', { kind: 'hung', key: null }, 560);
+  await untilSetAside(expect, 'hangs', { kind: 'hung', key: null }, 540);
   await t.ripen.scheduleMany(many('beside-hung', 100));
   await delivered(expect, 'hangs', 'beside-hung', 100);
-  expect(await count('hangs', `kind = 'hung'`)).toBeLessThanOrEqual(40);
+  // Its share, and the first attempts that hang.
+  expect(await count('hangs', `kind = 'hung'`)).toBeLessThanOrEqual(40 + 20);
 
-  // Both are in the backlog.
+  // Both are deferred.
   const [cancelled, saved] = numbered('hung', 600).slice(-2);
   await t.ripen.cancel(cancelled);
   await t.ripen.replace({ id: saved, kind: 'beside-hung', dueAt: (await t.ripen.get(saved)).dueAt });
   await delivered(expect, 'hangs', 'beside-hung', 101);
   held.open();
   await delivered(expect, 'hangs', 'hung', 598);
-  await until(async () => expect(await count('hangs', `outcome = 'cancelled'`)).toBe(1));
+  await until(async () => expect(await count('hangs', `outcome = 'cancelled'`)).toBe(2));
   expect(calls.sort()).toEqual(numbered('hung', 600).slice(0, -2));
   expect(await setAside('hangs')).toEqual([]);
 });
@@ -85,11 +86,7 @@ test.concurrent.for(['transaction', 'transactionBatch'])(
     await t.ripen.scheduleMany(many(beside, 5, {}, `later-${mode}`));
     await delivered(expect, mode, beside, 10);
     expect(await count(mode, `kind = '${stuck}' and outcome = 'delivered'`)).toBe(0);
-    // A crash now must read the stuck ones again.
-    const { unread } = (await readLag(await t.connections.runtime())).groups
-      .find(({ name }) => name === mode)
-      .lanes.reduce((sum, lane) => ({ unread: sum.unread + lane.waiting }), { unread: 0 });
-    expect(unread).toBeGreaterThan(0);
+    await untilRead(t, t.names.consumerGroup(mode, 'ordinary'), t.names.ready('ordinary'));
     held.open();
     await delivered(expect, mode, stuck, 300);
     const ids = [...numbered(stuck, 300), ...numbered(beside, 5), ...numbered(`later-${mode}`, 5)];

@@ -4,19 +4,19 @@
  * in the transaction that reads them.
  */
 import { messageOf } from '../../core/errors.js';
-import { advanceLines, busyLines, pageOfLines } from '../../store/delivery/lines.js';
+import { advanceLines, busyLines } from '../../store/delivery/lines.js';
 import type { Sql } from '../../store/pg/sql.js';
 import type { ConsumerContext } from '../context.js';
-import type { Work } from './work.js';
+import type { Work } from '../outcomes/work.js';
 
 const TRIES = 3;
-const SWEEP = { lines: 2000, restMs: 4000 };
 
 /**
  * Puts off each work that was to be handled at once, if an earlier one of its line is unfinished. Call it after reading
  * the ledger: what a partition's last owner committed before that is seen here, and what it commits later collides.
  */
-export async function keepInLine(tx: Sql, groupNo: number, ordered: readonly Work[]): Promise<void> {
+export async function keepInLine(tx: Sql, groupNo: number, works: readonly Work[]): Promise<void> {
+  const ordered = works.filter((work) => work.line !== null);
   const lines = new Set(ordered.flatMap((work) => (work.hasEffect ? (work.line as string) : [])));
   if (lines.size === 0) return;
   const busy = await busyLines(tx, groupNo, [...lines]);
@@ -44,22 +44,5 @@ export async function moveLinesOn(context: ConsumerContext, lines: readonly stri
       // Two processes can choose different heads, if a late reminder joins the line between their looks.
       log.debug({ error: messageOf(error) }, 'could not move order keys on');
     }
-  }
-}
-
-/** Finds the lines that have no head: after a crash between a commit and `moveLinesOn`, or an operator's change. */
-export class LineSweep {
-  #after = '';
-  #restUntil = 0;
-
-  constructor(private readonly context: ConsumerContext) {}
-
-  async step(): Promise<void> {
-    const { clock, db, group } = this.context;
-    if (clock.now() < this.#restUntil) return;
-    const lines = await pageOfLines(db, group.settings.groupNo, this.#after, SWEEP.lines);
-    await moveLinesOn(this.context, lines);
-    this.#after = lines.length < SWEEP.lines ? '' : (lines.at(-1) as string);
-    if (lines.length === 0) this.#restUntil = clock.now() + SWEEP.restMs;
   }
 }
