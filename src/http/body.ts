@@ -1,8 +1,10 @@
-/** Reads a request's body within limits of size and time. */
+/**
+ * Reads a request's body within limits of size and time. Fastify's parser is not used, because it keeps a body before
+ * its route is called: nothing could then bound what all requests hold together, or end one that has gone silent.
+ */
 import { isUtf8 } from 'node:buffer';
+import { on } from 'node:events';
 import type { IncomingMessage } from 'node:http';
-import { PassThrough } from 'node:stream';
-import getRawBody from 'raw-body';
 import { invalidInput } from '../core/errors.js';
 import { parseJson } from './json.js';
 import { Refusal } from './problems.js';
@@ -20,43 +22,40 @@ export async function readJson(request: IncomingMessage, take: (bytes: number) =
     throw new Refusal(415, 'unsupported-body', 'the body must be JSON. Send Content-Type: application/json.');
   }
   if (encoding !== 'identity') throw new Refusal(415, 'unsupported-body', 'the body is compressed. Send it plain.');
+  if (Number(request.headers['content-length']) > MAX_BODY_BYTES) throw tooLarge();
   const bytes = await readBytes(request, take);
   if (!isUtf8(bytes)) throw invalidInput('body', 'body is not valid UTF-8. Encode it as UTF-8.');
   return parseJson(new TextDecoder().decode(bytes));
 }
 
+/** It only listens to the request: destroying that would close the connection before a refusal is sent. */
 async function readBytes(request: IncomingMessage, take: (bytes: number) => void): Promise<Buffer> {
-  // A stream of its own, because destroying the request would close the connection before the refusal is sent.
-  const body = request.pipe(new PassThrough().on('error', () => {}));
-  const giveUp = (cause: string) => body.destroy(tooSlow(cause));
+  const late = new AbortController();
+  const giveUp = (cause: string) => late.abort(tooSlow(cause));
   const whole = setTimeout(giveUp, WHOLE_BODY_MS, `the body took over ${WHOLE_BODY_MS / 1000} s`);
   let verdict: NodeJS.Immediate | undefined;
   const silence = setTimeout(() => {
     // If this process was the one that stalled, the bytes are waiting in the socket, and come before an immediate.
     verdict = setImmediate(giveUp, `no part of the body came for ${SILENCE_MS / 1000} s`);
   }, SILENCE_MS);
-  request.once('error', () =>
-    body.destroy(invalidInput('body', 'body was cut short, so nothing was done. Send it again.')),
-  );
-  const bytes = getRawBody(body, { limit: MAX_BODY_BYTES, length: request.headers['content-length'] ?? null });
-  body.on('data', (chunk: Buffer) => {
-    clearImmediate(verdict);
-    silence.refresh();
-    try {
-      take(chunk.length);
-    } catch (error) {
-      body.destroy(error as Error);
-    }
-  });
+  const chunks: Buffer[] = [];
+  let size = 0;
   try {
-    return await bytes;
+    for await (const [chunk] of on(request, 'data', { signal: late.signal, close: ['end'] })) {
+      clearImmediate(verdict);
+      silence.refresh();
+      size += chunk.length;
+      if (size > MAX_BODY_BYTES) throw tooLarge();
+      take(chunk.length);
+      chunks.push(chunk);
+    }
+    return Buffer.concat(chunks);
   } catch (error) {
-    throw (error as getRawBody.RawBodyError).type === 'entity.too.large' ? tooLarge() : error;
+    if (request.errored) throw invalidInput('body', 'body was cut short, so nothing was done. Send it again.');
+    throw late.signal.reason ?? error;
   } finally {
     clearTimeout(silence);
     clearTimeout(whole);
-    request.unpipe(body).resume();
-    body.destroy();
   }
 }
 
