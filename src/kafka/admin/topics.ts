@@ -26,10 +26,10 @@ type TopicAdmin = Pick<
 export function topicAdmin(cluster: Cluster): TopicAdmin {
   const { brokers } = cluster;
 
-  /** Any broker passes a change on to the controller. */
+  /** Only under KRaft does a broker pass a change on to the controller. Metadata then names any broker as that. */
   async function change<Answer>(call: Call<Answer>): Promise<Answer> {
-    await cluster.liveBrokers();
-    return brokers.askSlow(brokers.responsive(), call);
+    const controller = await cluster.findController();
+    return brokers.askSlow(brokers.present().find((address) => address === controller) ?? brokers.responsive(), call);
   }
 
   /** The answers of all the brokers that give one. */

@@ -23,6 +23,7 @@ export class Cluster {
   readonly #ids = new Map<string, string>();
   readonly #topics = new Map<string, { leaders: number[]; askedAtMs: number }>();
   readonly #lookups = new Map<string, Promise<number>>();
+  #controllerId = -1;
   #renewal: Promise<unknown> | undefined;
 
   constructor(settings: KafkaSettings) {
@@ -39,6 +40,7 @@ export class Cluster {
     const askedAtMs = performance.now();
     const answer = await this.brokers.askAny(metadataWithIds(topics === 'all' ? [] : [...new Set(topics)]));
     this.brokers.learn(answer.brokers);
+    this.#controllerId = answer.controllerId;
     if (topics === 'all') return answer.topicMetadata;
     for (const { topic, topicId, topicErrorCode, partitionMetadata } of answer.topicMetadata) {
       const leaders = partitionMetadata.map(() => -1);
@@ -57,6 +59,12 @@ export class Cluster {
     // Asking about no topic would fetch them all. Any name will do, known or not.
     await this.describe(['__consumer_offsets']);
     return this.brokers.known();
+  }
+
+  /** From fresh metadata. */
+  async findController(): Promise<string | undefined> {
+    await this.liveBrokers();
+    return this.brokers.addressOf(this.#controllerId);
   }
 
   /** From the cache. */
