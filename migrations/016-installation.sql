@@ -8,3 +8,4 @@ alter table {ns}.installation
 
 -- Each `serve` had a history of its own. The longest deletes nothing that any of them would have kept.
 update {ns}.installation set history_ms = coalesce((select max(p.history_ms) from {ns}.processes p), history_ms);
+alter table {ns}.processes drop column history_ms;

@@ -60,7 +60,7 @@ export async function startServer(connections: Connections, wanted: readonly str
 
   const shared = {
     ...rt,
-    settings: { ...settings, historyMs },
+    settings,
     ladder: new LadderCache(db, clock, ladder),
     wake: new Wakeups(clock),
   };
@@ -81,7 +81,7 @@ export async function startServer(connections: Connections, wanted: readonly str
   const loop = (what: string, step: (context: ProcessorContext) => Promise<void>) => (signal: AbortSignal) =>
     keepRunning({ clock, log, signal }, what, () => step({ ...shared, signal }));
 
-  const presence = { processId: randomUUID(), host: hostname(), roles, historyMs };
+  const presence = { processId: randomUUID(), host: hostname(), roles };
   const stop = new AbortController();
   const stopped = together(stop.signal, [
     ...roles.map((role) => loop(`run the ${role}`, runners[role])),

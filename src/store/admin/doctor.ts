@@ -23,7 +23,7 @@ export async function serverTimeMs(sql: Sql): Promise<number> {
 
 export function liveProcesses(sql: Sql, aliveWithinMs: number): Promise<Omit<Presence, 'processId'>[]> {
   return sql.rows(
-    `select host, roles, clock_skew_ms as "clockSkewMs", history_ms as "historyMs" from {ns}.processes
+    `select host, roles, clock_skew_ms as "clockSkewMs" from {ns}.processes
      where seen_ms > {ns}.now_ms() - $1 order by host`,
     [aliveWithinMs],
   );

@@ -5,15 +5,13 @@ export interface Presence {
   host: string;
   roles: readonly string[];
   clockSkewMs: number;
-  /** Null for a process of release 0.1. */
-  historyMs: number | null;
 }
 
 export async function announceProcess(sql: Sql, presence: Presence): Promise<void> {
   await sql.run(
-    `insert into {ns}.processes values ($1, $2, $3, $4, {ns}.now_ms(), $5)
+    `insert into {ns}.processes values ($1, $2, $3, $4, {ns}.now_ms())
      on conflict (process_id) do update set clock_skew_ms = excluded.clock_skew_ms, seen_ms = excluded.seen_ms`,
-    [presence.processId, presence.host, presence.roles, Math.round(presence.clockSkewMs), presence.historyMs],
+    [presence.processId, presence.host, presence.roles, Math.round(presence.clockSkewMs)],
   );
 }
 
