@@ -9,7 +9,7 @@ const OUTAGES = [
   'test/app/drill.test.ts',
   'test/dev/stack.test.ts',
   'test/flow/{binding,crashes,recreated-topics}.test.ts',
-  'test/kafka/consume/reader.test.ts',
+  'test/kafka/consume/{reader,truncation}.test.ts',
   'test/ops/lag/roles.test.ts',
   'test/processors/janitor/{replicas,retention}.test.ts',
   'test/processors/router/leaders.test.ts',

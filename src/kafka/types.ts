@@ -71,6 +71,8 @@ export interface Committed extends PartitionOffset {
 export interface Commit extends Committed {
   /** That of the Ripen process which made it. Absent if it does not say. */
   schemaVersion?: number;
+  /** A leader epoch that lasted at least up to the offset. */
+  leaderEpoch?: number | undefined;
 }
 
 export interface OutRecord {
@@ -137,7 +139,7 @@ export interface Fetched {
 
 export interface Batch extends Fetched {
   claim: Claim;
-  /** The last batch's `nextOffset`, unless the claim was rewound or its log was truncated. */
+  /** The last batch's `nextOffset`, unless the claim was rewound. */
   from: number;
 }
 
@@ -182,6 +184,8 @@ export interface ReaderOptions {
   /** Where to start a partition for which Kafka has no offset that counts. With no answer, its oldest record. */
   fallbackOffsets(): Promise<readonly Committed[]>;
   onLoss(loss: Loss): Promise<void>;
+  /** The log has lost its end, and is read again from `from`. The group had got to `to`. */
+  onTruncation?(lost: Loss): Promise<void>;
 }
 
 /** Records `from` up to but not including `to` were deleted before a group read them. */

@@ -44,6 +44,7 @@ export async function withReader(rt: Running, options: ReadOptions, work: (reade
     },
     fallbackOffsets: () => mirroredOffsets(rt.db, options.groupId),
     onLoss: (loss) => reportLoss(rt, options.groupId, loss),
+    onTruncation: (lost) => reportTruncation(rt, lost),
   });
   try {
     await work(reader);
@@ -66,6 +67,13 @@ export async function reportLoss(rt: Running, reader: string, { topic, partition
     'read them, and their reminders are lost to it. Run `ripen doctor` to check retention.';
   rt.log.error({ topic, partition, from, to }, message);
   await raiseAlarm(rt.db, { kind: 'loss', subject: `${reader} ${topic} ${partition} ${from}`, message });
+}
+
+function reportTruncation({ db }: Running, { topic, partition, from }: Loss): Promise<void> {
+  const message =
+    `${topic} partition ${partition} has lost records that Kafka had acknowledged, from offset ${from} or later, as after an ` +
+    'unclean election or a power cut. Those that had yet to be read are lost. Run `ripen doctor` to check replication.';
+  return raiseAlarm(db, { kind: 'loss', subject: `${topic} ${partition} truncated ${from}`, message });
 }
 
 /** Runs a decoder until it answers. A format that only a newer Ripen can read stalls here, with an alarm. */

@@ -68,7 +68,8 @@ export function createAdmin(cluster: Cluster): Admin {
     offsets: (partitions, at) =>
       brokers.keepTrying(async () => offsetsAt(cluster, (await leaders.find(partitions)).led, at)),
     commits,
-    committed: async (groupId) => ownAmong(cluster, await commits(groupId)),
+    committed: async (groupId) =>
+      ownAmong(cluster, await commits(groupId)).map(({ schemaVersion, leaderEpoch, ...committed }) => committed),
 
     async deleteRecords(below) {
       // To Kafka, an offset of -1 means "everything".

@@ -4,7 +4,7 @@
 import type { Addressed, Cluster } from '../connection/cluster.js';
 import { Code, check, unavailable } from '../connection/failures.js';
 import { byTopic, flatten, keyOf, listOffsets, offsetFetch } from '../connection/requests.js';
-import type { Commit, Committed, PartitionOffset, TopicPartition } from '../types.js';
+import type { Commit, PartitionOffset, TopicPartition } from '../types.js';
 import { inTopic, unstamp } from './stamp.js';
 
 const TIMESTAMPS = { start: -2, end: -1 } as const;
@@ -68,8 +68,6 @@ export async function readCommits(
 }
 
 /** Those that a process of this schema version made. */
-export function ownAmong(cluster: Cluster, commits: readonly Commit[]): Committed[] {
-  return commits.flatMap(({ schemaVersion, ...committed }) =>
-    schemaVersion === cluster.schemaVersion ? committed : [],
-  );
+export function ownAmong(cluster: Cluster, commits: readonly Commit[]): Commit[] {
+  return commits.filter(({ schemaVersion }) => schemaVersion === cluster.schemaVersion);
 }

@@ -1,25 +1,27 @@
 /**
  * Kafka takes a commit from anyone, and keeps it under a topic's name. So the note (the metadata string) of each of
- * Ripen's commits is stamped with two things:
+ * Ripen's commits is stamped with:
  *
  * - the schema version, which tells it from the commit of a stray consumer, of Kafka's tools or of an outdated process;
- * - the topic's id, so that a late commit does not count in a new topic of that name.
+ * - the topic's id, so that a late commit does not count in a new topic of that name;
+ * - the leader epoch, by which the next owner notices a log that has lost its end.
  */
 import type { Commit, Committed } from '../types.js';
 
-const STAMPED = /^ripen (\d+) (\S*) (.*)$/s;
+const STAMPED = /^ripen (\d+) (\S*) (\d*) (.*)$/s;
 /** Commits that name no version have the id as a decimal fraction after the note. Idle groups still hold such. */
 const WITH_FRACTION = /^(.*)\.0{8}(\d{39})$/s;
 
-export function stamp({ metadata, topicId = '' }: Committed, schemaVersion: number): string {
-  return `ripen ${schemaVersion} ${topicId} ${metadata}`;
+export function stamp({ metadata, topicId = '', leaderEpoch }: Commit, schemaVersion: number): string {
+  return `ripen ${schemaVersion} ${topicId} ${leaderEpoch ?? ''} ${metadata}`;
 }
 
 /** `topicId` is left out where the stamp names none. */
 export function unstamp(committed: Committed): Commit {
-  const [, version, topicId, note] = STAMPED.exec(committed.metadata) ?? [];
+  const [, version, topicId, epoch, note] = STAMPED.exec(committed.metadata) ?? [];
   if (note !== undefined) {
-    return { ...committed, metadata: note, topicId: topicId || undefined, schemaVersion: Number(version) };
+    const leaderEpoch = epoch ? Number(epoch) : undefined;
+    return { ...committed, metadata: note, topicId: topicId || undefined, schemaVersion: Number(version), leaderEpoch };
   }
   const [, metadata, digits] = WITH_FRACTION.exec(committed.metadata) ?? [];
   if (metadata === undefined || digits === undefined) return committed;

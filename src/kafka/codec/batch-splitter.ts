@@ -12,6 +12,8 @@ export interface Span {
   nextOffset: number;
   /** Missing when there is nothing to deliver: a transaction's marker, or its aborted records. */
   batch?: Buffer;
+  /** The leader epoch in which it was written. */
+  epoch?: number;
   /** Why the batch cannot be trusted. */
   damage?: string;
   /** In an `uncommitted` read, the producer in whose transaction the batch is. */
@@ -54,7 +56,7 @@ export function splitBatches(
     const nextOffset = endOf(batch);
     const attributes = batch.readInt16BE(At.attributes);
     let hidden = (attributes & Attribute.control) !== 0;
-    const span: Span = { from: fetchOffset, nextOffset };
+    const span: Span = { from: fetchOffset, nextOffset, epoch: batch.readInt32BE(At.leaderEpoch) };
     if (attributes & Attribute.transactional && isolation === 'uncommitted') {
       span.producerId = String(batch.readBigInt64BE(At.producerId));
       hidden = false;

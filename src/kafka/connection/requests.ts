@@ -108,6 +108,23 @@ export const listOffsets = encoding<
   { responses: ByTopic<Coded & { offset: string }> }
 >('ListOffsets', 2);
 
+/** OffsetForLeaderEpoch, which kafkajs lacks: the log's latest epoch up to this one, and where it ends. Both -1 if unknown. */
+export function endOfEpoch(
+  { topic, partition }: TopicPartition,
+  epoch: number,
+): Call<Coded & { epoch: number; end: number }> {
+  const body = new Encoder().writeInt32(-1).writeInt32(1).writeString(topic).writeInt32(1); // asked by no replica
+  body.writeInt32(partition).writeInt32(-1).writeInt32(epoch); // of whoever leads now
+  return {
+    request: ownRequest('OffsetForLeaderEpoch', 23, 3, body),
+    decode(payload) {
+      // The one partition's error code, number, epoch and end are the last 18 bytes.
+      const last = payload.subarray(-18);
+      return { errorCode: last.readInt16BE(0), epoch: last.readInt32BE(6), end: Number(last.readBigInt64BE(10)) };
+    },
+  };
+}
+
 export const findCoordinator = encoding<{ groupId: string; coordinatorType: 0 }, Coded & { coordinator: Node }>(
   'GroupCoordinator',
   1,

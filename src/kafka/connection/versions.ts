@@ -41,6 +41,7 @@ export const REQUESTS = [
   request('DeleteTopics', 20, 1, '`drill` cannot remove its topics'),
   request('DeleteRecords', 21, 0, UNTRIMMED),
   request('InitProducerId', 22, 1, UNFENCED),
+  request('OffsetForLeaderEpoch', 23, 3, 'a log that has lost its end can go unnoticed, and new records be skipped'),
   request('DescribeConfigs', 32, 1),
   request('CreatePartitions', 37, 1, '`setup` cannot add partitions'),
   request('DeleteGroups', 42, 0, "a consumer group's offsets cannot be removed"),

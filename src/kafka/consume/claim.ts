@@ -2,7 +2,8 @@ import { decodeSpans, nothingFetched } from '../codec/batch-decoder.js';
 import { DAMAGE_REFETCHES, type Span, splitBatches } from '../codec/batch-splitter.js';
 import type { FetchedPartition } from '../connection/data-requests.js';
 import { sharedController } from '../connection/waiting.js';
-import type { Batch, Claim, Committed, Isolation, ReaderOptions } from '../types.js';
+import type { Batch, Claim, Commit, Committed, Isolation, ReaderOptions } from '../types.js';
+import { Epochs } from './epochs.js';
 
 /** About what a queued span takes on the heap, beside its batch. */
 const SPAN_BYTES = 160;
@@ -11,7 +12,9 @@ export interface ClaimOwner {
   readonly ending: AbortSignal;
   /** What can be fetched or polled has changed. */
   changed(): void;
-  commit(committed: Committed): Promise<void>;
+  commit(commit: Commit): Promise<void>;
+  /** Revokes every claim, and joins the group again. */
+  rejoin(): void;
 }
 
 /** One partition's place and its queue. Batches wait as they came, compressed, and are decoded when polled. */
@@ -26,18 +29,19 @@ export class PartitionClaim implements Claim {
   paused = false;
   queuedBytes = 0;
   replicatedEnd = Number.POSITIVE_INFINITY;
+  readonly epochs = new Epochs();
   readonly #owner: ClaimOwner;
   readonly #revocation = sharedController();
   readonly #isolation: Isolation | undefined;
   #logStart = 0;
   #queue: Span[] = [];
   #refetches = 0;
-  #restarted = false;
+  #isRestarting = false;
   #lastCommit: { offset: number; metadata: string; done: Promise<void> | undefined };
 
   /** `source` says where `committed` came from. */
   constructor(
-    committed: Committed,
+    { leaderEpoch, schemaVersion: _, ...committed }: Commit,
     source: 'kafka' | 'fallback' | 'log-start',
     owner: ClaimOwner,
     { isolation, resumeAt }: Pick<ReaderOptions, 'isolation' | 'resumeAt'> = {},
@@ -48,6 +52,7 @@ export class PartitionClaim implements Claim {
     this.start = start;
     this.fetchOffset = start.offset;
     this.anchored = source !== 'log-start';
+    if (leaderEpoch !== undefined) this.epochs.note(leaderEpoch, committed.offset);
     this.#owner = owner;
     this.#isolation = isolation;
     this.#lastCommit = { ...committed, done: source === 'kafka' ? Promise.resolve() : undefined };
@@ -86,24 +91,25 @@ export class PartitionClaim implements Claim {
 
   commit(offset: number, metadata = this.#lastCommit.metadata): Promise<void> {
     const last = this.#lastCommit;
-    // After a restart, an offset ahead of the reading belongs to the log that is gone.
-    if (this.revoked.aborted || (this.#restarted && offset > this.fetchOffset)) return Promise.resolve();
+    if (this.revoked.aborted || this.#isRestarting) return Promise.resolve();
     if (offset < last.offset) return last.done ?? Promise.resolve();
     if (offset === last.offset && metadata === last.metadata && last.done) return last.done;
-    const done = this.#owner.commit({ ...this.start, offset, metadata });
+    const done = this.#owner.commit({ ...this.start, offset, metadata, leaderEpoch: this.epochs.reaching(offset) });
     this.#lastCommit = { offset, metadata, done };
     return done;
   }
 
-  /** Queues the answer to a fetch from `fetchOffset`. */
-  accept(fetched: FetchedPartition): void {
+  /** Queues the answer to a fetch from `fetchOffset`. False, having taken nothing, if the log must be checked first. */
+  accept(fetched: FetchedPartition): boolean {
     const believeDamage = this.#refetches >= DAMAGE_REFETCHES;
     const { spans, damaged } = splitBatches(fetched, this.fetchOffset, believeDamage, this.#isolation);
+    if (!this.epochs.admits(spans.at(-1)?.epoch ?? -1)) return false;
     if (spans.length > 0) this.#refetches = 0;
     if (damaged) this.#refetches++;
     this.replicatedEnd = fetched.replicatedEnd;
     this.#logStart = fetched.logStart;
     for (const span of spans) this.#enqueue(span);
+    return true;
   }
 
   /** Passes over records that are gone. The caller is told by a batch's `nextOffset`, and can commit it. */
@@ -112,13 +118,16 @@ export class PartitionClaim implements Claim {
     this.#enqueue({ from: this.fetchOffset, nextOffset: offset });
   }
 
-  /** Starts again in a log that was truncated, or replaced with no id to show it. Only then may commits go backwards. */
-  restartAt(offset: number): void {
-    this.#moveTo(offset);
-    this.#restarted = true;
-    // The note told of the log that is gone.
-    this.#lastCommit = { offset, metadata: '', done: undefined };
-    void this.commit(offset);
+  /**
+   * For a log that has lost its end, from `offset` on. Only then may a commit go backwards. The claim is then given up,
+   * since what its holder remembers of offsets tells of records that are gone.
+   */
+  async restartAt(offset: number, logStart: number): Promise<void> {
+    this.evict();
+    this.#isRestarting = true;
+    const from = Math.max(Math.min(offset, this.#lastCommit.offset), logStart);
+    await this.#owner.commit({ ...this.start, offset: from, metadata: '' });
+    this.#owner.rejoin();
   }
 
   /** Frees the queue, which will be fetched again. */
@@ -143,6 +152,7 @@ export class PartitionClaim implements Claim {
 
   #enqueue(span: Span): void {
     this.#queue.push(span);
+    this.epochs.note(span.epoch ?? -1, span.nextOffset);
     this.queuedBytes += bytesOf(span);
     this.fetchOffset = span.nextOffset;
     this.anchored = true;

@@ -17,8 +17,10 @@ import { keyOf } from '../connection/requests.js';
 import { oncePerTurn } from '../connection/waiting.js';
 import type { ReaderOptions } from '../types.js';
 import type { PartitionClaim } from './claim.js';
-import { relocate } from './start-offsets.js';
+import { checkLog, relocate } from './start-offsets.js';
 
+/** A cause for recovery: the answer has a batch of a later leader epoch. */
+const NEW_EPOCH = Symbol('new epoch');
 const CHANNEL_WAITS_MS = [4800, 1000, 200, 40, 5];
 const REPLY_GRACE_MS = 3000;
 /** Just over the largest batch that a broker takes by default. */
@@ -152,7 +154,7 @@ export class Fetcher {
 
   #accept(reading: Reading, answer: FetchedPartition): void {
     const { fetchOffset } = reading.claim;
-    reading.claim.accept(answer);
+    if (!reading.claim.accept(answer)) return void this.#recover(reading, NEW_EPOCH);
     reading.failures = 0;
     reading.outOfRangeAtMs = undefined;
     reading.reported = false;
@@ -170,6 +172,9 @@ export class Fetcher {
       if (cause === Code.offsetOutOfRange) {
         reading.outOfRangeAtMs ??= performance.now();
         cured = await relocate(this.#cluster, this.#options, claim, performance.now() - reading.outOfRangeAtMs);
+      } else if (cause === NEW_EPOCH) {
+        await checkLog(this.#cluster, this.#options, claim);
+        cured = true;
       } else if (cause === undefined) {
         await this.#cluster.findLeader(claim);
         cured = true;

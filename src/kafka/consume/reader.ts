@@ -170,6 +170,7 @@ export class GroupReader implements Reader {
     const owner = {
       ending: session.ending,
       commit: session.commit.bind(session),
+      rejoin: () => session.end(),
       changed: () => {
         this.#offer();
         this.#fetcher.reconsider();

@@ -5,7 +5,7 @@ import type { Cluster } from '../connection/cluster.js';
 import { backoffMs, Code, refusal } from '../connection/failures.js';
 import * as requests from '../connection/requests.js';
 import { sharedController } from '../connection/waiting.js';
-import type { Committed } from '../types.js';
+import type { Commit } from '../types.js';
 import type { Joined, Membership } from './membership.js';
 
 const METADATA_INTERVAL_MS = 4000;
@@ -16,7 +16,7 @@ const COMMIT_GAP_MS = 200;
 const COORDINATOR_CODES = new Set([7, 14, 15, 16]);
 
 interface PendingCommit {
-  committed: Committed;
+  committed: Commit;
   done: Promise<void>;
   resolve(): void;
 }
@@ -64,7 +64,7 @@ export class Session {
   }
 
   /** Replaces the partition's queued commit. Resolves when it is written or the session is over. */
-  commit(committed: Committed): Promise<void> {
+  commit(committed: Commit): Promise<void> {
     if (this.over.aborted) return Promise.resolve();
     const key = requests.keyOf(committed);
     const pending = this.#queued.get(key) ?? pendingCommit(committed);
@@ -179,7 +179,7 @@ export class Session {
   }
 }
 
-function pendingCommit(committed: Committed): PendingCommit {
+function pendingCommit(committed: Commit): PendingCommit {
   let resolve = () => {};
   const done = new Promise<void>((settle) => {
     resolve = settle;

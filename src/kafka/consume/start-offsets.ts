@@ -7,6 +7,7 @@ import { unavailable } from '../connection/failures.js';
 import { keyOf } from '../connection/requests.js';
 import type { Commit, Committed, ReaderOptions, TopicPartition } from '../types.js';
 import { type ClaimOwner, PartitionClaim } from './claim.js';
+import { findTruncation } from './epochs.js';
 
 /** A new leader can briefly know less of the log than its readers do. */
 const BEYOND_END_PATIENCE_MS = 3000;
@@ -73,12 +74,13 @@ export async function relocate(
 
   if (fetchOffset >= start) {
     if (fetchOffset <= end || forMs < BEYOND_END_PATIENCE_MS) return false;
-    cluster.brokers.settings.log.error(
-      { group: options.groupId, topic, partition, offset: fetchOffset, end },
-      `Group "${options.groupId}" is at offset ${fetchOffset} of ${keyOf(claim)}, which ends at ${end}. ` +
-        'The topic was recreated or its log truncated, so it is read again from its start.',
+    const { last } = claim.epochs;
+    await readAgain(
+      cluster,
+      options,
+      claim,
+      Math.min((last && (await findTruncation(cluster, claim, last))) ?? 0, end),
     );
-    claim.restartAt(start);
     return true;
   }
 
@@ -92,4 +94,39 @@ export async function relocate(
   if (from < start && !overtaken()) await options.onLoss({ topic, partition, from, to: start });
   if (!overtaken()) claim.skipTo(start);
   return true;
+}
+
+/** One attempt, before a claim takes records of a later leader epoch. */
+export async function checkLog(cluster: Cluster, options: ReaderOptions, claim: PartitionClaim): Promise<void> {
+  const { last } = claim.epochs;
+  const from = last && (await findTruncation(cluster, claim, last));
+  if (from === undefined) claim.epochs.trust();
+  else await readAgain(cluster, options, claim, from);
+}
+
+/** For a log that may hold other records from `offset` on than the group has read there. */
+async function readAgain(
+  cluster: Cluster,
+  options: ReaderOptions,
+  claim: PartitionClaim,
+  offset: number,
+): Promise<void> {
+  const { topic, partition } = claim;
+  const { start } = await boundsOf(cluster, claim);
+  // A new topic of this name revokes the claim.
+  await cluster.lookUp(topic);
+  if (claim.revoked.aborted) return;
+  const lost = {
+    topic,
+    partition,
+    from: Math.max(offset, start),
+    to: Math.max(claim.fetchOffset, claim.epochs.last?.end ?? 0),
+  };
+  await options.onTruncation?.(lost);
+  cluster.brokers.settings.log.error(
+    { group: options.groupId, ...lost },
+    `Group "${options.groupId}" had got to offset ${lost.to} of ${keyOf(claim)}, whose log has since lost its end. ` +
+      `It is read again from offset ${lost.from}.`,
+  );
+  await claim.restartAt(offset, start);
 }

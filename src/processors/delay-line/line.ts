@@ -60,6 +60,7 @@ export class RunningLine {
       budgetBytes: FETCH_BUDGET_BYTES,
       fallbackOffsets: async () => [],
       onLoss: async (loss) => this.#reportLoss(loss, "Raise the topic's retention."),
+      onTruncation: async (lost) => this.#reportTruncation(lost),
     });
   }
 
@@ -148,6 +149,13 @@ export class RunningLine {
     );
     if (!found || (found[0] && found[0].topicId === start.topicId)) return;
     this.#reportLoss({ topic, partition, from: next, to: next + waiting }, 'The topic itself was deleted.');
+  }
+
+  #reportTruncation(lost: Loss): void {
+    const claim = this.#reader.claims().find(({ partition }) => partition === lost.partition);
+    const { next = 0, waiting = 0 } = claim ? this.#partitionOf(claim) : {};
+    const unpassed = { ...lost, from: Math.max(lost.from, next), to: Math.max(lost.to, next + waiting) };
+    if (unpassed.from < unpassed.to) this.#reportLoss(unpassed, 'Its log has lost its end.');
   }
 
   #reportFailure({ topic, partition }: Claim, error: Error): void {

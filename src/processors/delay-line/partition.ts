@@ -26,7 +26,7 @@ export class LinePartition {
   /** The memory that a fetch pins while it is being sent. Records that wait are within a share of their own. */
   fetchedBytes = 0;
   readonly #keyPrefix: string;
-  #sightings: Sightings;
+  readonly #sightings: Sightings;
   /** The first offset that has not been passed on. */
   #next: number;
   #logEnd = 0;
@@ -67,7 +67,7 @@ export class LinePartition {
   }
 
   sawEnd(end: number): void {
-    // A lower end is that of a new topic, or of a log whose truncation a fetch will show.
+    // A lower end is that of a new topic, or of a truncated log, and the claim is about to be revoked.
     this.#logEnd = Math.max(end, this.#logEnd);
     if (end > this.#next) this.#sightings.add(end, this.context.clock.now());
     this.#commit();
@@ -97,11 +97,6 @@ export class LinePartition {
   }
 
   #hold(batch: Batch): void {
-    // The log was truncated, so its offsets name other records than those that were seen.
-    if (batch.from < this.#next) {
-      this.#sightings = new Sightings(this.context.line.delayMs);
-      this.#logEnd = 0;
-    }
     this.#next = batch.from;
     this.#records = batch.records;
     this.#isAppendTime = batch.appendTime;

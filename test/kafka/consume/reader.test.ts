@@ -159,7 +159,7 @@ test('an offset beyond the end is reported, and the log is read from its start',
   await put(['a']);
   const reader = join(kafka, topic, { fallbackOffsets: async () => [{ ...first, offset: 50, metadata: '' }] });
   expect(texts(await take(reader, 1))).toEqual(['a']);
-  expect(logged).toContainEqual(expect.stringMatching(/^error: .*offset 50 .*ends at 1/));
+  expect(logged).toContainEqual(expect.stringMatching(/^error: .*offset 50 .*read again from offset 0/));
   await reader.claims()[0].commit(1);
   expect(await kafka.admin.committed(`${topic}.g`)).toMatchObject([{ offset: 1 }]);
 });
