@@ -23,7 +23,7 @@ export interface ExportRow {
   expiresAfterMs: number | null;
   repeat: Repeat | null;
   target: string | null;
-  targetKey?: Buffer | null;
+  targetKey: Buffer | null;
 }
 
 const COLUMNS =
@@ -92,8 +92,7 @@ function optionalFields(row: ExportRow, json: string | undefined) {
 /** The topic's name is enough where the record's key is the one that import would give it. */
 function targetOf(row: ExportRow): string | object | undefined {
   const { target: topic, targetKey: key } = row;
-  if (topic === null || key === undefined || key?.equals(Buffer.from(orderKeyOf(row) ?? row.id)))
-    return topic ?? undefined;
+  if (topic === null || key?.equals(Buffer.from(orderKeyOf(row) ?? row.id))) return topic ?? undefined;
   return key && !isUtf8(key) ? { topic, keyBase64: key.toString('base64') } : { topic, key: key?.toString() ?? null };
 }
 
