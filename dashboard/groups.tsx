@@ -1,5 +1,6 @@
 /** The consumer groups, their replays, and the services that have an outbox of their own. */
 import type { ComponentChildren as Children } from 'preact';
+import { useRef } from 'preact/hooks';
 import { likeFailures } from '../src/ops/lag/group-findings.js';
 import type { GroupLag, LagReport, ServiceLag } from '../src/ops/lag/report.js';
 import type { ReplayStatus } from '../src/ops/replay.js';
@@ -41,8 +42,8 @@ function Pause({ group }: { group: string }) {
       get('v1/lag'),
     ]);
     const named = groups.items.find(({ name }) => name === group)?.kinds.filter(({ handled }) => handled) ?? [];
-    const { failing = [], setAside = [] } = lag.groups.find(({ name }) => name === group) ?? {};
-    return waiting.count > 0 || [...named, ...failing, ...setAside].some((each) => each.kind === kind);
+    const { failing = [], deferred = [] } = lag.groups.find(({ name }) => name === group) ?? {};
+    return waiting.count > 0 || [...named, ...failing, ...deferred].some((each) => each.kind === kind);
   }
   const unknown = (kind: string) =>
     `No reminder of kind ${JSON.stringify(kind)} is scheduled, and the group does not name it.`;
@@ -162,7 +163,7 @@ export function groupsView({ groups, maxMs }: LagReport) {
     { title: 'Group', class: 'lead word', cell: (group) => nameAndTroubles(group, maxMs) },
     { title: 'State', cell: (group) => badge(...stateOf(group, maxMs)) },
     { title: 'Unread', class: 'number', cell: unread },
-    { title: 'Set aside', class: 'number', cell: ({ setAside }) => count(sum(setAside, (each) => each.reminders)) },
+    { title: 'Deferred', class: 'number', cell: ({ deferred }) => count(sum(deferred, (each) => each.reminders)) },
     { title: 'Pending', class: 'number', cell: pending },
     { title: 'Dead', class: 'number', cell: (group) => count(group.deadLetters) },
     {
@@ -200,13 +201,19 @@ export function servicesView({ services, maxMs }: LagReport) {
 /** Nothing until there has been one. */
 export function Replays({ groups }: { groups: readonly GroupLag[] }) {
   const replays = useLive(null, () => get('v1/replays'), { everyMs: 3000 });
+  // One that ends while the page is open stays in sight, however many began after it.
+  const { current: watched } = useRef(new Set<number>());
   if (!replays.value?.items.length) return null;
-  const isFinished = ({ read, records }: ReplayStatus) => read >= records;
+  const isFinished = ({ read, records, waiting }: ReplayStatus) => read >= records && waiting === 0;
+  for (const replay of replays.value.items) if (!isFinished(replay)) watched.add(replay.replayNo);
   function stateOf(replay: ReplayStatus): State {
     const group = groups.find(({ name }) => name === replay.group);
     if (isFinished(replay)) return ['ok', 'finished'];
     if (group?.paused) return ['warning', 'group paused'];
-    return group?.running === false ? ['warning', 'group not running'] : ['note', 'reading'];
+    if (group?.running === false) return ['warning', 'group not running'];
+    if (replay.read < replay.records) return ['note', 'reading'];
+    const isKindPaused = group?.pausedKinds.some((kind) => kind === (replay.kind ?? kind));
+    return [isKindPaused ? 'warning' : 'note', `${count(replay.waiting)} to run${isKindPaused ? ', kind paused' : ''}`];
   }
   const columns: Column<ReplayStatus>[] = [
     {
@@ -235,13 +242,25 @@ export function Replays({ groups }: { groups: readonly GroupLag[] }) {
       ),
     },
   ];
-  const shown = (items: ReplayStatus[]) => [
-    ...items.filter((replay) => !isFinished(replay)),
-    ...items.filter(isFinished).slice(-FINISHED_SHOWN).reverse(),
-  ];
+  const list = (items: ReplayStatus[]) => table(columns, items, ({ replayNo }) => replayNo);
+  function view({ items }: { items: ReplayStatus[] }) {
+    const finished = items.filter(isFinished).reverse();
+    const earlier = finished.slice(FINISHED_SHOWN).filter(({ replayNo }) => !watched.has(replayNo));
+    return (
+      <>
+        {list([...items.filter((each) => !isFinished(each)), ...finished.filter((each) => !earlier.includes(each))])}
+        {earlier.length > 0 && (
+          <details>
+            <summary>{plural(earlier.length, 'earlier replay')}</summary>
+            {list(earlier)}
+          </details>
+        )}
+      </>
+    );
+  }
   return (
     <Panel id="replays" title="Replays">
-      <Loaded live={replays}>{({ items }) => table(columns, shown(items), ({ replayNo }) => replayNo)}</Loaded>
+      <Loaded live={replays}>{view}</Loaded>
     </Panel>
   );
 }

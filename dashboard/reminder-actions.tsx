@@ -123,12 +123,16 @@ export function Moves({ id, state, dueAt, repeat }: Pick<Listed, 'id' | 'state' 
   );
 }
 
-export function RetryNow({ id, group }: { id: string; group: string }) {
+export function RetryNow({ id, group, dueAt }: { id: string; group: string; dueAt: string }) {
   async function work(): Promise<State> {
-    const { count } = await post('v1/retry', { id, group, execute: true });
+    const { count } = await post('v1/retry', { id, group, dueAt, execute: true });
     return count > 0 ? ['ok', 'The next attempt is on its way.'] : ['warning', 'No retry was waiting any more.'];
   }
-  const view = <p>The next attempt in {literal(group)} begins now. It counts as any other.</p>;
+  const view = (
+    <p>
+      In {literal(group)}, the next attempt of the one due at {moment(dueAt)} begins now. It counts as any other.
+    </p>
+  );
   return <Action text="Retry now" verb="Retry now" subject={id} plan={() => ({ view, work })} />;
 }
 

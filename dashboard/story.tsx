@@ -179,5 +179,11 @@ function deliveryLine(delivery: Story['deliveries'][number], id: string, isOneOf
     </>
   );
   const canHasten = nextRetryAt !== null && attempts > 0 && !waitsBehind;
-  return line(`${group} ${dueAt}`, group, stateOf(outcome), text, canHasten && <RetryNow id={id} group={group} />);
+  return line(
+    `${group} ${dueAt}`,
+    group,
+    stateOf(outcome),
+    text,
+    canHasten && <RetryNow id={id} group={group} dueAt={dueAt} />,
+  );
 }

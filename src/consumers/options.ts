@@ -26,7 +26,7 @@ export interface ConsumeOptions<Kinds = Record<string, unknown>, Tx = ClientBase
   observe?: boolean | undefined;
   /** How long after a worker dies its attempts are taken over. Default 30s. */
   lease?: Duration | undefined;
-  /** How many reminders of one kind and lane may be pending, before further ones are set aside. Default 10,000. */
+  /** How many reminders of one kind and lane may be pending, before further ones are deferred. Default 10,000. */
   maxPending?: number | undefined;
   /** Lets a group start on another database than before, as when it is first given a `serviceDatabase`. */
   moved?: boolean | undefined;

@@ -7,7 +7,7 @@ import { TARGETS_GROUP } from '../core/names.js';
 import type { TopicPartition } from '../kafka/types.js';
 import type { Runtime } from '../runtime/context.js';
 import { forGroups, readyRanges } from '../runtime/ready.js';
-import { type GroupRow, oldestSetAside, readGroups } from '../store/admin/groups.js';
+import { type GroupRow, oldestDeferred, readGroups } from '../store/admin/groups.js';
 import type { OffsetRange } from '../store/delivery/replays.js';
 import { handledAmong } from '../store/owed/handled.js';
 import { type Abandoned, addAbandoned } from '../store/owed/owed.js';
@@ -21,10 +21,10 @@ export const handlesAnything = ({ name, observes }: GroupRow): boolean => !obser
 const takes = ({ kinds }: GroupRow, kind: string) =>
   kinds.some((k) => k.handled && (k.kind === kind || k.kind === '*'));
 
-/** For every partition, what the group may still lack: what it has not read, and what it has read and set aside. */
+/** For every partition, what the group may still lack: what it has not read, and what it has read and deferred. */
 export async function unfinishedRanges(rt: Runtime, { name, groupNo }: GroupRow): Promise<OffsetRange[]> {
   const { names } = rt;
-  const ranges = await readyRanges(rt, (await oldestSetAside(rt.db, groupNo)) ?? 'end', 'end');
+  const ranges = await readyRanges(rt, (await oldestDeferred(rt.db, groupNo)) ?? 'end', 'end');
   const logs = await Logs.open(
     rt,
     LANES.map((lane) => names.ready(lane)),

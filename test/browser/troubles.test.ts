@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startHttp } from '../../src/http/server.js';
 import { PermanentError } from '../../src/index.js';
+import { setPaused } from '../../src/ops/groups.js';
+import { planReplay, startReplay } from '../../src/ops/replay.js';
 import { install, until } from '../support/installation.js';
 import { launchChromium } from './chromium.js';
 import { openPage } from './page.js';
@@ -50,7 +52,8 @@ describe.concurrent('troubles', () => {
     const { page, shows } = await open(t);
     await shows('#groups', /tenant-\d+ and 199 other kinds, 200 failing/);
     await shows('#verdict', /200 kinds, such as "tenant-\d+", are failing in group mail/);
-    await shows('#groups tbody tr:last-child', /^audit\s+Observes/);
+    await shows('#groups tbody tr:first-child', LONG_NAME);
+    await shows('#groups', /audit\s+Observes/);
     expect(await page.evaluate(() => document.documentElement.scrollHeight)).toBeLessThan(4000);
     await page.getByLabel(`Show group ${LONG_NAME}`).click();
     expect(await page.evaluate(() => document.activeElement.textContent)).toBe(LONG_NAME);
@@ -123,6 +126,44 @@ describe.concurrent('troubles', () => {
     await page.getByLabel('Or this long from now').fill('3h');
     await agree();
     await shows('.story dl', 'in 3 h');
+  });
+
+  test('a series shows its next dates, and one of its occurrences is retried alone', async (t) => {
+    const tried = [];
+    const run = ({ dueAt, attempt }) => {
+      if (attempt === 1) throw new Error('down');
+      tried.push(dueAt.getTime());
+    };
+    await site.ripen.consume({ group: 'billing', handlers: { instalment: { run, retry: ['1h'] } } });
+    const startAt = Math.floor(Date.now() / 1000) * 1000 - 36 * 3_600_000;
+    await site.ripen.schedule({ id: 'plan', kind: 'instalment', repeat: { every: '1d', startAt, missed: 'all' } });
+    await until(async () => expect((await site.ripen.get('plan'))?.nextDueAts).toHaveLength(5));
+    const { page, shows, agree } = await open(t, { q: 'plan' });
+    await shows('.story dl', /Then(\s+\d+ \w+ \d{4}, [\d:]{8}){4}/);
+    await shows('.story .lines', /billing\s+pending\s+Due [\s\S]*billing\s+pending\s+Due /);
+    const first = page.locator('.story .lines li', {
+      has: page.locator(`time[datetime="${new Date(startAt).toISOString()}"]`),
+    });
+    await first.getByText('Retry now').click();
+    await agree();
+    await shows('.story .lines', /billing\s+delivered/);
+    expect(tried).toEqual([startAt]);
+  });
+
+  test('a replay of a paused kind is not finished, and stays in sight when it ends after later ones', async (t) => {
+    await site.ripen.consume({ group: 'reports', handlers: { report: { run() {} } } });
+    await site.ripen.schedule(now('monthly', 'report'));
+    await site.settled(1, 'reports');
+    const rt = await site.connections.runtime();
+    const target = { group: 'reports', kind: 'report' };
+    const replay = async (options) => startReplay(rt, await planReplay(rt, { ...target, from: 'oldest', ...options }));
+    await setPaused(rt, target, true);
+    const replayNo = await replay({ rerun: true });
+    for (let n = 0; n < 4; n++) await replay({ from: Date.now() - 1 });
+    const { shows } = await open(t);
+    await shows('#replays', /1 to run, kind paused[\s\S]*1 earlier replay/);
+    await setPaused(rt, target, false);
+    await shows('#replays', new RegExp(`${replayNo}: rerun in reports.*finished`));
   });
 
   test('a tag that only a cancelled series has can be erased', async (t) => {

@@ -71,7 +71,7 @@ const start = action<Options>(async (invocation) => {
       const status = await getReplay(rt, replayNo);
       const line =
         status.read === status.records
-          ? `Replay ${replayNo} has read all ${counted(status.records, 'record')}.`
+          ? `Replay ${replayNo} has read all ${counted(status.records, 'record')}${status.waiting > 0 ? `, and ${counted(status.waiting, 'reminder')} still to run` : ''}.`
           : `Replay ${replayNo} has read ${progressOf(status)}, and goes on in the group. See \`ripen replay list\`.`;
       return { data: { ...data, ...status }, lines: [line] };
     },
@@ -101,8 +101,8 @@ const list = action(async ({ connections, json }) => {
   else if (replays.length === 0) note('There are no replays.');
   else {
     await printTable(
-      ['REPLAY', 'GROUP', 'KIND', 'MODE', 'FROM', 'TO', 'READ', 'RECORDS', 'STATE'],
-      replays.map(({ replayNo, group, kind, rerun, fromMs, toMs, read, records }) => [
+      ['REPLAY', 'GROUP', 'KIND', 'MODE', 'FROM', 'TO', 'READ', 'RECORDS', 'WAITING', 'STATE'],
+      replays.map(({ replayNo, group, kind, rerun, fromMs, toMs, read, records, waiting }) => [
         ...[
           replayNo,
           group,
@@ -111,7 +111,7 @@ const list = action(async ({ connections, json }) => {
           fromMs === 0 ? 'oldest' : new Date(fromMs),
           new Date(toMs),
         ],
-        ...[read, records, read === records ? 'finished' : 'unfinished'],
+        ...[read, records, waiting, read === records && waiting === 0 ? 'finished' : 'unfinished'],
       ]),
     );
   }

@@ -13,6 +13,7 @@ export function register(program: Command): void {
     .option('--group <group>', "only this consumer group's")
     .option('--kind <kind>', 'only this kind')
     .option('--id <id>', 'only this reminder')
+    .option('--due-at <time>', 'only the one with this due time, such as one occurrence of a series')
     .addOption(executeOption())
     .addHelpText('after', examples('ripen retry --group mail --execute'))
     .action(action(retry));

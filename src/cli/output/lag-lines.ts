@@ -49,8 +49,8 @@ function stageLines({ stages, roles }: LagReport): string[] {
 function groupLines(groups: readonly GroupLag[]): string[] {
   const rows = groups.flatMap((group) =>
     group.lanes
-      .map((lane) => ({ ...lane, aside: group.setAside.filter((each) => each.lane === lane.lane) }))
-      .filter((lane) => lane.lane === 'ordinary' || lane.waiting + lane.pending + lane.aside.length > 0)
+      .map((lane) => ({ ...lane, deferred: group.deferred.filter((each) => each.lane === lane.lane) }))
+      .filter((lane) => lane.lane === 'ordinary' || lane.waiting + lane.pending + lane.deferred.length > 0)
       .map((lane) => [
         lane.lane === 'bulk' ? `${group.name} (bulk)` : group.name,
         overdue(
@@ -60,14 +60,14 @@ function groupLines(groups: readonly GroupLag[]): string[] {
           ),
         ),
         waiting(lane),
-        number(lane.aside.reduce((sum, { reminders }) => sum + reminders, 0)),
+        number(lane.deferred.reduce((sum, { reminders }) => sum + reminders, 0)),
         `${number(lane.pending)}${lane.pendingCapped ? '+' : ''}`,
         number(lane.pendingOverdue),
         lane.lane === 'bulk' ? '' : number(group.deadLetters),
         `${group.paused ? 'paused' : group.running ? 'running' : 'STOPPED'}${group.observes ? ', observes' : ''}`,
       ]),
   );
-  return tableLines(['GROUP', 'OVERDUE', 'UNREAD', 'SET ASIDE', 'PENDING', 'OF THEM DUE', 'DEAD', 'STATE'], rows);
+  return tableLines(['GROUP', 'OVERDUE', 'UNREAD', 'DEFERRED', 'PENDING', 'OF THEM DUE', 'DEAD', 'STATE'], rows);
 }
 
 function serviceLines(services: readonly ServiceLag[]): string[] {

@@ -20,6 +20,7 @@ export const RetryAction = z
     group: z.string(),
     kind: z.string(),
     id: z.string(),
+    dueAt: z.string().describe('Only the delivery with this due time, such as one occurrence of a series.'),
     execute: z.boolean().describe('Without it, the answer is a preview and nothing changes.'),
   })
   .partial()
@@ -39,7 +40,10 @@ const Replays = z.object({
       replayNo: z.int(),
       group: z.string(),
       records: z.int().describe('How many records of ready it must read, of any kind.'),
-      read: z.int().describe('It has finished when this reaches records.'),
+      read: z.int(),
+      waiting: z
+        .int()
+        .describe('Read, and not yet attempted. It has finished when this is 0 and read has reached records.'),
     }),
   ),
 });

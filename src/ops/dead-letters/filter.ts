@@ -13,9 +13,11 @@ export interface RetryFilter {
   group?: string | undefined;
   kind?: string | undefined;
   id?: string | undefined;
+  /** Tells one occurrence of a series from the others. */
+  dueAt?: Instant | undefined;
 }
 
-export interface DeadFilter extends RetryFilter {
+export interface DeadFilter extends Omit<RetryFilter, 'dueAt'> {
   reason?: DeadReason | undefined;
   /** Text that the error contains, in any letter case. */
   error?: string | undefined;
@@ -43,7 +45,8 @@ const optionalText = (value: unknown, field: string) =>
   value === undefined ? null : checkText(value, field, MAX_TEXT_BYTES);
 
 export async function retryMatch(sql: Sql, filter: RetryFilter): Promise<RetryMatch> {
-  const match = { kind: optionalText(filter.kind, 'kind'), id: optionalText(filter.id, 'id') };
+  const dueMs = filter.dueAt === undefined ? null : parseInstant(filter.dueAt, 'dueAt');
+  const match = { kind: optionalText(filter.kind, 'kind'), id: optionalText(filter.id, 'id'), dueMs };
   if (filter.group === undefined) return { ...match, groupNo: null };
   const groups = await groupNumbers(sql);
   const group = groups.find(({ name }) => name === filter.group);

@@ -97,12 +97,12 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
     ),
     gauge(
       'ripen_group_set_aside',
-      'Reminders that wait because their kind or key has its share of pending ones.',
-      byGroup((group) => group.setAside.reduce((sum, { reminders }) => sum + reminders, 0)),
+      'Deferred reminders: read, and waiting for their share of pending ones or for the delivery that they replace.',
+      byGroup((group) => group.deferred.reduce((sum, { reminders }) => sum + reminders, 0)),
     ),
     gauge(
       'ripen_group_failing',
-      'Reminders that failed in the last 15 minutes and await a retry. Kinds that the group does not name count as *.',
+      'Reminders that have failed and await a retry. Kinds that the group does not name count as *.',
       groups.flatMap(failingSamples),
     ),
     gauge(

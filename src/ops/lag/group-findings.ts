@@ -11,7 +11,7 @@ interface Judging {
   figures: LagFigures;
   maxMs: number;
   /** Whether a stalled watermark explains a wait this long. */
-  isHeld(overdueMs: number): boolean;
+  isStalled(overdueMs: number): boolean;
 }
 
 /** How long its most overdue reminder has waited, in the group and before. */
@@ -71,19 +71,28 @@ export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
       advice: 'Fix the cause, then `ripen retry`. `ripen pause` saves their attempts meanwhile.',
     });
   }
-  const behind = group.setAside.filter(({ overdueMs }) => overdueMs > judging.maxMs);
-  for (const { kind, key, reminders, overdueMs } of behind.slice(0, FAILING_NAMED)) {
+  const behind = group.deferred.filter(({ overdueMs }) => overdueMs > judging.maxMs);
+  for (const { kind, key, replacing, reminders, overdueMs } of behind.slice(0, FAILING_NAMED)) {
+    if (replacing) {
+      findings.push({
+        severity: 'warning',
+        stage,
+        message: `Replacements of kind ${quote(kind)} have waited ${formatDuration(overdueMs)} in ${stage} for the attempts that they replace to end: ${reminders}.`,
+        advice: 'They go on when those end or time out, in a process of the group.',
+      });
+      continue;
+    }
     const keyed = `${isTargets ? 'Target' : 'Key'} ${quote(key)} of kind ${quote(kind)}`;
     const whose = key === null ? `Kind ${quote(kind)}` : keyed;
     findings.push({
       severity: 'warning',
       stage,
-      message: `${whose} is ${formatDuration(overdueMs)} behind in ${stage}, with ${reminders} set aside. Others go past it.`,
+      message: `${whose} is ${formatDuration(overdueMs)} behind in ${stage}, with ${reminders} deferred. Others go past it.`,
       advice: 'It catches up as its attempts end. Fix what fails, raise its `rate` or `concurrency`, or add consumers.',
     });
   }
-  const held = (group.heldKeys ?? []).filter(({ overdueMs }) => overdueMs > judging.maxMs);
-  for (const { key, id, snoozed, reminders, overdueMs } of held.slice(0, FAILING_NAMED)) {
+  const blocked = (group.heldKeys ?? []).filter(({ overdueMs }) => overdueMs > judging.maxMs);
+  for (const { key, id, snoozed, reminders, overdueMs } of blocked.slice(0, FAILING_NAMED)) {
     const late = `Order key ${quote(key)} is ${formatDuration(overdueMs)} behind in ${stage}`;
     findings.push({
       severity: snoozed ? 'note' : 'warning',
@@ -99,7 +108,7 @@ export function groupFindings(group: GroupLag, judging: Judging): Finding[] {
   return findings;
 }
 
-function lateness(group: GroupLag, stage: string, { figures, maxMs, isHeld }: Judging): Finding | undefined {
+function lateness(group: GroupLag, stage: string, { figures, maxMs, isStalled }: Judging): Finding | undefined {
   const isLate = group.overdueMs > maxMs;
   const late = `${stage} is ${formatDuration(group.overdueMs)} overdue`;
   if (!group.running) {
@@ -118,20 +127,21 @@ function lateness(group: GroupLag, stage: string, { figures, maxMs, isHeld }: Ju
     return { severity: 'critical', stage, message, advice: '`ripen replay list` shows how far it has got.' };
   }
   // Retries wait for the watermark.
-  const held = group.lanes.every(
-    (lane) => isHeld(Math.max(lane.overdueMs, lane.pendingOverdueMs)) && (lane.overdueMs <= maxMs || lane.pending > 0),
+  const waitsForWatermark = group.lanes.every(
+    (lane) =>
+      isStalled(Math.max(lane.overdueMs, lane.pendingOverdueMs)) && (lane.overdueMs <= maxMs || lane.pending > 0),
   );
-  if (held) {
+  if (waitsForWatermark) {
     const message = `${late}. Its attempts wait for the watermark.`;
     return { severity: 'note', stage, message, advice: 'They go on when the watermark does.' };
   }
   const unread = group.lanes.reduce((sum, lane) => sum + lane.waiting, 0);
   const pending = group.lanes.reduce((sum, lane) => sum + lane.pending, 0);
-  const setAside = group.setAside.reduce((sum, each) => sum + each.reminders, 0);
+  const deferred = group.deferred.reduce((sum, each) => sum + each.reminders, 0);
   return {
     severity: 'critical',
     stage,
-    message: `${late}, with ${unread} unread${setAside > 0 ? `, ${setAside} set aside` : ''} and ${pending} pending.`,
+    message: `${late}, with ${unread} unread${deferred > 0 ? `, ${deferred} deferred` : ''} and ${pending} pending.`,
     advice:
       group.failing.length > 0
         ? 'Fix its failing kinds first.'

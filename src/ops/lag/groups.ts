@@ -8,19 +8,24 @@ import { TARGETS_GROUP } from '../../core/names.js';
 import type { InRecord } from '../../kafka/types.js';
 import type { Runtime } from '../../runtime/context.js';
 import { countRows } from '../../store/admin/lag-flow.js';
-import { deadCounts, type GroupRow, groupRows, type PendingKind, pendingKinds } from '../../store/admin/lag-groups.js';
-import { deferredSummary } from '../../store/delivery/deferred.js';
-import { heldLines } from '../../store/delivery/lines.js';
+import {
+  type DeferredKind,
+  deadCounts,
+  deferredKinds,
+  type GroupRow,
+  groupRows,
+  type PendingKind,
+  pendingKinds,
+} from '../../store/admin/lag-groups.js';
+import { blockedLines } from '../../store/delivery/lines.js';
 import { owedInReplays, readOwed } from '../../store/owed/owed.js';
 import { Unreadable } from '../../wire/types.js';
 import { measureBacklog, type Survey, waitsSince } from './backlog.js';
 import { laneOverdue } from './group-findings.js';
-import type { FailingKind, GroupLag, LagFigures, LaneLag, SetAside } from './report.js';
+import type { FailingKind, GroupLag, LagFigures, LaneLag } from './report.js';
 
 /** Processes and groups say that they are alive every 5 s. */
 export const ALIVE_WITHIN_MS = 20_000;
-/** For how long a failure is recent. */
-const RECENT_MS = 15 * 60_000;
 const BACKLOGS_NAMED = 20;
 // A few hundred reminders of each partition.
 const HEAD_BYTES = 64 << 10;
@@ -56,22 +61,30 @@ export async function groupLags(
   };
 }
 
+/** What a group has read and not finished. */
+interface Waiting {
+  pending: PendingKind[];
+  deferred: DeferredKind[];
+}
+
 async function groupLag(rt: Runtime, survey: Survey, row: GroupRow) {
+  const { db } = rt;
   const { nowMs } = survey;
-  const { name, observes, paused, pausedKinds, seenMs } = row;
-  const catchingUp = (await owedInReplays(rt.db, row.groupNo, BACKLOGS_NAMED)).map(({ firstMs, ...rest }) => ({
-    ...rest,
-    overdueMs: Math.max(nowMs - firstMs, 0),
-  }));
-  const pending = await pendingKinds(rt.db, row.groupNo, { nowMs, failedSinceMs: nowMs - RECENT_MS });
-  const setAside = (await deferredSummary(rt.db, row.groupNo, BACKLOGS_NAMED)).map(({ key, releasedMs, ...rest }) => ({
-    ...rest,
-    key: key.slice(key.indexOf(':') + 1) || null,
-    overdueMs: pausedKinds.includes(rest.kind) ? 0 : Math.max(nowMs - releasedMs, 0),
-  }));
-  const held = pending.length > 0 ? await heldLines(rt.db, row.groupNo, BACKLOGS_NAMED) : [];
-  const heldKeys = held.map(({ dueMs, ...rest }) => ({ ...rest, overdueMs: Math.max(nowMs - dueMs, 0) }));
-  const lanes = await Promise.all(LANES.map((lane) => laneLag(rt, survey, row, lane, pending, setAside)));
+  const { groupNo, name, observes, paused, pausedKinds, seenMs } = row;
+  const ago = (ms: number | null) => Math.max(nowMs - (ms ?? nowMs), 0);
+  // In the order in which a reminder passes through them, so that one which moves meanwhile is not missed.
+  const owed = await owedInReplays(db, groupNo, BACKLOGS_NAMED);
+  const unread = await Promise.all(LANES.map((lane) => unreadOn(rt, survey, row, lane)));
+  const deferred = await deferredKinds(db, row, BACKLOGS_NAMED);
+  const pending = await pendingKinds(db, row, nowMs);
+  const blocked = pending.length > 0 ? await blockedLines(db, groupNo, BACKLOGS_NAMED) : [];
+
+  const lanes = unread.map((each) => laneLag(each, row, { pending, deferred }, ago));
+  const catchingUp = owed.map(({ firstMs, ...rest }) => ({ ...rest, overdueMs: ago(firstMs) }));
+  const heldKeys = blocked.map(({ dueMs, ...rest }) => ({ ...rest, overdueMs: ago(dueMs) }));
+  const [longestAttempt] = pending
+    .flatMap(({ kind, attempt }) => (attempt ? { id: attempt.id, kind, runningMs: ago(attempt.leasedMs) } : []))
+    .sort((a, b) => b.runningMs - a.runningMs);
   return {
     name,
     observes,
@@ -82,44 +95,51 @@ async function groupLag(rt: Runtime, survey: Survey, row: GroupRow) {
     overdueMs: Math.max(...lanes.map(laneOverdue), ...catchingUp.map((each) => each.overdueMs)),
     lanes,
     failing: failingKinds(row, pending),
-    setAside,
+    deferred: deferred.map(({ key, readyMs, sinceMs, ...rest }) => ({
+      ...rest,
+      key: key.slice(key.indexOf(':') + 1) || null,
+      overdueMs: ago(sinceMs),
+    })),
     ...(catchingUp.length > 0 && { catchingUp }),
     ...(heldKeys.length > 0 && { heldKeys }),
+    ...(longestAttempt && { longestAttempt }),
   } satisfies Partial<GroupLag>;
 }
 
-async function laneLag(
-  rt: Runtime,
-  survey: Survey,
-  row: GroupRow,
-  lane: Lane,
-  all: PendingKind[],
-  setAside: SetAside[],
-): Promise<LaneLag> {
+async function unreadOn(rt: Runtime, survey: Survey, row: GroupRow, lane: Lane) {
   const { unread } = await survey.logs.standing(rt.names.consumerGroup(row.name, lane), [rt.names.ready(lane)]);
-  const { overdueMs, inheritedMs, waiting, estimated } = await measureBacklog(survey, unread, {
+  const backlog = await measureBacklog(survey, unread, {
     bytes: HEAD_BYTES,
     dueOut: ([head]) => head.timestamp,
     since: (records) => firstDue(rt, row, records),
   });
-  const kinds = all.filter((each) => each.lane === lane);
-  const active = kinds.filter(({ kind }) => !row.pausedKinds.includes(kind));
-  const unreadMs = overdueMs - inheritedMs;
-  const pendingOverdueMs = Math.max(
-    0,
-    ...active.map(({ readyMs }) => survey.nowMs - (readyMs ?? Infinity)),
-    ...setAside.map((each) => (each.lane === lane ? each.overdueMs : 0)),
-  );
+  return { lane, ...backlog };
+}
+
+function laneLag(
+  unread: Awaited<ReturnType<typeof unreadOn>>,
+  { pausedKinds }: GroupRow,
+  { pending, deferred }: Waiting,
+  ago: (ms: number | null) => number,
+): LaneLag {
+  const { lane, waiting, estimated } = unread;
+  // What an operator replays has no time by which it is due. It counts as pending, on the ordinary lane, and is never late.
+  const counted = pending.filter((each) => (each.lane === 'bulk') === (lane === 'bulk'));
+  const active = pending.filter((each) => each.lane === lane && !pausedKinds.includes(each.kind));
+  const read = [...active, ...deferred.filter((each) => each.lane === lane)];
+  const overdueMs = unread.overdueMs - unread.inheritedMs;
+  const pendingOverdueMs = Math.max(0, ...read.map(({ readyMs }) => ago(readyMs)));
+  const inAllMs = Math.max(unread.overdueMs, ...read.map(({ sinceMs }) => ago(sinceMs)));
   return {
     lane,
-    overdueMs: unreadMs,
-    inheritedMs: Math.max(overdueMs - Math.max(unreadMs, pendingOverdueMs), 0),
+    overdueMs,
+    inheritedMs: inAllMs - Math.max(overdueMs, pendingOverdueMs),
     waiting,
     estimated,
-    pending: sum(kinds, (each) => each.pending),
+    pending: sum(counted, (each) => each.pending),
     pendingOverdue: sum(active, (each) => each.overdue),
     pendingOverdueMs,
-    pendingCapped: kinds.some((each) => each.capped),
+    pendingCapped: counted.some((each) => each.capped),
   };
 }
 

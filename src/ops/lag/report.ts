@@ -57,7 +57,7 @@ export interface LaneLag extends Backlog {
   pending: number;
   /** Those of `pending` whose time has come. Paused kinds are left out, here and in `pendingOverdueMs`. */
   pendingOverdue: number;
-  /** Of those that are set aside too. */
+  /** Of those that are deferred too. */
   pendingOverdueMs: number;
   /** Whether counting stopped early, so that there are more than `pending`. */
   pendingCapped: boolean;
@@ -67,23 +67,25 @@ export interface FailingKind {
   kind: string;
   /** Whether the group names this kind, as against taking it through `'*'`. */
   registered: boolean;
-  /** Reminders that failed recently and await another attempt. */
+  /** Reminders that have failed and await another attempt. */
   reminders: number;
   error: string;
 }
 
-/** Reminders that the group has read and set aside, because their kind or key has its share of `pending`. */
-export interface SetAside {
+/** Reminders that the group has read and deferred, and that have no place in `pending` yet. */
+export interface DeferredLag {
+  /** True if each waits for the delivery that it replaces to end. Otherwise their kind or key has its share. */
+  replacing: boolean;
   lane: Lane | 'replay';
   kind: string;
-  /** The key of `rate` or `concurrency`, or for the targets role the topic. Null if the whole kind is set aside. */
+  /** The key of `rate` or `concurrency`, or for the targets role the topic. Null if the whole kind is deferred. */
   key: string | null;
   reminders: number;
   overdueMs: number;
 }
 
 /** An order key whose turn is with a reminder that has failed or been snoozed, while others wait. */
-export interface HeldKey {
+export interface BlockedKey {
   /** For the targets role, the topic comes first, and then a space. */
   key: string;
   /** Of the reminder that has the turn. */
@@ -104,14 +106,14 @@ export interface GroupLag {
   seenMs: number;
   paused: boolean;
   pausedKinds: string[];
-  /** The longest that a reminder has waited since it was due: unread, set aside, pending, or owed and being replayed. */
+  /** The longest that a reminder has waited since it was due: unread, deferred, pending, or owed and being replayed. */
   overdueMs: number;
   lanes: LaneLag[];
   failing: FailingKind[];
-  /** The largest first, and at most 20. */
-  setAside: SetAside[];
+  /** The most overdue first, and at most 20. */
+  deferred: DeferredLag[];
   /** The most overdue first, and at most 20. Absent if there is none. */
-  heldKeys?: HeldKey[];
+  heldKeys?: BlockedKey[];
   /** Owed kinds that the group has gained, and that a replay is bringing it. Absent if there is none. */
   catchingUp?: { kind: string; reminders: number; overdueMs: number }[];
   /** The attempt that has been running longest. Absent if none is. */

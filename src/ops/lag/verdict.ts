@@ -61,18 +61,18 @@ export function worstOverdue(figures: LagFigures): number {
 }
 
 export function judge(figures: LagFigures, maxMs: number): Verdict {
-  const heldMs = Math.max(0, ...figures.watermarks.map(({ behindMs }) => behindMs));
+  const stalledMs = Math.max(0, ...figures.watermarks.map(({ behindMs }) => behindMs));
   // A wait for the watermark is no fault of the one who waits.
-  const isHeld = (overdueMs: number) =>
-    heldMs > Math.max(maxMs, WATERMARK_GRACE_MS) && overdueMs <= heldMs + WATERMARK_GRACE_MS;
+  const isStalled = (overdueMs: number) =>
+    stalledMs > Math.max(maxMs, WATERMARK_GRACE_MS) && overdueMs <= stalledMs + WATERMARK_GRACE_MS;
   const alarms = alarmFindings(figures);
   const all = [
     // A format that cannot be read is why its stage is behind. A past loss explains nothing that is late now.
     ...alarms.format,
     ...offlineFindings(figures),
-    ...roleFindings(figures, maxMs, isHeld),
+    ...roleFindings(figures, maxMs, isStalled),
     ...serviceFindings(figures, maxMs),
-    ...figures.groups.flatMap((group) => groupFindings(group, { figures, maxMs, isHeld })),
+    ...figures.groups.flatMap((group) => groupFindings(group, { figures, maxMs, isStalled })),
     ...alarms.others,
     ...leftoverFindings(figures),
     ...owedFindings(figures),
@@ -101,11 +101,11 @@ function passingFindings(figures: LagFigures, maxMs: number): Finding[] {
   const [worst] = places(figures).sort((a, b) => b.overdueMs - a.overdueMs);
   if (!worst || worst.overdueMs <= maxMs) return [];
   const { stage, overdueMs } = worst;
-  const message = `${stage} is ${formatDuration(overdueMs)} overdue, with reminders that were held up on their way to it.`;
+  const message = `${stage} is ${formatDuration(overdueMs)} overdue, with reminders that lost time on their way to it.`;
   return [{ severity: 'critical', stage, message, advice: 'It is catching up. If this lasts, add processes.' }];
 }
 
-function roleFindings(figures: LagFigures, maxMs: number, isHeld: (overdueMs: number) => boolean): Finding[] {
+function roleFindings(figures: LagFigures, maxMs: number, isStalled: (overdueMs: number) => boolean): Finding[] {
   if (figures.roles.every(({ processes }) => processes === 0)) {
     const worstMs = Math.max(0, ...figures.stages.map((stage) => (stage.role === 'catalog' ? 0 : stage.overdueMs)));
     const late = worstMs > 0 ? ` The oldest is ${formatDuration(worstMs)} overdue.` : '';
@@ -114,7 +114,7 @@ function roleFindings(figures: LagFigures, maxMs: number, isHeld: (overdueMs: nu
   }
   return CAUSES_FIRST.flatMap((role) => {
     const state = figures.roles.find((each) => each.role === role);
-    return (state?.expected && roleFinding(figures, state, maxMs, isHeld)) || [];
+    return (state?.expected && roleFinding(figures, state, maxMs, isStalled)) || [];
   });
 }
 
@@ -122,7 +122,7 @@ function roleFinding(
   { stages, watermarks }: LagFigures,
   { role, processes }: RoleState,
   maxMs: number,
-  isHeld: (overdueMs: number) => boolean,
+  isStalled: (overdueMs: number) => boolean,
 ): Finding | undefined {
   const [worst] = stages.filter((stage) => stage.role === role).sort((a, b) => ownOverdue(b) - ownOverdue(a));
   const on = (partition: number | null) => (partition === null ? '' : ` on partition ${partition}`);
@@ -148,7 +148,7 @@ function roleFinding(
     const message = `${late} That delays \`show\` and \`list\`, never delivery.`;
     return { severity: 'note', stage: role, message, advice: 'It catches up after a burst.' };
   }
-  if (role === 'release' && isHeld(ownOverdue(worst))) {
+  if (role === 'release' && isStalled(ownOverdue(worst))) {
     const message = `${late} It waits for the watermark.`;
     return { severity: 'note', stage: role, message, advice: 'It goes on when the watermark does.' };
   }

@@ -1,6 +1,6 @@
 /** Puts whatever holds back clean-up into words, for the log, `lag` and `doctor`. */
 import { quote } from '../../core/input/bad-input.js';
-import { type Blocker, saveBlockers, setAsideBefore } from '../../store/retention/blockers.js';
+import { type Blocker, deferredBefore, saveBlockers } from '../../store/retention/blockers.js';
 import type { ProcessorContext } from '../context.js';
 import type { Holder, Survey } from './survey.js';
 
@@ -16,7 +16,7 @@ export class Blockers {
 
   async report({ nowMs, historyMs }: Survey, causes: readonly Cause[]): Promise<void> {
     const { clock, db, log } = this.context;
-    const all = [...causes.map(describe), ...(await setAsideBefore(db, nowMs - historyMs)).map(describeSetAside)];
+    const all = [...causes.map(describe), ...(await deferredBefore(db, nowMs - historyMs)).map(describeDeferred)];
     const blockers = new Map(all.map((blocker) => [blocker.message, blocker]));
     const warnedAt = new Map<string, number>();
     for (const { message, advice } of blockers.values()) {
@@ -57,12 +57,12 @@ function describe(cause: Cause): Blocker {
   return { message: `group "${name}" ${blocks}`, advice, groupNo };
 }
 
-function describeSetAside({
+function describeDeferred({
   groupNo,
   group,
   kind,
   paused,
-}: Awaited<ReturnType<typeof setAsideBefore>>[number]): Blocker {
+}: Awaited<ReturnType<typeof deferredBefore>>[number]): Blocker {
   return {
     message: `kind ${quote(kind)} of group "${group}" blocks clean-up: its backlog is older than the history.`,
     advice: paused

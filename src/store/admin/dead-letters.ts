@@ -18,9 +18,10 @@ export interface RetryMatch {
   groupNo: number | null;
   kind: string | null;
   id: string | null;
+  dueMs: number | null;
 }
 
-export interface DeadMatch extends RetryMatch {
+export interface DeadMatch extends Omit<RetryMatch, 'dueMs'> {
   reason: DeadReason | null;
   error: string | null;
   sinceMs: number | null;
@@ -65,8 +66,8 @@ const COLUMNS = `dead_no as "deadNo", dead_ms as "deadMs", source, stage, id, ki
   attempts, failures, key, value, headers, position, group_no as "groupNo", ${WAY_BACK} as "wayBack",
   (select name from {ns}.groups g where g.group_no = d.group_no) as group`;
 
-const retryValues = (m: RetryMatch) => [m.groupNo, m.kind, m.id];
-const deadValues = (m: DeadMatch) => [...retryValues(m), m.reason, m.error, m.sinceMs, m.untilMs, m.deadNos];
+const retryValues = (m: RetryMatch) => [m.groupNo, m.kind, m.id, m.dueMs];
+const deadValues = (m: DeadMatch) => [m.groupNo, m.kind, m.id, m.reason, m.error, m.sinceMs, m.untilMs, m.deadNos];
 
 export function groupNumbers(sql: Sql): Promise<{ name: string; groupNo: number }[]> {
   return sql.rows('select name, group_no as "groupNo" from {ns}.groups order by name');
@@ -179,7 +180,8 @@ export async function resubmit(tx: Sql, record: RawRecord): Promise<void> {
 }
 
 // Not one that waits behind another of its order key, or that its handler has snoozed.
-const WAITING_RETRY = `${RETRY_MATCH} and lease is null and attempts > 0 and run_at_ms > (select ${AFTER_EARLIER_CANCELS})
+const WAITING_RETRY = `${RETRY_MATCH} and ($4::bigint is null or due_ms = $4)
+  and lease is null and attempts > 0 and run_at_ms > (select ${AFTER_EARLIER_CANCELS})
   and resume_ms is null and snoozed_until_ms is distinct from run_at_ms`;
 
 export function tallyRetries(sql: Sql, match: RetryMatch) {
@@ -197,8 +199,8 @@ export function hastenRetries(sql: Sql, match: RetryMatch, range: { afterNo: num
     sql,
     `with hastened as (
        update {ns}.pending set run_at_ms = ${AFTER_EARLIER_CANCELS} where pending_no = any(array(
-         select pending_no from {ns}.pending where ${WAITING_RETRY} and pending_no > $4 and pending_no <= $5
-         order by pending_no limit $6 for update skip locked))
+         select pending_no from {ns}.pending where ${WAITING_RETRY} and pending_no > $5 and pending_no <= $6
+         order by pending_no limit $7 for update skip locked))
        returning pending_no
      )
      select count(*), max(pending_no) as "reachedNo" from hastened`,

@@ -28,8 +28,8 @@ export function readGroups(sql: Sql): Promise<GroupRow[]> {
   );
 }
 
-/** When the oldest delivery that the group has set aside reached `ready`. */
-export async function oldestSetAside(sql: Sql, groupNo: number): Promise<number | null> {
+/** When the oldest delivery that the group has deferred reached `ready`. */
+export async function oldestDeferred(sql: Sql, groupNo: number): Promise<number | null> {
   const text = 'select min(released_ms) as ms from {ns}.deferred where group_no = $1';
   return (await oneRow<{ ms: number | null }>(sql, text, [groupNo])).ms;
 }

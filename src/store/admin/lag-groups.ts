@@ -1,13 +1,13 @@
 /** What `lag` asks about the groups. Every count is bounded. */
 
 import type { QueueLane } from '../../core/model.js';
-import { sameDelivery } from '../delivery/delivery-rule.js';
 import { pendingHeads } from '../delivery/queue.js';
 import { texts } from '../pg/arrays.js';
 import type { Sql } from '../pg/sql.js';
 
 const PENDING_ROWS_PER_GROUP = 100_000;
 const KINDS_PER_GROUP = 500;
+const DEFERRED_ROWS = 50_000;
 const DEAD_ROWS = 100_000;
 
 export interface GroupRow {
@@ -35,32 +35,44 @@ export interface PendingKind {
   pending: number;
   capped: boolean;
   overdue: number;
-  /** When the soonest could first have been attempted. */
+  /** Since when the most overdue has waited in this group, and since when in all. Null if each is excused. */
   readyMs: number | null;
+  sinceMs: number | null;
   failing: number;
   error: string | null;
+  /** The attempt that began first, of those under way. */
+  attempt: { id: string; leasedMs: number } | null;
 }
 
+const UNTRIED = 'lease is null and failed + crashes = 0 and snoozed_until_ms is null';
+// A first attempt is overdue from the release, even if a rate limit has given it a later time. Any other is overdue from
+// its own time, which for a leased row is when the lease runs out. Behind a snooze or a pause, a line rests as asked.
+const READY_MS = `case
+  when resume_ms is not null and exists (
+    select from {ns}.pending head where head.group_no = $1 and head.line = p.line and head.resume_ms is null
+      and (head.snoozed_until_ms = head.run_at_ms and head.run_at_ms > $5 or head.kind = any($6)) offset 0) then null
+  else coalesce(case when ${UNTRIED} then released_ms end, resume_ms, run_at_ms) end`;
+const IS_FAILING = `failed + crashes > 0 and failures <> '[]' and snoozed_until_ms is distinct from run_at_ms`;
+
 /** A row per kind and lane. The kinds share the budget, so that a flood of one hides no other. */
-export async function pendingKinds(sql: Sql, groupNo: number, at: { nowMs: number; failedSinceMs: number }) {
+export async function pendingKinds(sql: Sql, { groupNo, pausedKinds }: GroupRow, nowMs: number) {
   const all = await pendingHeads(sql, groupNo);
-  const heads = all.sort((a, b) => a.runAt - b.runAt).slice(0, KINDS_PER_GROUP);
+  const isPaused = ({ kind }: { kind: string }) => Number(pausedKinds.includes(kind));
+  const heads = all.sort((a, b) => isPaused(a) - isPaused(b) || a.runAt - b.runAt).slice(0, KINDS_PER_GROUP);
   if (heads.length === 0) return [];
-  const own = 'p.group_no = $1 and p.kind = h.kind and p.lane = h.lane';
   const rows = await sql.rows<PendingKind>(
-    `select h.kind, h.lane, c.*, c.pending = $4 as capped,
-       -- A reminder that was scheduled for the past has been waiting only since the group read it.
-       (select greatest(p.run_at_ms, (
-          select floor(date_part('epoch', l.recorded_at) * 1000)::bigint from {ns}.ledger l
-          where p.attempts = 0 and ${sameDelivery('l', 'p')}))
-        from {ns}.pending p where ${own} order by p.run_at_ms limit 1) as "readyMs"
+    `select h.kind, h.lane, c.*, c.pending = $4 as capped
      from unnest($2::text[], $3::text[]) h(kind, lane), lateral (
-       select count(*) as pending, count(*) filter (where run_at_ms < $5) as overdue,
-         count(error) as failing, max(error) as error
+       select count(*) as pending, count(*) filter (where ready_ms < $5) as overdue,
+         min(ready_ms) as "readyMs", min(least(ready_ms, since_ms)) filter (where ready_ms is not null) as "sinceMs",
+         count(error) as failing, max(error) as error,
+         (array_agg(json_build_object('id', id, 'leasedMs', leased_ms) order by leased_ms)
+           filter (where leased_ms is not null))[1] as attempt
        from (
-         select run_at_ms, case when failed + crashes > 0 and (failures -> -1 ->> 'at') >= $6 collate "C"
-           then left(coalesce(failures -> -1 ->> 'message', ''), 300) end as error
-         from {ns}.pending p where ${own} order by run_at_ms limit $4
+         select id, ${READY_MS} as ready_ms, case when ${UNTRIED} then since_ms end as since_ms,
+           case when lease is not null and run_at_ms > $5 then leased_ms end as leased_ms,
+           case when ${IS_FAILING} then left(coalesce(failures -> -1 ->> 'message', ''), 300) end as error
+         from {ns}.pending p where p.group_no = $1 and p.kind = h.kind and p.lane = h.lane order by run_at_ms limit $4
        ) r
      ) c`,
     [
@@ -68,11 +80,38 @@ export async function pendingKinds(sql: Sql, groupNo: number, at: { nowMs: numbe
       texts(heads, (head) => head.kind),
       texts(heads, (head) => head.lane),
       Math.floor(PENDING_ROWS_PER_GROUP / heads.length),
-      at.nowMs,
-      new Date(at.failedSinceMs).toISOString(),
+      nowMs,
+      pausedKinds,
     ],
   );
   return all.length > heads.length ? rows.map((row) => ({ ...row, capped: true })) : rows;
+}
+
+export interface DeferredKind {
+  lane: QueueLane;
+  kind: string;
+  /** Empty for none. */
+  key: string;
+  /** Whether these wait for an earlier delivery of their id, and not for room. */
+  replacing: boolean;
+  reminders: number;
+  /** As for pending rows. Null for a paused kind, and for what a replay brings. */
+  readyMs: number | null;
+  sinceMs: number | null;
+}
+
+/** By lane, kind and key, the most overdue first. */
+export function deferredKinds(sql: Sql, { groupNo, pausedKinds }: GroupRow, limit: number): Promise<DeferredKind[]> {
+  const oldest = (isExcused: boolean) => `(
+    select lane, kind, key, id, reminders, released_ms, since_ms, ${isExcused} as excused from {ns}.deferred
+    where group_no = $1 and (kind = any($2) or lane = 'replay') = ${isExcused} order by released_ms limit ${DEFERRED_ROWS})`;
+  return sql.rows(
+    `select lane, kind, key, id is not null as replacing, sum(reminders)::bigint as reminders,
+       min(released_ms) filter (where not excused) as "readyMs",
+       min(least(released_ms, since_ms)) filter (where not excused) as "sinceMs"
+     from (${oldest(false)} union all ${oldest(true)}) d group by 1, 2, 3, 4 order by 7, 5 desc, 2, 3 limit $3`,
+    [groupNo, pausedKinds, limit],
+  );
 }
 
 /**

@@ -60,7 +60,7 @@ export async function pageOfLines(sql: Sql, groupNo: number, after: string, limi
   return rows.map(({ name }) => name);
 }
 
-export interface HeldLine {
+export interface BlockedLine {
   key: string;
   /** Of its head. */
   id: string;
@@ -72,7 +72,7 @@ export interface HeldLine {
 }
 
 /** Lines that wait for a head which has failed or been snoozed, longest first, out of the group's first 10,000 heads. */
-export function heldLines(sql: Sql, groupNo: number, limit: number): Promise<HeldLine[]> {
+export function blockedLines(sql: Sql, groupNo: number, limit: number): Promise<BlockedLine[]> {
   const behind = `${BEHIND} and line = h.key order by due_ms, position`;
   return sql.rows(
     `select h.*, (select count(*) from (select from ${behind} limit 10000) b) as reminders from (

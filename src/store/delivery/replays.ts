@@ -26,9 +26,11 @@ export interface ReplayStatus extends Omit<ReplayRequest, 'groupNo'> {
   replayNo: number;
   group: string;
   createdMs: number;
-  /** Records of `ready`, of any kind. The replay has finished when `read` reaches `records`. */
+  /** Records of `ready`, of any kind. It has read them all when `read` reaches `records`. */
   records: number;
   read: number;
+  /** Reminders that it has brought, and that wait for their first attempt or are in it. */
+  waiting: number;
 }
 
 export interface ReplayCursor {
@@ -75,9 +77,16 @@ export async function addReplay(sql: Sql, request: ReplayRequest, ranges: readon
 /** All of them, or the one with that number. */
 export function readReplays(sql: Sql, replayNo?: number): Promise<ReplayStatus[]> {
   return sql.rows(
-    `select replay_no as "replayNo", g.name as group, kind, rerun, from_ms as "fromMs", to_ms as "toMs",
-       r.created_ms as "createdMs", c.records, c.read
-     from {ns}.replays r join {ns}.groups g using (group_no), lateral (
+    `with brought as materialized (
+       select replay_no, sum(reminders)::bigint as waiting from (
+         select replay_no, reminders from {ns}.deferred where lane = 'replay'
+         union all
+         select replay_no, 1 from {ns}.pending
+         where lane = 'replay' and failed = 0 and snoozed_until_ms is null and resume_ms is null) b group by 1
+     )
+     select replay_no as "replayNo", g.name as group, kind, rerun, from_ms as "fromMs", to_ms as "toMs",
+       r.created_ms as "createdMs", c.records, c.read, coalesce(b.waiting, 0) as waiting
+     from {ns}.replays r join {ns}.groups g using (group_no) left join brought b using (replay_no), lateral (
        select coalesce(sum(end_offset - start_offset), 0)::bigint as records,
          coalesce(sum(next_offset - start_offset), 0)::bigint as read
        from {ns}.replay_cursors where replay_no = r.replay_no) c

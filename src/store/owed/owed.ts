@@ -16,8 +16,12 @@ const groupTakes = (groupNo: string) =>
   `exists (select from ${TAKEN} and g.group_no = ${groupNo} and k.kind in (o.kind, '*'))`;
 /** These are about a row named `o`. */
 const UNCLAIMED = 'not o.dismissed and o.replay_no is null';
-const IN_REPLAY = `not o.dismissed and exists (
-  select from {ns}.replay_cursors c where c.replay_no = o.replay_no and c.next_offset < c.end_offset)`;
+/** With its replay as `r`: that has more to read, or has brought some whose first attempts have not begun. */
+const BROUGHT = `b.group_no = r.group_no and b.kind = o.kind and b.lane = 'replay' and b.replay_no = r.replay_no`;
+const IN_REPLAY = `not o.dismissed and (
+  exists (select from {ns}.replay_cursors c where c.replay_no = r.replay_no and c.next_offset < c.end_offset)
+  or exists (select from {ns}.deferred b where ${BROUGHT} and b.id is null offset 0)
+  or exists (select from {ns}.pending b where ${BROUGHT} and b.attempts = 0 offset 0))`;
 
 /** May include '*'. */
 export async function takenKinds(sql: Sql): Promise<string[]> {

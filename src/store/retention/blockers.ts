@@ -26,8 +26,8 @@ export function readBlockers(sql: Sql): Promise<Omit<Blocker, 'groupNo'>[]> {
   return sql.rows(`select message, advice from {ns}.blockers order by 1 limit ${NAMED}`);
 }
 
-/** The kinds of which a group has set aside deliveries that reached `ready` before that time. */
-export function setAsideBefore(sql: Sql, beforeMs: number) {
+/** The kinds of which a group has deferred deliveries that reached `ready` before that time. */
+export function deferredBefore(sql: Sql, beforeMs: number) {
   return sql.rows<{ groupNo: number; group: string; kind: string; paused: boolean }>(
     `select group_no as "groupNo", g.name as group, kind, g.paused or coalesce(k.paused, false) as paused
      from (select distinct group_no, kind from (

@@ -12,7 +12,7 @@ test("a paused kind's backlog that outlasts the history is named, until the paus
   await t.ripen.consume({ group: 'g', maxPending: 2, handlers: { k: { run() {} }, other: { run() {} } } });
   await setPaused(rt, { group: 'g', kind: 'k' }, true);
   await t.ripen.scheduleMany(dueNow(ids('r', 10)));
-  await until(async () => expect((await readLag(rt)).groups[0].setAside).toHaveLength(1));
+  await until(async () => expect((await readLag(rt)).groups[0].deferred).toHaveLength(1));
   expect((await readLag(rt)).verdict.status).toBe('ok');
 
   // A janitor that is running follows the new history.

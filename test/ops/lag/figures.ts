@@ -18,7 +18,7 @@ export function report(change = (_figures) => {}) {
     pausedKinds: [],
     overdueMs: 0,
     failing: [],
-    setAside: [],
+    deferred: [],
   };
   const figures = {
     namespace: 'ripen',
