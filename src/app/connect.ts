@@ -74,10 +74,10 @@ export function openClient(connections: Connections, own?: OpenService, guard = 
     if (closed) throw new RipenError('closed', 'this Ripen client is closed.');
   }
 
-  const commits = own && new OwnCommits({ db: own.service.db, clock: systemClock, timeoutMs });
+  const commits = new OwnCommits({ serviceDb: own?.service.db, clock: systemClock, timeoutMs });
   const before = async (commands: readonly Command[]) => {
     await guard.check();
-    await commits?.untilRelayed(commands);
+    await commits.untilPassed(commands);
   };
   const toKafka: Sink = (commands) => {
     const topic = connections.names.schedule;
@@ -91,7 +91,7 @@ export function openClient(connections: Connections, own?: OpenService, guard = 
     sinkFor(tx) {
       checkOpen();
       if (tx === undefined) return toKafka;
-      return outboxSink(tx, namespace, wire, systemClock, commits && { service: own.service, commits });
+      return outboxSink(tx, { namespace, wire, clock: systemClock, commits, service: own?.service });
     },
   });
   const changes = changesOf(producer, async () => {

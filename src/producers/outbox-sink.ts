@@ -15,16 +15,18 @@ import type { OwnCommits } from './own-commits.js';
 import type { Sink } from './producer.js';
 import { BUNDLE_LIMIT, commandBytes } from './sender.js';
 
-export interface OwnDatabase {
-  service: Service;
+export interface OutboxParts {
+  namespace: string;
+  wire: Wire;
+  clock: Clock;
   commits: OwnCommits;
+  service: Service | undefined;
 }
 
 const writing = new WeakMap<object, Promise<unknown>>();
 
 /** Writes commands in a caller's transaction, one after another, in the order of the calls. */
-export function outboxSink(tx: unknown, namespace: string, wire: Wire, clock: Clock, own?: OwnDatabase): Sink {
-  const service = own?.service;
+export function outboxSink(tx: unknown, { namespace, wire, clock, commits, service }: OutboxParts): Sink {
   return (commands) => {
     const key = typeof tx === 'object' && tx !== null ? tx : {};
     const written = (writing.get(key) ?? Promise.resolve()).then(async () => {
@@ -34,7 +36,7 @@ export function outboxSink(tx: unknown, namespace: string, wire: Wire, clock: Cl
         for (const [subject, bundle] of bySubject(commands)) {
           const record = { ...wire.encodeStoredCommands(bundle), key: subject ? Buffer.from(subject) : null };
           const write = await addServiceCommands(client, { namespace, ...identity }, record, bundle.length);
-          own?.commits.note(write, bundle);
+          commits.note(write, bundle);
         }
         return;
       }
@@ -43,6 +45,7 @@ export function outboxSink(tx: unknown, namespace: string, wire: Wire, clock: Cl
           await addOutboxCommands(client, namespace, wire.encodeStoredCommands(bundle), urgent);
         }
       }
+      commits.noteTimed();
     });
     writing.set(
       key,

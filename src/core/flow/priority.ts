@@ -7,6 +7,7 @@
  * is the time of the command's own position, before a resend is moved to its first one.
  */
 import type { Command } from '../model.js';
+import { keepsFirst } from './keep-first.js';
 import { CANCEL_NOTICE_MS } from './marks.js';
 import { orderKeyOf } from './order.js';
 import { isSameRecord, positionMs } from './position.js';
@@ -24,6 +25,11 @@ const NOTED_WITHIN_MS = 2 * URGENT_WITHIN_MS;
  */
 export function bearsOnMarks({ verb, repeat, moves }: Command): boolean {
   return verb !== 'schedule' || repeat !== null || moves !== undefined;
+}
+
+/** Whether the back has work with a command even if it is urgent. It logs those that have `keepFirst`. */
+export function alwaysConcernsBack(command: Command): boolean {
+  return bearsOnMarks(command) || keepsFirst(command);
 }
 
 /** Whether the command brings a single reminder that the front sends on. */
@@ -46,7 +52,7 @@ export function frontTimesOf(commands: readonly Command[]): FrontTimes {
   const times = { fromMs: Infinity, aloneFromMs: 0 };
   for (const command of commands) {
     times.fromMs = Math.min(times.fromMs, frontFromMs(command));
-    times.aloneFromMs = Math.max(times.aloneFromMs, bearsOnMarks(command) ? Infinity : urgentFromMs(command));
+    times.aloneFromMs = Math.max(times.aloneFromMs, alwaysConcernsBack(command) ? Infinity : urgentFromMs(command));
   }
   return times;
 }

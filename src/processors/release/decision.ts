@@ -11,11 +11,11 @@ import type { DeadLetter } from '../../store/delivery/dead-letters.js';
 import type { MarksView } from '../../store/flow/marks.js';
 import { readMoves } from '../../store/flow/moves.js';
 import type { Sql } from '../../store/pg/sql.js';
-import type { Objection } from '../series/at-release.js';
 import { conflictLetter } from '../series/stored.js';
+import type { Objection } from './keeping-first.js';
 import type { Held } from './queue.js';
 
-const DECLARATION_POLL_MS = 100;
+const UNDECIDED_POLL_MS = 100;
 
 /** Where those go that may not be released yet. */
 interface Queue<Item> {
@@ -44,6 +44,8 @@ export interface Decision<Item> {
   dead: DeadLetter[];
   cancelled: number;
   missed: Skip[];
+  /** Those that asked for `keepFirst`, and were not the first. */
+  notFirst: Reminder[];
   /** Cancelled too close to the due time for the marks alone to tell, later, that it worked. */
   cancelledLate: Reminder[];
   /** Marks in use that the janitor might otherwise take for spent. */
@@ -63,6 +65,7 @@ export function decide<Item extends Entry>(
     dead: [],
     cancelled: 0,
     missed: [],
+    notFirst: [],
     cancelledLate: [],
     oldGenerations: [],
   };
@@ -73,7 +76,7 @@ export function decide<Item extends Entry>(
     // A copy that is due at once must still hear of every cancel that came before its move.
     const needsMs = Math.max(watermarkNeeded(reminder), move?.dueAt === reminder.dueAt ? move.movedAt : 0);
     const objection = candidates.objections.get(reminder);
-    item.dueAt = objection?.is === 'undecided' ? view.nowMs + DECLARATION_POLL_MS : reminder.dueAt;
+    item.dueAt = objection?.is === 'undecided' ? view.nowMs + UNDECIDED_POLL_MS : reminder.dueAt;
     if (item.dueAt > view.nowMs) queue.postpone(item);
     else if (needsMs > view.watermarkMs) queue.block(item, needsMs);
     else if (isMovedAway(reminder, move)) decision.dropped.push(item);
@@ -84,7 +87,8 @@ export function decide<Item extends Entry>(
         if (positionMs(cancelledBy.position) > reminder.dueAt - CANCEL_NOTICE_MS) decision.cancelledLate.push(reminder);
       } else if (objection?.is === 'conflict') {
         decision.dead.push(conflictLetter('release', { reminder, body: item.body }, objection.reason));
-      } else if (isMissed(reminder, view.nowMs)) decision.missed.push(skipOf(reminder));
+      } else if (objection?.is === 'not-first') decision.notFirst.push(reminder);
+      else if (isMissed(reminder, view.nowMs)) decision.missed.push(skipOf(reminder));
       else if (objection?.is !== 'revised') {
         if (generation && positionMs(generation.position) < oldBefore) decision.oldGenerations.push(generation);
         decision.fired.push({ held: item, delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION) });

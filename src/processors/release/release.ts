@@ -9,16 +9,17 @@ import { keepRunning, keepTrying, spaceOut, together, untilStopped } from '../..
 import { decoded, withReader } from '../../runtime/reading.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
+import { forgetUses } from '../../store/flow/first-uses.js';
 import { addCancelledAtRelease, MarksReader, touchMarks } from '../../store/flow/marks.js';
 import { addSkips } from '../../store/flow/series.js';
 import { readMarksWatermark } from '../../store/flow/watermarks.js';
 import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
-import { seriesObjections } from '../series/at-release.js';
 import { openBundles, writeDeadLetters } from '../tiers/bundles.js';
 import { forward } from '../tiers/forward.js';
 import { decide, movesOf, unreadableEntry } from './decision.js';
 import { readGap } from './gaps.js';
+import { KeepingFirst } from './keeping-first.js';
 import { type Held, ReleaseQueue } from './queue.js';
 import { ReadySender } from './ready.js';
 import { runSequencer } from './sequencer.js';
@@ -55,6 +56,7 @@ export function runRelease(context: ProcessorContext): Promise<void> {
 class Release {
   readonly #queue: ReleaseQueue;
   readonly #marks: MarksReader;
+  readonly #first: KeepingFirst;
   readonly #ready: ReadySender;
   readonly #arrived: Wakeup;
   readonly #gapMoved: Wakeup;
@@ -67,6 +69,7 @@ class Release {
     private readonly gate: LaneGate,
   ) {
     this.#marks = new MarksReader(context.db);
+    this.#first = new KeepingFirst(context);
     this.#arrived = new Wakeup(context.clock);
     this.#room = new Wakeup(context.clock);
     this.#gapMoved = new Wakeup(context.clock);
@@ -101,7 +104,9 @@ class Release {
 
     const { held, reminders } = await this.#decode(context, due);
     const view = await keepTrying(context, 'read the marks', () => this.#marks.read(reminders));
-    const objections = await keepTrying(context, 'look for series', () => seriesObjections(db, reminders, view));
+    const objections = await keepTrying(context, 'look for other uses of the ids', () =>
+      this.#first.objections(db, reminders, view),
+    );
     const moves = await keepTrying(context, 'read the moves', () => movesOf(db, reminders, view));
     const decision = decide(
       this.#queue,
@@ -112,6 +117,7 @@ class Release {
     await writeDeadLetters(context, 'release', decision.dead);
     await keepTrying(context, 'record what release decided', async () => {
       await addCancelledAtRelease(db, decision.cancelledLate);
+      await forgetUses(db, decision.notFirst);
       await addSkips(db, decision.missed);
       await touchMarks(db, decision.oldGenerations);
     });

@@ -14,6 +14,7 @@ import { keepRunning, spaceOut } from '../../runtime/loops.js';
 import { OwedNotes } from '../../runtime/owed.js';
 import { decoded, reportDead } from '../../runtime/reading.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
+import { forgetUses } from '../../store/flow/first-uses.js';
 import { addCancelledAtRelease, MarksReader, touchMarks } from '../../store/flow/marks.js';
 import {
   deleteOrdered,
@@ -26,8 +27,8 @@ import { addSkips } from '../../store/flow/series.js';
 import type { Transaction } from '../../store/pg/sql.js';
 import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
-import { seriesObjections } from '../series/at-release.js';
 import { decide, type Fired, movesOf, unreadableEntry } from './decision.js';
+import { KeepingFirst } from './keeping-first.js';
 import { headersOf } from './ready.js';
 
 const SEND_TIMEOUT_MS = 10_000;
@@ -44,6 +45,7 @@ export function runSequencer(context: ProcessorContext): Promise<void> {
 
 class Sequencer {
   readonly #topic: string;
+  readonly #first: KeepingFirst;
   readonly #owed = new OwedNotes();
   readonly #stalled = new Set<number>();
   #spread = { of: 0, over: 0 };
@@ -51,6 +53,7 @@ class Sequencer {
 
   constructor(private readonly context: ProcessorContext) {
     this.#topic = context.names.ready('ordinary');
+    this.#first = new KeepingFirst(context);
   }
 
   async turn(): Promise<void> {
@@ -82,7 +85,7 @@ class Sequencer {
     if (rows.length === 0) return 0;
     const { held, reminders, dead } = await this.#decode(rows);
     const view = await new MarksReader(tx).read(reminders);
-    const objections = await seriesObjections(tx, reminders, view);
+    const objections = await this.#first.objections(tx, reminders, view);
     const moves = await movesOf(tx, reminders, view);
     const early: OrderedRow[] = [];
     const notYet = (row: OrderedRow) => early.push(row);
@@ -93,11 +96,13 @@ class Sequencer {
       view,
       horizonMs,
     );
-    // Only just after a move, or if Postgres's clock has stepped back. Those after it must not overtake it.
+    // Only just after a move, a declaration or a `keepFirst`, or if Postgres's clock has stepped back. Those
+    // after it must not overtake it.
     if (early[0]) return this.#release(tx, rows.slice(0, rows.indexOf(early[0])));
     dead.push(...decision.dead);
     await addDeadLetters(tx, dead);
     await addCancelledAtRelease(tx, decision.cancelledLate);
+    await forgetUses(tx, decision.notFirst);
     await addSkips(tx, decision.missed);
     await touchMarks(tx, decision.oldGenerations);
     const unsent = await this.#send(decision.fired);
