@@ -1,5 +1,6 @@
 /** Triggers in the drill's temporary schema, which log what the processors do and when, by Postgres's clock. */
 import type { ClientBase } from 'pg';
+import { statementMark } from '../installation/guard.js';
 import { inNamespace, type Sql } from '../pg/sql.js';
 
 export interface DrillEvent {
@@ -29,7 +30,8 @@ export async function addWitnesses(sql: Sql): Promise<void> {
 
 /** In a handler's transaction. */
 export async function addEffect(tx: ClientBase, namespace: string, id: string): Promise<void> {
-  await tx.query(inNamespace(`insert into {ns}.drill_events (event, id) values ('effect', $1)`, namespace), [id]);
+  const text = `${statementMark()}insert into {ns}.drill_events (event, id) values ('effect', $1)`;
+  await tx.query(inNamespace(text, namespace), [id]);
 }
 
 export function readEvents(sql: Sql): Promise<DrillEvent[]> {
