@@ -61,7 +61,7 @@ export function openWire({ namespace, registryUrl, recorded }: WireOptions): Wir
     async encodeDeliveries(list) {
       // A schema has one id, whatever the subject, so this serves both lanes.
       const prefix = subjects ? await subjects.ready.prefix() : DELIVERY.prefix;
-      return list.map(({ delivery, held }) => encodeDelivery(prefix, delivery, held.body));
+      return list.map(({ delivery, entry }) => encodeDelivery(prefix, delivery, entry.body));
     },
     encodeStoredDelivery: (delivery) => encodeDelivery(DELIVERY.prefix, delivery),
     decodeDeliveries: (values) => deliveries.all(values, readDelivery),

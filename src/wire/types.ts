@@ -70,8 +70,8 @@ export interface Wire {
   /** The entries' bodies are views of `value`. */
   decodeBundle(value: Buffer | null): Promise<Bundle | Unreadable>;
 
-  /** Values for `ready`: registry framing if there is a registry. `held` is what each delivery was made from. */
-  encodeDeliveries(released: readonly { delivery: Delivery; held: Pick<Entry, 'body'> }[]): Promise<Buffer[]>;
+  /** Values for `ready`: registry framing if there is a registry. `entry` is what each delivery was made from. */
+  encodeDeliveries(released: readonly { delivery: Delivery; entry: Pick<Entry, 'body'> }[]): Promise<Buffer[]>;
   /** The same in single-object encoding, for `pending` and dead letters. */
   encodeStoredDelivery(delivery: Delivery): Buffer;
   /** Reads both framings. */

@@ -116,5 +116,5 @@ export const check = (arbitrary, test, numRuns = 200) =>
 /** A delivery as release has it: with the bytes of its reminder. */
 export const released = (each) => ({
   delivery: each,
-  held: { body: framed('Reminder', typeOf('reminder').toBuffer(each)) },
+  entry: { body: framed('Reminder', typeOf('reminder').toBuffer(each)) },
 });

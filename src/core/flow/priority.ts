@@ -1,5 +1,5 @@
 /**
- * Which of intake's two readers takes a command.
+ * Which of the router's two readers takes a command.
  *
  * The **front** does what delivery is about to wait for: it stores marks and series declarations, and sends urgent
  * reminders on. The **back** takes the other reminders, however long that lasts. The two run apart, so the split

@@ -13,7 +13,7 @@ import { readMoves } from '../../store/flow/moves.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { conflictLetter } from '../series/stored.js';
 import type { Objection } from './keeping-first.js';
-import type { Held } from './queue.js';
+import type { Queued } from './queue.js';
 
 const UNDECIDED_POLL_MS = 100;
 
@@ -24,16 +24,16 @@ interface Queue<Item> {
 }
 
 interface Candidates<Item> {
-  held: readonly Item[];
-  /** What each of `held` decodes to. */
+  entries: readonly Item[];
+  /** What each of `entries` decodes to. */
   reminders: readonly Reminder[];
   objections: ReadonlyMap<Reminder, Objection>;
   /** By id. */
   moves: ReadonlyMap<string, Move>;
 }
 
-export interface Fired<Item = Held> {
-  held: Item;
+export interface Fired<Item = Queued> {
+  entry: Item;
   delivery: Delivery;
 }
 
@@ -71,7 +71,7 @@ export function decide<Item extends Entry>(
   };
   const oldBefore = view.nowMs - horizonMs / 2;
   for (const [index, reminder] of candidates.reminders.entries()) {
-    const item = candidates.held[index] as Item;
+    const item = candidates.entries[index] as Item;
     const move = candidates.moves.get(reminder.id);
     // A copy that is due at once must still hear of every cancel that came before its move.
     const needsMs = Math.max(watermarkNeeded(reminder), move?.dueAt === reminder.dueAt ? move.movedAt : 0);
@@ -91,7 +91,7 @@ export function decide<Item extends Entry>(
       else if (isMissed(reminder, view.nowMs)) decision.missed.push(skipOf(reminder));
       else if (objection?.is !== 'revised') {
         if (generation && positionMs(generation.position) < oldBefore) decision.oldGenerations.push(generation);
-        decision.fired.push({ held: item, delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION) });
+        decision.fired.push({ entry: item, delivery: deliveryOf(reminder, generation?.commandId ?? NO_GENERATION) });
         continue;
       }
       decision.dropped.push(item);

@@ -30,7 +30,7 @@ export interface Gap extends Origin, Destination {
   readTo: number | undefined;
 }
 
-export interface Held extends Entry {
+export interface Queued extends Entry {
   origin: Origin | Gap;
   /** The watermark that it waits for, once that is known to be lacking. */
   needsMs: number;
@@ -38,10 +38,10 @@ export interface Held extends Entry {
 
 export class ReleaseQueue {
   bytes = 0;
-  readonly #upcoming = new TinyQueue<Held>([], (a, b) => a.dueAt - b.dueAt);
-  readonly #blocked = new TinyQueue<Held>([], (a, b) => a.needsMs - b.needsMs);
+  readonly #upcoming = new TinyQueue<Queued>([], (a, b) => a.dueAt - b.dueAt);
+  readonly #blocked = new TinyQueue<Queued>([], (a, b) => a.needsMs - b.needsMs);
   /** What was due on arrival, in offset order. */
-  readonly #overdue: Held[][] = [];
+  readonly #overdue: Queued[][] = [];
   /** The batches that have entries in memory, oldest first, and where the last batch ended. */
   readonly #reading = new WeakMap<Claim, { open: Origin[]; to: number }>();
   /** At most two for a claim and a destination: one that is being read again, and one that grows. */
@@ -54,7 +54,7 @@ export class ReleaseQueue {
     const { claim, nextOffset } = batch;
     const bytes = batch.bytes + entries.length * ENTRY_OVERHEAD_BYTES;
     const origin = { claim, from: batch.records[0]?.offset ?? nextOffset, to: nextOffset, left: entries.length, bytes };
-    const overdue: Held[] = [];
+    const overdue: Queued[] = [];
     for (const { dueAt, body } of entries) {
       (dueAt <= nowMs ? overdue : this.#upcoming).push({ dueAt, body, origin, needsMs: 0 });
     }
@@ -66,38 +66,38 @@ export class ReleaseQueue {
     if (entries.length === 0) this.#finish(origin);
   }
 
-  /** Removes what is due, within the limits. Each must come back through `done`, `postpone`, `block` or `setAside`. */
-  take(nowMs: number, limit: { count: number; bytes: number }): Held[] {
-    const taken: Held[] = [];
+  /** Removes what is due, within the limits. Each must come back through `done`, `postpone`, `block` or `evict`. */
+  take(nowMs: number, limit: { count: number; bytes: number }): Queued[] {
+    const taken: Queued[] = [];
     for (let bytes = 0; taken.length < limit.count && bytes < limit.bytes; ) {
-      const held = this.#nextDue(nowMs);
-      if (!held) break;
+      const entry = this.#nextDue(nowMs);
+      if (!entry) break;
       // The partition's next owner reads it again.
-      if (held.origin.claim.revoked.aborted) this.done(held);
+      if (entry.origin.claim.revoked.aborted) this.done(entry);
       else {
-        taken.push(held);
-        bytes += held.body.length;
+        taken.push(entry);
+        bytes += entry.body.length;
       }
     }
     return taken;
   }
 
-  done({ origin }: Held): void {
+  done({ origin }: Queued): void {
     if (--origin.left === 0) this.#finish(origin);
   }
 
-  postpone(held: Held): void {
-    this.#upcoming.push(held);
+  postpone(entry: Queued): void {
+    this.#upcoming.push(entry);
   }
 
-  block(held: Held, needsMs: number): void {
-    held.needsMs = needsMs;
-    this.#blocked.push(held);
+  block(entry: Queued, needsMs: number): void {
+    entry.needsMs = needsMs;
+    this.#blocked.push(entry);
   }
 
   /** Forgets an entry, and keeps its place in the log. Refuses one that was read again, so that a gap always shrinks. */
-  setAside(held: Held, destination: Destination): boolean {
-    const { origin, dueAt } = held;
+  evict(entry: Queued, destination: Destination): boolean {
+    const { origin, dueAt } = entry;
     if (isGap(origin)) return false;
     const { claim, from, to } = origin;
     const fresh = { claim, from, to, left: 0, bytes: 0, lastDueAt: dueAt, readTo: undefined, ...destination };
@@ -110,7 +110,7 @@ export class ReleaseQueue {
       this.#gaps.push(fresh);
       this.onGap();
     }
-    this.done(held);
+    this.done(entry);
     return true;
   }
 
@@ -134,7 +134,8 @@ export class ReleaseQueue {
   }
 
   unblock(watermarkMs: number): void {
-    while ((this.#blocked.peek()?.needsMs ?? Infinity) <= watermarkMs) this.#upcoming.push(this.#blocked.pop() as Held);
+    while ((this.#blocked.peek()?.needsMs ?? Infinity) <= watermarkMs)
+      this.#upcoming.push(this.#blocked.pop() as Queued);
   }
 
   get isBlocked(): boolean {
@@ -145,11 +146,11 @@ export class ReleaseQueue {
     return this.#overdue.length > 0 ? -Infinity : (this.#upcoming.peek()?.dueAt ?? Infinity);
   }
 
-  #nextDue(nowMs: number): Held | undefined {
+  #nextDue(nowMs: number): Queued | undefined {
     if ((this.#upcoming.peek()?.dueAt ?? Infinity) <= nowMs) return this.#upcoming.pop();
-    const held = this.#overdue[0]?.pop();
+    const entry = this.#overdue[0]?.pop();
     if (this.#overdue[0]?.length === 0) this.#overdue.shift();
-    return held;
+    return entry;
   }
 
   /** Commits up to the oldest batch or gap that still has an entry unreleased. */

@@ -1,7 +1,7 @@
 /**
  * Writes what has fired to `ready`, one record per delivery, keyed and partitioned by id. The ledger relies on the order
- * of an id's records, so no other partition will do. Each partition therefore has a line of its own, and one that is
- * offline holds back only that line.
+ * of an id's records, so no other partition will do. Each partition therefore has an outlet of its own, and one that is
+ * offline holds back only that outlet.
  */
 import { chunks } from '../../core/lists.js';
 import type { Delivery, Header } from '../../core/model.js';
@@ -13,7 +13,7 @@ import type { Running } from '../../runtime/context.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { OwedNotes } from '../../runtime/owed.js';
 import type { Fired } from './decision.js';
-import type { Held, ReleaseQueue } from './queue.js';
+import type { Queued, ReleaseQueue } from './queue.js';
 
 const SEND_TIMEOUT_MS = 10_000;
 const SEND_LIMIT = { count: 2500, bytes: 2 << 20 };
@@ -25,12 +25,12 @@ interface Outgoing {
   record: OutRecord;
   /** How many partitions the topic had when this one was chosen. */
   partitions: number;
-  /** Unset once it is set aside. */
-  held: Held | undefined;
+  /** Unset once it is evicted. */
+  entry: Queued | undefined;
 }
 
 /** What is bound for one partition, in order. */
-interface Line {
+interface Outlet {
   sending: Outgoing[];
   sendingSince: number;
   waiting: Outgoing[];
@@ -38,7 +38,7 @@ interface Line {
 
 export class ReadySender {
   /** Only those that are sending. */
-  readonly #lines = new Map<number, Line>();
+  readonly #outlets = new Map<number, Outlet>();
   readonly #drains = new Set<Promise<void>>();
   #partitions = 0;
   #failure: unknown;
@@ -59,20 +59,20 @@ export class ReadySender {
       Promise.all([rt.wire.encodeDeliveries(fired), rt.kafka.writer.partitionCount(this.topic)]),
     );
     this.#partitions = partitions;
-    const opened: [number, Line][] = [];
-    fired.forEach(({ held, delivery }, index) => {
+    const opened: [number, Outlet][] = [];
+    fired.forEach(({ entry, delivery }, index) => {
       const partition = partitionFor(delivery.id, partitions);
-      let line = this.#lines.get(partition);
-      if (!line) {
-        line = { sending: [], sendingSince: 0, waiting: [] };
-        this.#lines.set(partition, line);
-        opened.push([partition, line]);
+      let outlet = this.#outlets.get(partition);
+      if (!outlet) {
+        outlet = { sending: [], sendingSince: 0, waiting: [] };
+        this.#outlets.set(partition, outlet);
+        opened.push([partition, outlet]);
       }
       const record = { key: delivery.id, value: values[index] ?? null, headers: headersOf(delivery) };
-      line.waiting.push({ record, partitions, held });
+      outlet.waiting.push({ record, partitions, entry });
     });
-    const drains = opened.map(([partition, line]) => {
-      const drain: Promise<void> = this.#drain(rt, partition, line).then(
+    const drains = opened.map(([partition, outlet]) => {
+      const drain: Promise<void> = this.#drain(rt, partition, outlet).then(
         () => void this.#drains.delete(drain),
         (error) => {
           this.#failure ??= error;
@@ -84,20 +84,20 @@ export class ReadySender {
     await atMost(PATIENCE_MS, Promise.all(drains));
   }
 
-  /** Makes room in the queue by setting aside what stalled partitions hold in it. Returns whether there was any. */
-  setAsideStalled(nowMs: number): boolean {
-    const stalled = [...this.#lines].filter(([, line]) => nowMs - line.sendingSince >= STALLED_AFTER_MS);
+  /** Makes room in the queue by evicting what stalled partitions hold in it. Returns whether there was any. */
+  evictStalled(nowMs: number): boolean {
+    const stalled = [...this.#outlets].filter(([, outlet]) => nowMs - outlet.sendingSince >= STALLED_AFTER_MS);
     // Nobody would gain by reading on.
     if (stalled.length >= this.#partitions) return false;
     let isFreed = false;
-    for (const [partition, line] of stalled) {
+    for (const [partition, outlet] of stalled) {
       // The send under way goes on, and its answer says that the partition is back. Its records will be there twice.
-      for (const item of [...line.sending, ...line.waiting]) {
-        if (!item.held || !this.queue.setAside(item.held, { partition, partitions: item.partitions })) continue;
-        item.held = undefined;
+      for (const item of [...outlet.sending, ...outlet.waiting]) {
+        if (!item.entry || !this.queue.evict(item.entry, { partition, partitions: item.partitions })) continue;
+        item.entry = undefined;
         isFreed = true;
       }
-      line.waiting = line.waiting.filter(({ held }) => held);
+      outlet.waiting = outlet.waiting.filter(({ entry }) => entry);
     }
     return isFreed;
   }
@@ -106,25 +106,25 @@ export class ReadySender {
     await Promise.all(this.#drains);
   }
 
-  async #drain(rt: Running, partition: number, line: Line): Promise<void> {
+  async #drain(rt: Running, partition: number, outlet: Outlet): Promise<void> {
     const { topic, queue } = this;
-    while (line.waiting.length > 0) {
-      line.sending = chunks(line.waiting, SEND_LIMIT, ({ record }) => record.value?.length ?? 0).next().value;
-      line.waiting.splice(0, line.sending.length);
-      line.sendingSince = rt.clock.now();
+    while (outlet.waiting.length > 0) {
+      outlet.sending = chunks(outlet.waiting, SEND_LIMIT, ({ record }) => record.value?.length ?? 0).next().value;
+      outlet.waiting.splice(0, outlet.sending.length);
+      outlet.sendingSince = rt.clock.now();
       // What was revoked is its next owner's to decide and send.
-      const records = line.sending
-        .filter(({ held }) => !held?.origin.claim.revoked.aborted)
+      const records = outlet.sending
+        .filter(({ entry }) => !entry?.origin.claim.revoked.aborted)
         .map(({ record }) => record);
       await keepTrying(rt, `write to ${topic} partition ${partition}`, () =>
         // Not compressed: any client must be able to read this topic, and plain kafkajs has no lz4.
         rt.kafka.writer.send({ topic, partition }, records, { timeoutMs: SEND_TIMEOUT_MS }),
       );
-      for (const { held } of line.sending) if (held) queue.done(held);
+      for (const { entry } of outlet.sending) if (entry) queue.done(entry);
       rt.meter.count('released', 'release', records.length);
       this.onSent();
     }
-    this.#lines.delete(partition);
+    this.#outlets.delete(partition);
   }
 }
 

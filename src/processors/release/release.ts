@@ -20,12 +20,12 @@ import { forward } from '../tiers/forward.js';
 import { decide, movesOf, unreadableEntry } from './decision.js';
 import { readGap } from './gaps.js';
 import { KeepingFirst } from './keeping-first.js';
-import { type Held, ReleaseQueue } from './queue.js';
+import { type Queued, ReleaseQueue } from './queue.js';
 import { ReadySender } from './ready.js';
 import { runSequencer } from './sequencer.js';
 
 const FETCH_BUDGET_BYTES = 2 << 20;
-const HELD_BUDGET_BYTES = 20 << 20;
+const QUEUE_BUDGET_BYTES = 20 << 20;
 const BATCH = { count: 2500, bytes: 2 << 20 };
 // Further from due than anything that a tier sends here.
 const STRAY_MS = 8000;
@@ -79,9 +79,9 @@ class Release {
 
   async takeIn(context: ProcessorContext, reader: Reader): Promise<void> {
     for (const batch of await reader.poll(context.signal)) {
-      while (this.#queue.bytes > HELD_BUDGET_BYTES) {
+      while (this.#queue.bytes > QUEUE_BUDGET_BYTES) {
         if (context.signal.aborted) return;
-        if (!this.#ready.setAsideStalled(context.clock.now())) await this.#room.sleep(FULL_POLL_MS, context.signal);
+        if (!this.#ready.evictStalled(context.clock.now())) await this.#room.sleep(FULL_POLL_MS, context.signal);
       }
       const near: Entry[] = [];
       const strays: Entry[] = [];
@@ -102,7 +102,7 @@ class Release {
     if (due.length === 0) return this.#wait(context);
     await this.gate.turn(this.lane, due.length === BATCH.count, signal);
 
-    const { held, reminders } = await this.#decode(context, due);
+    const { entries, reminders } = await this.#decode(context, due);
     const view = await keepTrying(context, 'read the marks', () => this.#marks.read(reminders));
     const objections = await keepTrying(context, 'look for other uses of the ids', () =>
       this.#first.objections(db, reminders, view),
@@ -110,7 +110,7 @@ class Release {
     const moves = await keepTrying(context, 'read the moves', () => movesOf(db, reminders, view));
     const decision = decide(
       this.#queue,
-      { held, reminders, objections, moves },
+      { entries, reminders, objections, moves },
       view,
       context.ladder.current().horizonMs,
     );
@@ -149,17 +149,17 @@ class Release {
     return this.#ready.settled();
   }
 
-  async #decode(context: ProcessorContext, due: Held[]): Promise<{ held: Held[]; reminders: Reminder[] }> {
+  async #decode(context: ProcessorContext, due: Queued[]): Promise<{ entries: Queued[]; reminders: Reminder[] }> {
     const bodies = due.map((item) => item.body);
     const results = await decoded(context, context.names.final(this.lane), () => context.wire.decodeReminders(bodies));
-    const held: Held[] = [];
+    const entries: Queued[] = [];
     const reminders: Reminder[] = [];
-    const bad: { item: Held; letter: DeadLetter }[] = [];
+    const bad: { item: Queued; letter: DeadLetter }[] = [];
     results.forEach((result, index) => {
-      const item = due[index] as Held;
+      const item = due[index] as Queued;
       if (result instanceof Unreadable) bad.push({ item, letter: unreadableEntry(item, result.reason) });
       else {
-        held.push(item);
+        entries.push(item);
         reminders.push(result);
       }
     });
@@ -169,7 +169,7 @@ class Release {
       bad.map(({ letter }) => letter),
     );
     for (const { item } of bad) this.#queue.done(item);
-    return { held, reminders };
+    return { entries, reminders };
   }
 
   async #wait(context: ProcessorContext): Promise<void> {

@@ -83,7 +83,7 @@ class Sequencer {
   async #release(tx: Transaction, rows: readonly OrderedRow[]): Promise<number> {
     const { context } = this;
     if (rows.length === 0) return 0;
-    const { held, reminders, dead } = await this.#decode(rows);
+    const { entries, reminders, dead } = await this.#decode(rows);
     const view = await new MarksReader(tx).read(reminders);
     const objections = await this.#first.objections(tx, reminders, view);
     const moves = await movesOf(tx, reminders, view);
@@ -92,7 +92,7 @@ class Sequencer {
     const { horizonMs } = context.ladder.current();
     const decision = decide(
       { postpone: notYet, block: notYet },
-      { held, reminders, objections, moves },
+      { entries, reminders, objections, moves },
       view,
       horizonMs,
     );
@@ -116,12 +116,12 @@ class Sequencer {
   async #decode(rows: readonly OrderedRow[]) {
     const bodies = rows.map(({ body }) => body);
     const results = await decoded(this.context, 'ordered', () => this.context.wire.decodeReminders(bodies));
-    const read = { held: [] as OrderedRow[], reminders: [] as Reminder[], dead: [] as DeadLetter[] };
+    const read = { entries: [] as OrderedRow[], reminders: [] as Reminder[], dead: [] as DeadLetter[] };
     for (const [index, result] of results.entries()) {
       const row = rows[index] as OrderedRow;
       if (result instanceof Unreadable) read.dead.push(unreadableEntry(row, result.reason));
       else {
-        read.held.push(row);
+        read.entries.push(row);
         read.reminders.push(result);
       }
     }
@@ -133,12 +133,12 @@ class Sequencer {
     const { db, kafka, log, meter, signal, wire } = this.context;
     await this.#owed.note(this.context, fired);
     const values = await wire.encodeDeliveries(fired);
-    const items = fired.map(({ held, delivery }, index) => ({
-      held,
+    const items = fired.map(({ entry, delivery }, index) => ({
+      entry,
       record: { key: delivery.id, value: values[index] ?? null, headers: headersOf(delivery) },
     }));
     const unsent = new Set<OrderedRow>();
-    const sends = [...groupBy(items, ({ held }) => held.partition)].map(async ([partition, own]) => {
+    const sends = [...groupBy(items, ({ entry }) => entry.partition)].map(async ([partition, own]) => {
       const records = own.map(({ record }) => record);
       let isSent = false;
       const sent = kafka.writer
@@ -149,7 +149,7 @@ class Sequencer {
         });
       await atMost(PATIENCE_MS, sent);
       if (isSent) return;
-      const rows = own.map(({ held }) => held);
+      const rows = own.map(({ entry }) => entry);
       for (const row of rows) unsent.add(row);
       this.#stalled.add(partition);
       void sent

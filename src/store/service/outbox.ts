@@ -32,7 +32,7 @@ export interface OutboxFigures {
   waiting: number;
   /** There are more than `waiting`. */
   estimated: boolean;
-  /** The age of the first in line. */
+  /** The age of the first row. */
   overdueMs: number;
 }
 

@@ -5,7 +5,7 @@ import { ReleaseQueue } from '../../../src/processors/release/queue.js';
 const ALL = { count: Infinity, bytes: Infinity };
 
 test('no commit passes an entry that is unsent, whatever is set aside and read again', () => {
-  const step = fc.record({ is: fc.constantFrom('add', 'take', 'send', 'setAside', 'read'), pick: fc.nat(99) });
+  const step = fc.record({ is: fc.constantFrom('add', 'take', 'send', 'evict', 'read'), pick: fc.nat(99) });
   const property = fc.property(fc.array(step, { minLength: 60, maxLength: 60 }), (steps) => {
     // One entry per offset. Its body is its offset, and its destination that offset's parity.
     const log = [];
@@ -31,9 +31,9 @@ test('no commit passes an entry that is unsent, whatever is set aside and read a
           queue.done(held);
         }
       },
-      setAside(pick) {
+      evict(pick) {
         const held = taken[pick % taken.length];
-        if (held && queue.setAside(held, { partition: held.body[0] % 2, partitions: 2 }))
+        if (held && queue.evict(held, { partition: held.body[0] % 2, partitions: 2 }))
           taken.splice(taken.indexOf(held), 1);
       },
       read(pick) {
