@@ -36,6 +36,7 @@ export async function openPage(context, { onTestFinished }, address, prepare = a
     titled: (wanted) => eventually(async () => expect(await page.title()).toMatch(wanted)),
     agree: () => page.locator('dialog .primary').click(),
     async search(id) {
+      await page.locator('dialog').waitFor({ state: 'detached' });
       await page.getByLabel('Id or tag').fill(id);
       await page.keyboard.press('Enter');
     },

@@ -135,19 +135,23 @@ describe.concurrent('troubles', () => {
       tried.push(dueAt.getTime());
     };
     await site.ripen.consume({ group: 'billing', handlers: { instalment: { run, retry: ['1h'] } } });
-    const startAt = Math.floor(Date.now() / 1000) * 1000 - 36 * 3_600_000;
-    await site.ripen.schedule({ id: 'plan', kind: 'instalment', repeat: { every: '1d', startAt, missed: 'all' } });
-    await until(async () => expect((await site.ripen.get('plan'))?.nextDueAts).toHaveLength(5));
-    const { page, shows, agree } = await open(t, { q: 'plan' });
+    await site.ripen.scheduleMany([
+      { id: 'daily', kind: 'instalment', repeat: { every: '1d', startAt: Date.now() + 86_400_000 } },
+      { id: 'plan', kind: 'instalment', repeat: { every: '1s', count: 2 } },
+    ]);
+    await until(async () => expect(await site.deliveries('billing')).toHaveLength(2));
+    const [{ due_at: firstDueAt }] = await site.deliveries('billing');
+    const { page, shows, agree, search } = await open(t, { q: 'daily' });
     await shows('.story dl', /Then(\s+\d+ \w+ \d{4}, [\d:]{8}){4}/);
+    await search('plan');
     await shows('.story .lines', /billing\s+pending\s+Due [\s\S]*billing\s+pending\s+Due /);
     const first = page.locator('.story .lines li', {
-      has: page.locator(`time[datetime="${new Date(startAt).toISOString()}"]`),
+      has: page.locator(`time[datetime="${firstDueAt.toISOString()}"]`),
     });
     await first.getByText('Retry now').click();
     await agree();
     await shows('.story .lines', /billing\s+delivered/);
-    expect(tried).toEqual([startAt]);
+    expect(tried).toEqual([firstDueAt.getTime()]);
   });
 
   test('a replay of a paused kind is not finished, and stays in sight when it ends after later ones', async (t) => {

@@ -51,7 +51,7 @@ test.concurrent('a rerun repeats one kind under new keys, waits for its group, a
 
   const queued = await run(ns, 'replay', '--group', 'mail', '--from', 'oldest', '--kind', 'a', '--rerun', '--execute');
   expect(queued.stderr).toContain('no live process');
-  expect((await run(ns, 'replay', 'list')).stdout).toMatch(/1 +mail +a +rerun .* 0 +10 +unfinished/);
+  expect((await run(ns, 'replay', 'list')).stdout).toMatch(/1 +mail +a +rerun .* 0 +10 +0 +unfinished/);
   expect((await run(ns, 'replay', 'cancel', '1')).stdout).toContain('Cancelled replay 1');
   await startReplay(rt, await planReplay(rt, { group: 'mail', from: 'oldest', kind: 'b', rerun: true }));
   await Promise.all([1, 2].map(() => ns.ripen.consume({ group: 'mail', handlers })));
