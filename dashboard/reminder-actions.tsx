@@ -80,7 +80,7 @@ const timeIn = (fields: FormData) => ({
 });
 
 /** Nothing for a series, or for a reminder that is no longer waiting. */
-export function Moves({ id, state, dueAt, repeat }: Pick<Listed, 'id' | 'state' | 'dueAt' | 'repeat'>) {
+export function Moves({ id, state, dueAt, repeat }: Pick<Listed, 'id' | 'dueAt' | 'repeat'> & Pick<Story, 'state'>) {
   if (state !== 'waiting' || repeat || !dueAt) return null;
   async function move(to: Parameters<typeof reschedule>[1], done: string): Promise<State> {
     if ((await reschedule(id, to)).moved) return ['ok', done];

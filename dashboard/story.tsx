@@ -34,9 +34,9 @@ export const TONES: Record<ReminderState, Tone> = {
 };
 /** The sentences of `ripen show` that say more than any one field does, and so are shown as they are. */
 const TOLD =
-  /^(Repeats |A cancel |Its consumer's attempt |It is due, |It (is|was) owed|Group \S+ was told to start |To give up all | {2}ripen |Its `missed` rule |The catalog is |Kafka did not say )/;
+  /^(Repeats |A cancel |Its consumer's attempt |It is due, |It (is|was) owed|Group \S+ was told to start |To give up all | {2}ripen |Its `missed` rule |The catalog is |Kafka did not say |Kafka has lost )/;
 
-export const stateOf = (state: ReminderState): State => [TONES[state], state];
+export const stateOf = (state: ReminderState | 'lost'): State => [state === 'lost' ? 'critical' : TONES[state], state];
 
 export function StoryView({ story }: { story: Story }) {
   const { id, state, deliveries, awaitedBy = [], discarded = [], history } = story;

@@ -10,7 +10,7 @@ import { readOwed } from '../../store/owed/owed.js';
 import { readBlockers } from '../../store/retention/blockers.js';
 import { listGroups } from '../groups.js';
 import { ALIVE_WITHIN_MS } from '../lag/groups.js';
-import { owedFinding } from '../lag/verdict.js';
+import { ALARM_ADVICE, owedFinding } from '../lag/verdict.js';
 import { handlesAnything } from '../unhandled.js';
 import { fromMessage, orOk, problem, type Result, warning } from './finding.js';
 
@@ -49,14 +49,9 @@ export async function checkKinds(rt: Runtime): Promise<Result[]> {
 export async function checkAlarms(rt: Runtime, kafkaAnswers: boolean): Promise<Result[]> {
   const alarms = [...(kafkaAnswers ? await unnotedTopics(rt) : []), ...(await activeAlarms(rt.db))];
   const results = alarms.map(({ kind, message }) => {
-    const clear = 'Once it is dealt with, run `ripen dismiss alarms --execute`.';
-    if (kind === 'recreated') return problem(message, `Send the lost reminders and cancels again. ${clear}`);
-    if (kind === 'loss') {
-      const cause = message.replace(/ Run `ripen doctor`.*$/, '');
-      return problem(cause, `Find what deleted them, and schedule the lost reminders again. ${clear}`);
-    }
-    const result = fromMessage(message, 'Upgrade the process that raised it.');
-    return { ...result, fix: `${result.fix} ${clear}` };
+    if (kind === 'recreated' || kind === 'loss')
+      return problem(message.replace(/ Run `ripen doctor`.*$/, ''), ALARM_ADVICE[kind]);
+    return fromMessage(message, 'Upgrade the process that raised it.');
   });
   return orOk(results, 'there are none.');
 }

@@ -38,9 +38,9 @@ const WITHOUT: Record<Role, string> = {
   janitor: 'Delivery goes on, but topics and tables grow without bound.',
 };
 
-const ALARM_ADVICE: Record<AlarmState['kind'], string> = {
-  loss: 'Fix the retention, schedule the lost reminders again, then run `ripen dismiss alarms --execute`.',
-  recreated: 'Send the lost reminders and cancels again, then run `ripen dismiss alarms --execute`.',
+export const ALARM_ADVICE: Record<AlarmState['kind'], string> = {
+  loss: 'Fix the cause and run `ripen recover`. Send again what it cannot bring back, then run `ripen dismiss alarms --execute`.',
+  recreated: 'Run `ripen recover`, which sends again what waited there.',
   format: 'Upgrade every Ripen process to the version that ran `ripen setup`.',
   retention: 'Run `ripen doctor`, then `ripen setup`.',
 };
