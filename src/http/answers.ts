@@ -18,6 +18,7 @@ const Summary = z.looseObject({
 });
 
 export const Story = Summary.extend({
+  state: z.enum([...REMINDER_STATES, 'lost']),
   scheduledAt: time.nullable(),
   movedAt: time.optional().describe('When it was last rescheduled.'),
   movedFrom: time.optional().describe('Its due time before that.'),

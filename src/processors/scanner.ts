@@ -5,15 +5,13 @@
  */
 
 import type { Cursor } from '../core/calendar/rule.js';
-import { orderKeyOf } from '../core/flow/order.js';
 import { positionMs } from '../core/flow/position.js';
-import { advanceSeries, type Skip } from '../core/flow/series.js';
+import { advanceSeries, SERIES_LEAD_MS, type Skip } from '../core/flow/series.js';
 import { alignWait } from '../core/shared-wakeups.js';
 import { keepRunning, together } from '../runtime/loops.js';
 import { addDeadLetters } from '../store/delivery/dead-letters.js';
 import { readMarks } from '../store/flow/marks.js';
-import { addOrdered } from '../store/flow/ordered.js';
-import { addToOutbox } from '../store/flow/outbox.js';
+import { addOccurrences } from '../store/flow/outbox.js';
 import { moveParked, type Stored } from '../store/flow/parked.js';
 import {
   addSkips,
@@ -31,7 +29,6 @@ import { withPatterns } from './series/stored.js';
 
 const BATCH = 2000;
 const LONGEST_SCAN_GAP_MS = 60_000;
-const SERIES_LEAD_MS = 60_000;
 const SERIES_POLL_MS = 2400;
 const SWEEP_POLL_MS = 4000;
 const OCCURRENCES_PER_SERIES = 100;
@@ -108,12 +105,7 @@ async function advance({ wire }: ProcessorContext, tx: Transaction, throughMs: n
       more ||= next !== null && next.dueAt <= throughMs;
     }
   }
-  const isOrdered = ({ reminder }: Stored) => orderKeyOf(reminder) !== null;
-  await addToOutbox(
-    tx,
-    written.filter((item) => !isOrdered(item)),
-  );
-  await addOrdered(tx, written.filter(isOrdered));
+  await addOccurrences(tx, written);
   await moveCursors(tx, moves);
   await addSkips(tx, skipped);
   await deleteSeries(tx, gone);

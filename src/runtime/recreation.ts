@@ -1,15 +1,17 @@
 /**
  * A topic that is deleted and created again keeps its name, but its offsets start from zero, so an old offset would
  * skip new records. Postgres holds Kafka's id for each topic. Whoever first sees a different id discards the offsets
- * stored for the old topic, and raises an alarm.
+ * stored for the old topic, raises an alarm, and records the loss for `ripen recover`.
  */
 import type { TopicState } from '../kafka/types.js';
 import { type Alarm, raiseAlarm } from '../store/installation/alarms.js';
 import { addTopicId, dropWatermarksFrom, recordedTopicIds, replaceTopicId } from '../store/installation/topics.js';
+import type { Transaction } from '../store/pg/sql.js';
+import { addLoss, fileUnfiledMarks } from '../store/recovery/kafka-loss.js';
 import type { Runtime } from './context.js';
 
 function alarmFor(topic: string): Alarm {
-  const message = `topic "${topic}" was deleted and created again. What it held unread is lost, and it is read from its start.`;
+  const message = `topic "${topic}" was deleted and created again. It is read from its start, and what it held unread is gone.`;
   return { kind: 'recreated', subject: topic, message };
 }
 
@@ -29,12 +31,23 @@ export async function noteTopics(
     const alarm = alarmFor(topic);
     const isFirst = await db.transaction(async (tx) => {
       if (!(await replaceTopicId(tx, topic, topicId))) return false;
+      await recordLoss(tx, names, topic);
       if (topic === names.schedule) await dropWatermarksFrom(tx, partitions.length);
       await raiseAlarm(tx, alarm);
       return true;
     });
     if (isFirst) log.error({ topic, topicId }, alarm.message);
   }
+}
+
+/** For a topic that has lost only some records. Call before reading on. */
+export function noteLoss({ db, names }: Runtime, topic: string): Promise<void> {
+  return db.transaction((tx) => recordLoss(tx, names, topic));
+}
+
+async function recordLoss(tx: Transaction, names: Runtime['names'], topic: string): Promise<void> {
+  await addLoss(tx, topic);
+  if (topic === names.schedule) await fileUnfiledMarks(tx);
 }
 
 /** The alarms that `noteTopics` would raise, for those who only look. */

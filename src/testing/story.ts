@@ -89,6 +89,7 @@ function deliveriesOf(id: string, group: TestGroup): RecordedDelivery[] {
       return {
         ...delivery,
         group: group.name,
+        observes: group.observes,
         outcome,
         attempts,
         failures,

@@ -137,9 +137,14 @@ describe('the test kit', () => {
 
   test('a reminder that no group handles is owed', async () => {
     const { ripen } = await kit();
+    await ripen.consume({ group: 'audit', observe: true, from: 'oldest', handlers: { '*': { run() {} } } });
     await ripen.schedule({ id: 'a', kind: 'misspelt', delay: '1d' });
     expect(await ripen.get('a')).not.toHaveProperty('owed');
     await ripen.advance('1d');
-    expect(await ripen.get('a')).toMatchObject({ state: 'due', owed: { status: 'unhandled' } });
+    expect(await ripen.get('a')).toMatchObject({
+      state: 'due',
+      owed: { status: 'unhandled' },
+      deliveries: [{ observes: true }],
+    });
   });
 });

@@ -25,6 +25,9 @@ import { CANCEL_NOTICE_MS, type IdMark, type Marks, NO_GENERATION, type Subject 
 import { isAfter, positionMs } from './position.js';
 import { isMissed } from './reminder.js';
 
+/** How long before it is due an occurrence is sent, at most. */
+export const SERIES_LEAD_MS = 60_000;
+
 export interface Declaration {
   /** What every occurrence carries. */
   pattern: Reminder;
@@ -60,6 +63,8 @@ export interface Holders {
   current: Series | undefined;
   /** The generations in which the id has fired as a single reminder. */
   firedIn: readonly Buffer[];
+  /** For a declaration with `keepFirst`: whether a single reminder had the id when it came. */
+  cameSecond?: boolean;
 }
 
 /** Applies a declaration to the id's series. Declarations must come in position order, after all earlier marks. */
@@ -67,6 +72,7 @@ export function declareSeries(declaration: Declaration, holders: Holders, marks:
   const { pattern, rule, continues = false } = declaration;
   const { current, firedIn } = holders;
   if (current && !isAfter(pattern.position, current.pattern.position)) return { is: 'unchanged' };
+  if (holders.cameSecond) return { is: 'unchanged' };
   if (current && standsAt(pattern.position, current.pattern, marks)) {
     if (keepsFirst(pattern)) return { is: 'unchanged' };
     const revisedRule = current.pattern.kind === pattern.kind ? ruleInRhythm(current, declaration) : undefined;
@@ -174,12 +180,15 @@ export function advanceSeries(
   for (let step = 0; next && next.dueAt <= window.throughMs && step < window.limit; step++) {
     const { dueAt } = next;
     next = nextOccurrence(rule, anchorMs, next);
-    const nextDueAt = next?.dueAt ?? null;
-    const occurrence = { ...pattern, dueAt, occurrence: dueAt, nextDueAt, missed: rule.missed };
+    const occurrence = occurrenceOf(pattern, rule, dueAt, next);
     if (isMissed(occurrence, window.nowMs)) skips.push(skipOf(occurrence));
     else occurrences.push(occurrence);
   }
   return { occurrences, skips, next };
+}
+
+export function occurrenceOf(pattern: Reminder, { missed }: Rule, dueAt: number, next: Cursor | null): Reminder {
+  return { ...pattern, dueAt, occurrence: dueAt, nextDueAt: next?.dueAt ?? null, missed };
 }
 
 export function skipOf({ id, dueAt }: Reminder): Skip {

@@ -1,10 +1,10 @@
 /** Why a group has no record yet of a reminder that has fired. The dashboard bundles this file, so it imports nothing. */
 
 /**
- * `set-aside`: read, and waiting in the group's backlog for its kind or key to have room. `held`: read, and waiting for
- * an earlier delivery under the id to end. `unread-or-set-aside`: the backlog is too large to search whole.
+ * `deferred`: read, and waiting for its kind or key to have room. `behind-earlier`: read, and waiting for an earlier
+ * delivery under the id to end. `unread-or-deferred`: the group has deferred too many to search them all.
  */
-export type Whereabouts = 'unread' | 'set-aside' | 'unread-or-set-aside' | 'held';
+export type Whereabouts = 'unread' | 'deferred' | 'unread-or-deferred' | 'behind-earlier';
 
 export interface AwaitingGroup {
   group: string;
@@ -42,9 +42,9 @@ export const owedWords = ({ status }: Owed): string => OWED[status];
 
 const WHERE: Record<Whereabouts, string> = {
   unread: 'not read yet',
-  'set-aside': 'set aside, behind others of its kind or key',
-  'unread-or-set-aside': 'not read yet, or set aside in a backlog too large to search',
-  held: 'held until an earlier delivery under this id ends',
+  deferred: 'deferred, behind others of its kind or key',
+  'unread-or-deferred': 'not read yet, or deferred among too many to search',
+  'behind-earlier': 'deferred until an earlier delivery under this id ends',
 };
 
 /** Where it is, and then a sentence for each reason, without its full stop. */

@@ -70,7 +70,8 @@ export interface ShownContent {
 export interface Story extends ShownContent {
   id: string;
   kind: string | null;
-  state: ReminderState;
+  /** `lost`: it was in Kafka when that lost records, and `ripen recover` has yet to send it again. */
+  state: ReminderState | 'lost';
   /** For a series, its next occurrence, or null if there will be none. */
   dueAt: Date | null;
   scheduledAt: Date | null;
@@ -208,6 +209,7 @@ export interface StoryFacts {
   deadLetters: readonly StoryDeadLetter[];
   discarded?: readonly DiscardedLetter[];
   owed?: Owed | undefined;
+  isLost?: boolean;
   awaitedBy?: readonly AwaitingGroup[];
   catalog?: CatalogLag | null;
 }
@@ -237,7 +239,7 @@ export function tellStory(facts: StoryFacts, nowMs: number): Story | undefined {
   return {
     id: facts.id,
     kind: situation.kind,
-    state: situation.state,
+    state: facts.isLost ? 'lost' : situation.state,
     dueAt: dateOf(situation.dueAt),
     scheduledAt: dateOf(situation.scheduledAt),
     ...contentShown(reminder),
@@ -529,6 +531,9 @@ export function storyLines(story: Story): string[] {
   const state = story.state === 'delivered' && story.awaitedBy ? 'delivered, but not to every group' : story.state;
   const conflict = story.deadLetters.some(({ reason }) => reason === 'id-conflict') ? ', with an id-conflict' : '';
   const lines = [`${text(story.id)}${kind}: ${state}${conflict}`, ...scheduleLines(story), ...cancelLines(story)];
+  if (story.state === 'lost') {
+    lines.push('Kafka has lost records, and this may be among them. `ripen recover` sends it again.');
+  }
   if (story.state === 'due' && !story.owed) {
     lines.push('It is due, and no group has handled it yet. `ripen lag` shows any hold-up.');
   }

@@ -3,7 +3,6 @@
  * so there is still an answer when the catalog is behind or is not run.
  */
 
-import type { IdMark } from '../../core/flow/marks.js';
 import {
   HISTORY_COMMANDS,
   LATEST_DELIVERIES,
@@ -25,7 +24,7 @@ import {
   readTagMarks,
 } from '../../store/admin/lookup.js';
 import { commandOfSource } from '../../store/delivery/dead-letters.js';
-import { type CatalogRow, loggedReminder, readPayloads } from '../../store/flow/catalog.js';
+import { type CatalogRow, loggedMarks, loggedReminder, readPayloads } from '../../store/flow/catalog.js';
 import { readMoves } from '../../store/flow/moves.js';
 import { loadGeneration } from '../../store/pg/columns.js';
 import { Unreadable } from '../../wire/types.js';
@@ -86,7 +85,7 @@ export async function gatherFacts(rt: Runtime, ids: readonly string[], nowMs: nu
       scheduled,
       series: stored.find(({ place }) => place === 'series'),
       revisedAt: of.revisions(id)[0]?.position,
-      idMarks: [...of.marks(id), ...tookEffect.flatMap(marksOf)],
+      idMarks: [...of.marks(id), ...tookEffect.flatMap(loggedMarks)],
       tagMarks: [...new Set(scheduled.flatMap(({ reminder }) => reminder.tags))].flatMap((t) => tagMarks.get(t) ?? []),
       kindMarks: kindMarks.filter((mark) => scheduled.some(({ reminder }) => reminder.kind === mark.kind)),
       move: moves.get(id),
@@ -138,10 +137,4 @@ async function decodeBodies({ wire }: Runtime, rows: readonly BodyRow[]): Promis
 
 function scheduledOf(row: CatalogRow): Scheduled {
   return { reminder: loggedReminder(row), rule: row.details?.rule ?? null, isErased: row.details?.erased ?? false };
-}
-
-/** The catalog may be ahead of the router. A replace by a series is left out, since it may turn out to change nothing. */
-function marksOf({ id, commandId, position, verb, dueAt }: CatalogRow): IdMark[] {
-  if (verb === 'cancel') return [{ id, commandId, position, replaces: false, dueAt: null }];
-  return verb === 'replace' && dueAt !== null ? [{ id, commandId, position, replaces: true, dueAt }] : [];
 }

@@ -13,6 +13,7 @@ import type { Runtime } from '../../runtime/context.js';
 import { readMissed } from '../../store/admin/lookup.js';
 import { findOwed, findWhereabouts, readListeners } from '../../store/admin/lookup-groups.js';
 import { readErasures } from '../../store/flow/erasures.js';
+import { mayBeLost } from '../../store/recovery/kafka-loss.js';
 import { LIVE_WITHIN_MS } from '../groups.js';
 import { catalogLag } from './catalog-lag.js';
 import { gatherFacts } from './facts.js';
@@ -30,10 +31,18 @@ export async function lookUp(rt: Runtime, id: string): Promise<Story | undefined
   const scheduled = known?.situation?.scheduled;
   const missed = scheduled?.rule ? await readMissed(rt.db, id, anchorOf(scheduled)) : undefined;
   const erasures = await readErasures(rt.db, [scheduled?.reminder ?? { id, tags: [] }]);
+  const isLost = known?.situation !== undefined && (await isLostInKafka(rt, id, known.situation));
   // The story comes last, because its parsed payload can take thirty times the room of the bytes.
   const catalog = await lag;
-  const story = known && tellStory({ ...known.facts, owed, awaitedBy, erasures, missed }, nowMs);
+  const story = known && tellStory({ ...known.facts, owed, awaitedBy, erasures, missed, isLost }, nowMs);
   return story && { ...story, catalog };
+}
+
+/** A series keeps its place in Postgres, so it is never lost. */
+async function isLostInKafka({ db }: Runtime, id: string, { state, scheduled, scheduledAt, dueAt }: Situation) {
+  if ((state !== 'waiting' && state !== 'due') || scheduled?.rule || scheduledAt === null || dueAt === null)
+    return false;
+  return mayBeLost(db, id, { scheduledMs: scheduledAt, dueAt });
 }
 
 async function awaitingGroups({ db }: Runtime, id: string, situation: Situation): Promise<AwaitingGroup[]> {

@@ -58,10 +58,10 @@ export async function findWhereabouts(sql: Sql, group: string, sought: Sought): 
        window nearest as (order by abs(released_ms - $6), deferred_no)
      )
      select case
-       when exists (select from {ns}.deferred where id = $2 and group_no = (table own)) then 'held'
+       when exists (select from {ns}.deferred where id = $2 and group_no = (table own)) then 'behind-earlier'
        when exists (select from bundles n, lateral (select body from {ns}.deferred where deferred_no = n.deferred_no offset 0) b
-         where searched and position($5::bytea in body) > 0) then 'set-aside'
-       when exists (select from bundles where not searched) then 'unread-or-set-aside'
+         where searched and position($5::bytea in body) > 0) then 'deferred'
+       when exists (select from bundles where not searched) then 'unread-or-deferred'
        else 'unread' end as where`,
     [group, sought.id, sought.kind, sought.lanes, sought.commandId, sought.releasedMs],
   );

@@ -2,6 +2,7 @@
 
 import { withoutContent } from '../../core/flow/erasure.js';
 import { keepsFirst } from '../../core/flow/keep-first.js';
+import type { IdMark } from '../../core/flow/marks.js';
 import { positionMs } from '../../core/flow/position.js';
 import { dueAtOf, type Placed } from '../../core/flow/reminder.js';
 import type { Command, Lane, Reminder, Verb } from '../../core/model.js';
@@ -110,16 +111,19 @@ export interface CatalogRow {
   details: CatalogDetails | null;
 }
 
-const READ = 'id, command_id, position, kind, due_ms, tags, details, octet_length(payload) as "payloadBytes"';
+const READ = 'id, command_id, position, kind, due_ms, tags, details, octet_length(payload) as payload_bytes';
+
+/** A `CatalogRow`, from a row of the table that also has `payload_bytes`. */
+export const CATALOG_COLUMNS = `id, command_id as "commandId", position, kind, due_ms as "dueAt", coalesce(tags, '{}') as tags,
+  case when kind is null then 'cancel' when details ? 'replaces' then 'replace' else 'schedule' end as verb,
+  payload_bytes as "payloadBytes", details`;
 
 /**
  * The latest `$2` commands of each of the ids `$1`. An id that was scheduled very often has its live reminder among the
  * oldest, so this adds the one that is due first since its last mark.
  */
 export const LATEST_COMMANDS = `
-  select id, command_id as "commandId", position, kind, due_ms as "dueAt", coalesce(tags, '{}') as tags,
-    case when kind is null then 'cancel' when details ? 'replaces' then 'replace' else 'schedule' end as verb,
-    "payloadBytes", details
+  select ${CATALOG_COLUMNS}
   from unnest($1::text[]) u(wanted), lateral (
     (select ${READ} from {ns}.catalog where id = u.wanted order by position desc limit $2)
     union
@@ -152,6 +156,12 @@ export function loggedReminder({ id, commandId, position, verb, kind, dueAt, tag
     nextDueAt: null,
     missed: null,
   };
+}
+
+/** The catalog may be ahead of the router. A replace by a series is left out, since it may turn out to change nothing. */
+export function loggedMarks({ id, commandId, position, verb, dueAt }: CatalogRow): IdMark[] {
+  if (verb === 'cancel') return [{ id, commandId, position, replaces: false, dueAt: null }];
+  return verb === 'replace' && dueAt !== null ? [{ id, commandId, position, replaces: true, dueAt }] : [];
 }
 
 /** The payloads of logged commands, in the order asked. Apart, because an id's history may hold many large ones. */

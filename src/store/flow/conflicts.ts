@@ -35,7 +35,7 @@ export function readFired(sql: Sql, keys: readonly { id: string; generation: Buf
 }
 
 /** Those of the reminders that have been turned away for good, and so have no claim to their ids. */
-export async function turnedAwayAmong(sql: Sql, reminders: readonly Reminder[]): Promise<Set<Reminder | undefined>> {
+export async function turnedAwayAmong(sql: Sql, reminders: readonly Reminder[]): Promise<Set<Reminder>> {
   const rows = await sql.rows<{ nth: number }>(
     `select nth from unnest($1::text[], $2::text[], $3::bigint[]) with ordinality r(id, source, due_ms, nth)
      where exists (select from {ns}.dead_letters where source = r.source and not ${FORESEEN} offset 0)
@@ -47,7 +47,7 @@ export async function turnedAwayAmong(sql: Sql, reminders: readonly Reminder[]):
       bigints(reminders, (r) => r.dueAt),
     ],
   );
-  return new Set(rows.map(({ nth }) => reminders[nth - 1]));
+  return new Set(rows.map(({ nth }) => reminders[nth - 1] as Reminder));
 }
 
 /** Deletes the ids' foreseen letters whose commands are `cleared` or cancelled, and returns how many. */

@@ -1,7 +1,9 @@
 /** The table `outbox`: reminders on their way from Postgres to the tiers. */
+import { orderKeyOf } from '../../core/flow/order.js';
 import type { Entry, Lane } from '../../core/model.js';
 import { bigints, byteas, texts } from '../pg/arrays.js';
 import type { Sql, Transaction } from '../pg/sql.js';
+import { addOrdered } from './ordered.js';
 import type { Stored } from './parked.js';
 
 const REMINDER_BATCH_BYTES = 8 << 20;
@@ -18,6 +20,16 @@ export async function addToOutbox(sql: Sql, items: readonly Stored[]): Promise<v
       byteas(items, (o) => o.body),
     ],
   );
+}
+
+/** Those that are ordered go to the table `ordered` instead. */
+export async function addOccurrences(tx: Transaction, items: readonly Stored[]): Promise<void> {
+  const isOrdered = ({ reminder }: Stored) => orderKeyOf(reminder) !== null;
+  await addToOutbox(
+    tx,
+    items.filter((item) => !isOrdered(item)),
+  );
+  await addOrdered(tx, items.filter(isOrdered));
 }
 
 /** Removes and returns a lane's soonest reminders. Commit only once Kafka has them. */

@@ -20,7 +20,7 @@ export interface SeriesRow {
 export const DECLARED_THROUGH_MS = `least((select through_ms from {ns}.marks_watermark),
   {ns}.position_ms(${leastOf('position', 'series_commands')}) - 1)`;
 
-const COLUMNS = `id, rule, body, coalesce(anchor_ms, {ns}.position_ms(position)) as "anchorMs",
+export const SERIES_COLUMNS = `id, rule, body, coalesce(anchor_ms, {ns}.position_ms(position)) as "anchorMs",
   case when next_due_ms is not null then json_build_object('dueAt', next_due_ms, 'index', next_index) end as next`;
 
 /** Bodies can be large, so a batch ends at this many bytes, whatever its count. */
@@ -71,7 +71,7 @@ export async function takeSeriesCommands(
 
 export function lockSeries(tx: Transaction, ids: readonly string[]): Promise<SeriesRow[]> {
   return tx.rows(
-    `select ${COLUMNS} from unnest($1::text[]) u(wanted),
+    `select ${SERIES_COLUMNS} from unnest($1::text[]) u(wanted),
        lateral (select * from {ns}.series where id = u.wanted for update) s`,
     [texts(ids, String)],
   );
@@ -87,7 +87,7 @@ export function seriesUnder(sql: Sql, ids: readonly string[]): Promise<Subject[]
 
 export function lockDueSeries(tx: Transaction, throughMs: number, limit: number): Promise<SeriesRow[]> {
   return tx.rows(
-    `select ${COLUMNS} from (
+    `select ${SERIES_COLUMNS} from (
        select *, sum(octet_length(body)) over (rows unbounded preceding) as bytes from (
          select * from {ns}.series where next_due_ms <= $1 order by next_due_ms limit $2 for update skip locked
        ) due

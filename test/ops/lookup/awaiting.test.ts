@@ -31,7 +31,7 @@ test('a story has a line for each group, keeps a discarded error, and reads one 
   ]);
   expect(await told('mail')).toContain('Group stopped: not read yet.');
 
-  await until(async () => expect(await told('flood')).toMatch('Group full: set aside, behind others'));
+  await until(async () => expect(await told('flood')).toMatch('Group full: deferred, behind others'));
   open();
   await until(async () => expect(await t.ripen.get('flood')).toMatchObject({ state: 'delivered' }));
   expect(await t.ripen.get('flood')).not.toHaveProperty('awaitedBy');
