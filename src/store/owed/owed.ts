@@ -69,6 +69,7 @@ export async function addAbandoned(sql: Sql, all: readonly Abandoned[]): Promise
 
 /** A new group's lanes bring it what was released from `startMs` on. What came before stays owed, and not to this group. */
 export async function settleWithNewGroup(tx: Transaction, groupNo: number, startMs: number): Promise<void> {
+  await tx.run('update {ns}.groups set start_ms = $2 where group_no = $1', [groupNo, startMs]);
   const own = `${UNCLAIMED} and ${groupTakes('$1')}`;
   await tx.run(`delete from {ns}.owed o where ${own} and first_ms >= $2`, [groupNo, startMs]);
   await tx.run(
