@@ -38,7 +38,9 @@ async function adoptOffsets({ kafka, names }: Runtime, tx: Transaction, from: nu
   ]);
   for (const groupId of [names.routerGroup, names.frontGroup, names.tierGroup, names.catalogGroup, ...ofLanes]) {
     const commits = await kafka.admin.commits(groupId);
-    const adopted = commits.filter(({ schemaVersion = 0 }) => from === 0 || schemaVersion === from);
+    const adopted = commits.filter(
+      ({ schemaVersion = 0, savedMs }) => from === 0 || (schemaVersion === from && savedMs === undefined),
+    );
     await mirrorOffsets(tx, groupId, adopted);
   }
 }

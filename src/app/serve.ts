@@ -19,6 +19,7 @@ import { runScanner } from '../processors/scanner.js';
 import { LadderCache } from '../processors/tiers/ladder-cache.js';
 import { runTiers } from '../processors/tiers/tier.js';
 import { requireBinding } from '../runtime/binding.js';
+import { lineageOf } from '../runtime/lineage.js';
 import { keepRunning, together } from '../runtime/loops.js';
 import { raiseAlarm } from '../store/installation/alarms.js';
 import { readInstallation } from '../store/installation/installation.js';
@@ -55,6 +56,8 @@ export async function startServer(connections: Connections, wanted: readonly str
   }
   await requireTopics(rt, ladder);
   await requireBinding(rt);
+  const lineage = lineageOf(rt);
+  const admitted = await lineage.admit(rt.names.scheduleReaders);
   // Asks the registry, if there is one, for the schema that release will need.
   await rt.wire.encodeDeliveries([]);
 
@@ -84,7 +87,8 @@ export async function startServer(connections: Connections, wanted: readonly str
   const presence = { processId: randomUUID(), host: hostname(), roles };
   const stop = new AbortController();
   const stopped = together(stop.signal, [
-    ...roles.map((role) => loop(`run the ${role}`, runners[role])),
+    ...roles.map((role) => loop(`run the ${role}`, (context) => admitted(context).then(() => runners[role](context)))),
+    (signal) => lineage.watch(signal),
     loop('announce this process', async ({ signal }) => {
       await announceProcess(db, { ...presence, clockSkewMs: clock.skewMs });
       await clock.sleep(alignWait(clock, ANNOUNCE_EVERY_MS), signal);

@@ -7,7 +7,9 @@ import { isRipenError } from '../core/errors.js';
 import { LANES } from '../core/model.js';
 import type { Running, Runtime } from '../runtime/context.js';
 import { LaneGate } from '../runtime/lane-gate.js';
+import { lineageOf } from '../runtime/lineage.js';
 import { keepRunning, together } from '../runtime/loops.js';
+import { readersOf } from '../runtime/ready.js';
 import type { Service } from '../store/service/service.js';
 import type { ConsumerContext } from './context.js';
 import { Group, type GroupSettings } from './group/group.js';
@@ -43,13 +45,15 @@ export async function joinGroup(
     if (isRipenError(error, 'access-denied')) throw error;
   });
   const settings = { ...given, home: await findHome(rt, service) };
+  const admitted = await lineageOf(rt).admit(readersOf(rt, settings.name));
   const groupNo = await registerGroup(rt, settings, from);
   const group = new Group(rt, { ...settings, groupNo });
   await group.refresh();
   return async (signal: AbortSignal): Promise<void> => {
-    await keepRunning({ ...rt, signal }, `run group ${settings.name}`, () =>
-      runGroup({ ...rt, signal }, group, service, toPullers),
-    );
+    await keepRunning({ ...rt, signal }, `run group ${settings.name}`, async () => {
+      await admitted({ ...rt, signal });
+      await runGroup({ ...rt, signal }, group, service, toPullers);
+    });
     await group.flushTallies().catch(() => {});
   };
 }
@@ -65,6 +69,7 @@ async function runGroup(rt: Running, group: Group, service?: Service, toPullers?
     ...LANES.map((lane) => (context: ConsumerContext) => consumeLane(context, leases, lane, gate)),
     (context) => runReplays(context, leases, gate),
     (context) => deferrals.run(context.signal),
+    (context) => lineageOf(rt).watch(context.signal),
     (context) => runUpkeep(context, deferrals),
   ];
   if (leases) loops.push((context) => new Dispatcher(context, queue, leases).run());

@@ -47,6 +47,15 @@ export class Names {
     return `${this.namespace}.ready${laneSuffix(lane)}`;
   }
 
+  get scheduleReaders(): string[] {
+    return [this.routerGroup, this.frontGroup, this.catalogGroup];
+  }
+
+  /** Whether a reader of these topics writes what it reads to Postgres, and so keeps its progress there. */
+  keepsProgress(topics: readonly string[]): boolean {
+    return topics.some((topic) => topic === this.schedule || LANES.some((lane) => topic === this.ready(lane)));
+  }
+
   releaseGroup(lane: Lane): string {
     return `${this.namespace}.release${laneSuffix(lane)}`;
   }

@@ -71,6 +71,10 @@ export interface Committed extends PartitionOffset {
 export interface Commit extends Committed {
   /** That of the Ripen process which made it. Absent if it does not say. */
   schemaVersion?: number;
+  /** When it was saved in Postgres, if its reader keeps its progress there. */
+  savedMs?: number | undefined;
+  /** It goes back, because the log has lost its end. */
+  isRewound?: boolean;
   /** A leader epoch that lasted at least up to the offset. */
   leaderEpoch?: number | undefined;
 }
@@ -166,6 +170,18 @@ export interface Claim extends TopicPartition {
   commit(nextOffset: number, metadata?: string): Promise<void>;
 }
 
+/** The record that a reader keeps of its offsets beside its writes, for one assignment. See `runtime/lineage.ts`. */
+export interface Progress {
+  /** Names where it is kept. Members that differ in this cannot share a group. */
+  server: string;
+  /** The assignment ends when this aborts. */
+  replaced: AbortSignal;
+  /** The partitions in which Kafka's commit is ahead of the record. They start from `fallbackOffsets` instead. */
+  lostAmong(commits: readonly Commit[]): Promise<readonly TopicPartition[]>;
+  /** Called before each commit to Kafka, which waits for it. Resolves with the time. */
+  save(commits: readonly Commit[]): Promise<number>;
+}
+
 export interface ReaderOptions {
   groupId: string;
   topics: readonly string[];
@@ -179,6 +195,8 @@ export interface ReaderOptions {
   requireCurrent?(): Promise<unknown>;
   /** Where to read from, for a caller whose note says that it has read beyond the offset that it committed. */
   resumeAt?(committed: Committed): number;
+  /** Called before each join. */
+  openProgress?(): Promise<Progress>;
   /** Called at each assignment, before any offset is looked up. Nothing is read until it has resolved. */
   beforeReading?(): Promise<void>;
   /** Where to start a partition for which Kafka has no offset that counts. With no answer, its oldest record. */
@@ -266,9 +284,11 @@ export interface Admin {
   /** Only partitions that have an offset in the topic that now bears the name. Writes nothing. */
   commits(groupId: string): Promise<Commit[]>;
   /** Those of `commits` that a process of this schema version made. */
-  committed(groupId: string): Promise<Committed[]>;
+  committed(groupId: string): Promise<Commit[]>;
   /** Deletes each partition's records below the offset. */
   deleteRecords(below: readonly PartitionOffset[]): Promise<void>;
+  /** The `Progress.server` of the group's members, if it has any. */
+  groupServer(groupId: string): Promise<string | undefined>;
   /** How many members each group has. */
   groupMembers(groupIds: readonly string[]): Promise<Map<string, number>>;
   /** A group that does not exist is no error. One with members is. */

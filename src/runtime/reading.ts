@@ -12,6 +12,7 @@ import { raiseAlarm } from '../store/installation/alarms.js';
 import { databaseNow } from '../store/pg/sql.js';
 import { refuseOtherDatabase } from './binding.js';
 import type { Running } from './context.js';
+import { lineageOf } from './lineage.js';
 import { keepTrying } from './loops.js';
 import { noteTopics } from './recreation.js';
 
@@ -34,6 +35,7 @@ export async function withReader(rt: Running, options: ReadOptions, work: (reade
   const requireCurrent = () => databaseNow(rt.db);
   const reader = rt.kafka.reader({
     ...options,
+    ...(rt.names.keepsProgress(options.topics) && { openProgress: () => lineageOf(rt).progressOf(options.groupId) }),
     ...(isSchedule && PAST_TRANSACTIONS),
     requireCurrent,
     async beforeReading() {

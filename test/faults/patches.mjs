@@ -22,7 +22,7 @@ export const MUTANTS = {
     patches: [
       {
         file: 'dist/consumers/outcomes/ledger-writer.js',
-        find: 'novelty(delivery, known, { rerun, isVoid, observes })',
+        find: 'novelty(delivery, known, { rerun, isVoid, observes, restores })',
         put: "{ is: 'new' }",
       },
       {

@@ -32,7 +32,8 @@ export async function install({ finished = onTestFinished, settings = {}, ...set
     if (process.env.RIPEN_TEST_LOGS) console.error(namespace, level, message, fields);
   };
   const logger = { debug() {}, info: at('info'), warn: at('warn'), error: at('error') };
-  const { brokers, databaseUrl } = servers;
+  const { brokers } = servers;
+  const { databaseUrl = servers.databaseUrl } = settings;
   const options = { brokers, databaseUrl, namespace, logger, poolSize: 6, ...settings };
   const env = {
     ...process.env,
@@ -42,7 +43,7 @@ export async function install({ finished = onTestFinished, settings = {}, ...set
     SCHEMA_REGISTRY_URL: settings.schemaRegistryUrl ?? '',
   };
   const connections = new Connections(options);
-  const pool = new pg.Pool({ connectionString: databaseUrl, max: 4 });
+  const pool = new pg.Pool({ connectionString: databaseUrl, max: 4 }).on('error', () => {});
   const cleanups: (() => unknown)[] = [];
 
   /** `{ns}` stands for the namespace's schema. */

@@ -16,7 +16,7 @@ import { Unreadable } from '../../wire/types.js';
 import type { ConsumerContext } from '../context.js';
 import type { Group } from '../group/group.js';
 import { endRepeats } from '../outcomes/inbox.js';
-import { Work } from '../outcomes/work.js';
+import { AFTER_SETBACK, Work } from '../outcomes/work.js';
 import type { Route } from '../routes.js';
 import { checkPayload } from './due-reminder.js';
 import { hasItsKey, rateKeyOf } from './keys.js';
@@ -68,7 +68,7 @@ export async function endStopped({ group }: ConsumerContext, tx: Sql, works: rea
   );
   const isAsked = ({ state, attempts, rerun }: Work) =>
     state.is === 'handling' || (attempts === 0 && (state.is === 'dead' || rerun > 0));
-  const asked = group.settings.observes ? [] : works.filter(isAsked);
+  const asked = group.settings.observes ? [] : works.filter((work) => isAsked(work) && !work.isRestored);
   if (asked.length === 0) return;
   const { marks } = await group.marks.read(
     asked.map((work) => work.delivery),
@@ -93,6 +93,10 @@ export async function checkBeforeAttempt(
   for (const work of works) {
     if (work.state.is === 'ended') continue;
     work.waitUntil(nowMs);
+    if (group.recovery.assumesDone && route.mode === 'run' && work.replayNo === AFTER_SETBACK.reread) {
+      work.recover('delivered');
+      continue;
+    }
     if (!work.review(marks, nowMs) || work.crashes < FATAL_CRASHES) continue;
     const lease = formatDuration(context.group.settings.leaseMs);
     const cause = `its process died, or blocked its event loop for longer than the lease of ${lease}`;

@@ -27,7 +27,7 @@ export async function honourCancels(context: ConsumerContext, service: Sql, work
   if (found.length === 0) return;
   const commands = found.map(({ command }) => command);
   const cancels = new ServiceCancels(found, await readMarksLeft(context.db, commands));
-  for (const work of works) {
+  for (const work of works.filter(({ isRestored }) => !isRestored)) {
     const verdict = cancels.judge(work.delivery);
     if (verdict === 'cancelled') work.cancel();
     else if (verdict === 'undecided') {

@@ -8,6 +8,7 @@ import { Wakeup } from '../../runtime/wakeup.js';
 import type { GroupState, Tally } from '../../store/delivery/groups.js';
 import { addTallies, readGroupState } from '../../store/delivery/groups.js';
 import { MarksReader } from '../../store/flow/marks.js';
+import type { Witness } from '../../store/recovery/services.js';
 import type { Ending } from '../attempts/outside.js';
 import { Slots } from '../attempts/slots.js';
 import { SideBySide } from '../outcomes/side-by-side.js';
@@ -52,6 +53,10 @@ export class Group {
   exists = true;
   /** A reminder that may kill the process is on its last chance, so no other attempt begins. */
   isTryingSuspect = false;
+  /** See `GroupState`. */
+  recovery = { awaitsDecision: false, assumesDone: false };
+  /** An effect of each transaction that has lately committed in its service's database. */
+  readonly witnesses: Witness[] = [];
   #hasMoved = false;
   #askedAt = -Infinity;
   #registered = new Set<string>();
@@ -89,6 +94,7 @@ export class Group {
     state.paused ||= hasMoved;
     this.exists = state.exists;
     this.paused = state.paused;
+    this.recovery = state;
     this.#registered = new Set(state.kinds);
     this.#pausedKinds = new Set(state.pausedKinds);
     return state;
@@ -134,8 +140,16 @@ export class Group {
     return this.#registered.has(kind) || this.#registered.has('*') || this.routeFor(kind) !== undefined;
   }
 
+  get isAfterLongGap(): boolean {
+    return this.recovery.awaitsDecision || this.recovery.assumesDone;
+  }
+
   isPaused(kind: string): boolean {
-    return this.paused || this.#pausedKinds.has(kind);
+    return (
+      this.paused ||
+      this.#pausedKinds.has(kind) ||
+      (this.recovery.awaitsDecision && this.routeFor(kind)?.mode === 'run')
+    );
   }
 
   /** Counts something that leaves no ledger row. Counts reach Postgres apart from the ledger, so a crash can lose a few. */

@@ -14,6 +14,7 @@ import { pruneInbox } from '../outcomes/inbox.js';
 import type { Deferrals } from '../queue/deferred.js';
 import { Sweep } from '../queue/sweep.js';
 import { ANY_KIND } from '../routes.js';
+import { watchService } from './service-watch.js';
 
 const TICK_MS = 1000;
 const TOUCH_EVERY_MS = 5000;
@@ -36,7 +37,10 @@ export async function runUpkeep(context: ConsumerContext, deferrals: Deferrals):
       }),
   ];
   const { home } = group.settings;
-  if (home) loops.push((signal) => pruneInbox({ ...context, signal }, home));
+  if (home)
+    loops.push(
+      ...[pruneInbox, watchService].map((loop) => (signal: AbortSignal) => loop({ ...context, signal }, home)),
+    );
   const listeners = [...group.settings.routes.byName.values()].filter((route) => route.handler.onDead);
   if (listeners.length > 0) {
     const { groupNo, leaseMs } = group.settings;

@@ -20,6 +20,7 @@ import type { InRecord, TopicPartition } from '../../kafka/types.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { decoded, reportDead, unreadableLetter } from '../../runtime/reading.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
+import type { LostTime } from '../../store/recovery/services.js';
 import { Unreadable } from '../../wire/types.js';
 import { checkBeforeAttempt, endErased } from '../attempts/checks.js';
 import { checkPayload } from '../attempts/due-reminder.js';
@@ -27,7 +28,7 @@ import { tryKeys } from '../attempts/keys.js';
 import type { ConsumerContext } from '../context.js';
 import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
 import { LedgerWriter } from '../outcomes/ledger-writer.js';
-import { type Origin, Work } from '../outcomes/work.js';
+import { AFTER_SETBACK, type Origin, Work } from '../outcomes/work.js';
 import type { Leases } from '../queue/leases.js';
 import type { Route, RunRoute } from '../routes.js';
 import { FirstAttempts } from './first-attempts.js';
@@ -37,11 +38,15 @@ export interface Arrived {
   record: InRecord;
   /** A process has died on reading from here, so its attempt must be counted. */
   suspect?: boolean;
+  /** The group had read it before its database went back. */
+  isReread?: boolean;
 }
 
 /** A replay takes only `kind`, if given, and runs effects again if `rerun` is its number and not 0. */
 export interface Replay extends Pick<Origin, 'replayNo' | 'rerun'> {
   kind: string | null;
+  /** It brings only what was recorded as delivered in this time, for a service's database that has lost it. */
+  restores: LostTime | null;
 }
 
 // However slow one kind is, the lane must get past it at a good rate. So a slice has a least size where others wait.
@@ -59,7 +64,7 @@ export class Intake {
     private readonly lane: Lane,
     private readonly replay?: Replay,
   ) {
-    this.#writer = new LedgerWriter(context, replay !== undefined);
+    this.#writer = new LedgerWriter(context, replay !== undefined, replay?.restores);
   }
 
   /** Takes a slice of `arrived` from index `start`, and returns the index after it. */
@@ -160,15 +165,22 @@ export class Intake {
     const works: Work[] = [];
     const dead: DeadLetter[] = [];
     for (const [index, delivery] of deliveries.entries()) {
-      const { from, record, suspect } = ours[index] as Arrived;
+      const { from, record, suspect, isReread } = ours[index] as Arrived;
       if (delivery instanceof Unreadable) {
         const letter = unreadableLetter('consumer', from, record, record.unreadable ?? delivery.reason);
         dead.push({ ...letter, groupNo, source: `group/${groupNo}/${letter.source}` });
       } else if (group.handles(delivery.kind) && (replay?.kind ?? delivery.kind) === delivery.kind) {
         const history = suspect ? SUSPECTED : undefined;
-        const origin = { rerun: replay?.rerun, replayNo: replay?.replayNo, releasedMs: record.timestamp, history };
-        const work = new Work(delivery, group.routeFor(delivery.kind), origin);
-        if (isExpired(delivery, nowMs)) work.end('expired');
+        const route = group.routeFor(delivery.kind);
+        const isInDoubt = isReread && (route?.mode ?? 'run') === 'run' && group.isAfterLongGap;
+        const replayNo = isInDoubt ? AFTER_SETBACK.reread : replay?.replayNo;
+        const work = new Work(delivery, route, {
+          rerun: replay?.rerun,
+          replayNo,
+          releasedMs: record.timestamp,
+          history,
+        });
+        if (!work.isRestored && isExpired(delivery, nowMs)) work.end('expired');
         works.push(work);
       } else if (!replay) group.tally('passed_over', delivery.kind);
     }

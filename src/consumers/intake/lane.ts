@@ -5,6 +5,7 @@ import type { Batch, Claim, Reader } from '../../kafka/types.js';
 import type { LaneGate } from '../../runtime/lane-gate.js';
 import { keepTrying, untilStopped } from '../../runtime/loops.js';
 import { withReader } from '../../runtime/reading.js';
+import { readLostTo } from '../../store/recovery/progress.js';
 import type { ConsumerContext } from '../context.js';
 import type { Leases } from '../queue/leases.js';
 import { CrashDetector } from './crash-detector.js';
@@ -21,6 +22,16 @@ export function consumeLane(context: ConsumerContext, leases: Leases | undefined
   const intakes = Array.from({ length: STREAMS.count }, () => new Intake(context, leases, lane));
   const crashes = new CrashDetector(context);
 
+  const lostStretches = new WeakMap<Claim, number>();
+
+  /** Up to where the partition is being read again. It matters only after a long gap. */
+  async function lostTo(claim: Claim): Promise<number> {
+    if (!group.isAfterLongGap) return 0;
+    const read = () => keepTrying(context, 'read the offsets', () => readLostTo(context.db, groupId, claim));
+    if (!lostStretches.has(claim)) lostStretches.set(claim, await read());
+    return lostStretches.get(claim) as number;
+  }
+
   /** False once the partitions are being handed over: their next owner must find no first attempt under way. */
   async function mayGoOn({ ending }: Claim): Promise<boolean> {
     while (!signal.aborted && !ending.aborted) {
@@ -34,7 +45,7 @@ export function consumeLane(context: ConsumerContext, leases: Leases | undefined
   async function takeIn(intake: Intake, batches: readonly Batch[]): Promise<void> {
     const claim = batches[0]?.claim;
     if (!claim || !(await mayGoOn(claim))) return;
-    const arrived = await inOrder(batches, crashes);
+    const arrived = await inOrder(batches, crashes, lostTo);
     for (let next = 0; next < arrived.length; ) {
       await gate.turn(lane, next > 0, signal);
       if (!(await mayGoOn(claim))) return;
@@ -72,11 +83,17 @@ function shareOut(batches: readonly Batch[]): (readonly Batch[])[] {
 }
 
 /** Oldest first across partitions, where that keeps each partition's own order. */
-async function inOrder(batches: readonly Batch[], crashes: CrashDetector): Promise<(Arrived & { from: Claim })[]> {
+async function inOrder(
+  batches: readonly Batch[],
+  crashes: CrashDetector,
+  lostTo: (claim: Claim) => Promise<number>,
+): Promise<(Arrived & { from: Claim })[]> {
   const arrived: (Arrived & { from: Claim })[] = [];
   for (const batch of batches) {
     const suspect = await crashes.isSuspect(batch);
-    for (const record of batch.records) arrived.push({ from: batch.claim, record, suspect });
+    const end = await lostTo(batch.claim);
+    for (const record of batch.records)
+      arrived.push({ from: batch.claim, record, suspect, isReread: record.offset < end });
   }
   if (batches.length < 2 || !batches.every(isInTimeOrder)) return arrived;
   return arrived.sort((a, b) => a.record.timestamp - b.record.timestamp);

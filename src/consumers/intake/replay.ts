@@ -5,6 +5,7 @@ import { claimOwed, wantedByReplay } from '../../runtime/owed.js';
 import { advanceCursor, type LeasedCursor, leaseCursor } from '../../store/delivery/replays.js';
 import { mirroredOffsets } from '../../store/flow/offsets.js';
 import type { ConsumerContext } from '../context.js';
+import { AFTER_SETBACK } from '../outcomes/work.js';
 import type { Leases } from '../queue/leases.js';
 import { Intake } from './intake.js';
 
@@ -21,11 +22,19 @@ export function runReplays(context: ConsumerContext, leases: Leases | undefined,
       if (!(await claimOwed(context, group.settings.groupNo))) await clock.sleep(IDLE_POLL_MS, signal);
       return;
     }
-    const { replayNo, topic, kind, rerun } = cursor;
+    const { replayNo, topic, kind, rerun, restores } = cursor;
     const key = `${replayNo} ${topic}`;
     if (current?.key !== key) {
       const lane = topic === names.ready('bulk') ? 'bulk' : 'ordinary';
-      current = { key, intake: new Intake(context, leases, lane, { replayNo, kind, rerun: rerun ? replayNo : 0 }) };
+      current = {
+        key,
+        intake: new Intake(context, leases, lane, {
+          replayNo: restores ? AFTER_SETBACK.restored : replayNo,
+          kind,
+          rerun: rerun ? replayNo : 0,
+          restores,
+        }),
+      };
     }
     await replayOneRead(context, gate, current.intake, cursor);
   });

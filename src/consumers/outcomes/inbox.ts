@@ -35,7 +35,7 @@ const MOST_KEPT = 100_000;
 const keyOf = (work: Work) => idempotencyKey(work.delivery, work.rerun);
 
 /** Runs, in one transaction of the service's, the effects that have not committed before. */
-export function runOnce(
+export async function runOnce(
   { clock, group }: ConsumerContext,
   db: Database,
   works: readonly Work[],
@@ -44,8 +44,9 @@ export function runOnce(
 ): Promise<Ran> {
   const { name } = group.settings;
   const keys = works.map(keyOf);
+  const atMs = Math.floor(clock.now());
   const after = (claim: typeof addKeys) => async (tx: Transaction, boundary: Boundary) => {
-    const earlier = await claim(tx, name, keys, clock.now());
+    const earlier = await claim(tx, name, keys, atMs);
     const outcomeOf = (index: number) => earlier.get(keys[index] as string);
     const fresh = works.filter((_, index) => outcomeOf(index) === undefined);
     const { skipped, unreached } = await run(fresh, boundary);
@@ -56,10 +57,12 @@ export function runOnce(
     return { skipped: [...skipped, ...works.filter((_, index) => outcomeOf(index) === 'skipped')], unreached };
   };
   // Repeats come only after a fault.
-  return db.sharedTransaction(after(addKeys), options).catch((error) => {
+  const ran = await db.sharedTransaction(after(addKeys), options).catch((error) => {
     if (error instanceof AlreadyRecorded) return db.sharedTransaction(after(claimKeys), options);
     throw error;
   });
+  if (!ran.unreached.includes(works[0] as Work)) group.witnesses.push({ key: keys[0] as string, atMs });
+  return ran;
 }
 
 /** Before an attempt: ends the works whose effects have committed, so that `run` is not called for them again. */
@@ -76,7 +79,7 @@ export async function confirmOutcomes({ group }: ConsumerContext, db: Database, 
   if (asked.length > 0) endFound(asked, await settleKeys(db, group.settings.name, [...new Set(asked.map(keyOf))]));
 }
 
-function usesInbox({ route }: Work): boolean {
+export function usesInbox({ route }: Work): boolean {
   return route?.mode !== 'run' || route.handler.commit !== undefined;
 }
 

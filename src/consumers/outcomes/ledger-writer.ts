@@ -8,10 +8,12 @@ import { addDeferred } from '../../store/delivery/deferred.js';
 import { AlreadyRecorded, addToLedger, correctOutcomes, readPriors, stampRerun } from '../../store/delivery/ledger.js';
 import { addPending, newLease } from '../../store/delivery/pending.js';
 import type { Sql, Transaction } from '../../store/pg/sql.js';
+import type { LostTime } from '../../store/recovery/services.js';
 import type { ConsumerContext } from '../context.js';
 import { keepInLine } from '../queue/lines.js';
 import { bundlesOf, overTheirShares, singleOf } from '../queue/shares.js';
 import { deadLettersOf, StartAgain, type Written } from './commit.js';
+import { usesInbox } from './inbox.js';
 import type { Work, WorkRow } from './work.js';
 
 export class LedgerWriter {
@@ -21,6 +23,7 @@ export class LedgerWriter {
   constructor(
     private readonly context: ConsumerContext,
     private readonly isReplay: boolean,
+    private readonly restores?: LostTime | null,
   ) {
     this.#expectDuplicates = isReplay;
   }
@@ -37,7 +40,11 @@ export class LedgerWriter {
     await keepInLine(tx, groupNo, works);
     const sorted = this.#sort(works, priors);
     const { undecided, duplicates, conflicts } = sorted;
-    const over = haveRoom ? new Set<Work>() : await overTheirShares(tx, group, [...sorted.fresh, ...sorted.again]);
+    // What is restored could not be judged again when it left `deferred`.
+    const over =
+      haveRoom || this.restores
+        ? new Set<Work>()
+        : await overTheirShares(tx, group, [...sorted.fresh, ...sorted.again]);
     const [fresh, again] = [sorted.fresh, sorted.again].map((own) => own.filter((work) => !over.has(work))) as [
       Work[],
       Work[],
@@ -49,7 +56,9 @@ export class LedgerWriter {
       this.#expectDuplicates = true;
       throw new StartAgain();
     }
-    const accepted = fresh.concat((await stampRerun(tx, groupNo, again)).map((index) => again[index] as Work));
+    const accepted = fresh.concat(
+      (await stampRerun(tx, groupNo, again, this.restores?.throughMs)).map((index) => again[index] as Work),
+    );
 
     const pending = accepted.filter((work) => work.outcome === 'pending');
     const add = (rows: readonly WorkRow[], leasing?: { lease: number; leaseMs: number }) =>
@@ -103,6 +112,7 @@ export class LedgerWriter {
   /** Each work is judged against the ledger, and against the works before it. */
   #sort(works: readonly Work[], priors: Map<string, Prior[]>) {
     const { observes } = this.context.group.settings;
+    const { restores } = this;
     const sorted = { fresh: [] as Work[], again: [] as Work[], undecided: [] as Work[], duplicates: [] as Work[] };
     const conflicts: DeadLetter[] = [];
     const earlier = new Map<string, Work[]>();
@@ -110,7 +120,9 @@ export class LedgerWriter {
       const { delivery, rerun, isVoid } = work;
       const before = earlier.get(delivery.id);
       const known = before ? [...before.map(asPrior), ...(priors.get(delivery.id) ?? [])] : priors.get(delivery.id);
-      const verdict = novelty(delivery, known, { rerun, isVoid, observes });
+      const verdict = novelty(delivery, known, { rerun, isVoid, observes, restores });
+      if (restores && !usesInbox(work)) continue;
+      if (verdict.is === 'again') work.rerun = verdict.rerun;
       if (verdict.is === 'new' || verdict.is === 'again') {
         sorted[verdict.is === 'new' ? 'fresh' : 'again'].push(work);
         if (before) before.push(work);

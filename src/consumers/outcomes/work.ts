@@ -60,6 +60,12 @@ export interface Origin {
   key?: string | null;
 }
 
+/**
+ * What stands for a replay's number where a delivery is made again after a database went back. `reread`: its ledger row
+ * was lost in a long gap. `restored`: its effect was lost in a service's database, so it is past cancelling and expiry.
+ */
+export const AFTER_SETBACK = { reread: -1, restored: -2 };
+
 export interface Moment {
   nowMs: number;
   random: () => number;
@@ -69,7 +75,8 @@ const WAITING: WorkState = { is: 'waiting' };
 const HANDLING: WorkState = { is: 'handling' };
 
 export class Work {
-  readonly rerun: number;
+  /** A restored delivery takes that of its ledger row, and so its idempotency key. */
+  rerun: number;
   readonly replayNo: number | null;
   readonly releasedMs: number;
   /** This process's hold on its pending row. A first attempt gets one only if it outlasts its deadline. */
@@ -126,6 +133,10 @@ export class Work {
   /** Whether it has ended with no attempt made. */
   get isVoid(): boolean {
     return this.#state.is === 'ended' && this.#attempts === 0;
+  }
+
+  get isRestored(): boolean {
+    return this.replayNo === AFTER_SETBACK.restored;
   }
 
   get lane(): QueueLane {
@@ -203,6 +214,7 @@ export class Work {
 
   /** Ends it if it is cancelled or too late, and returns whether it is still waiting. */
   review(marks: Marks, nowMs: number): boolean {
+    if (this.isRestored) return true;
     if (marks.stopsAttempts(this.delivery)) this.end('cancelled');
     else if (isExpired(this.delivery, nowMs)) this.end('expired');
     return this.#state.is === 'waiting';

@@ -115,7 +115,7 @@ export class Dispatcher {
   async #call(route: RunRoute, work: Work, interruption: Interruption): Promise<void> {
     const { clock, signal } = this.context;
     if (route.rate) await clock.sleep(work.runAt - clock.now(), signal);
-    if (isExpired(work.delivery, clock.now())) work.end('expired');
+    if (!work.isRestored && isExpired(work.delivery, clock.now())) work.end('expired');
     else if (!signal.aborted) (await callOutside(this.context, work, route, interruption))();
   }
 

@@ -4,6 +4,8 @@
  */
 import { BoundedMemo } from '../../core/bounded-memo.js';
 import { QUEUE_LANES } from '../../core/model.js';
+import type { Runtime } from '../../runtime/context.js';
+import { lineageOf } from '../../runtime/lineage.js';
 import { newLease } from '../../store/delivery/pending.js';
 import {
   type Head,
@@ -45,6 +47,7 @@ export class Queue {
   readonly #heads = new Map<string, Head>();
   readonly #keyPlaces = new BoundedMemo<string, { after: string; unkeyedAt: number }>(10_000);
   #look = { nextAt: -Infinity, done: Promise.resolve() };
+  #server: unknown;
   #maySuspect = false;
   #scannedAt = 0;
   #isRung = false;
@@ -53,7 +56,7 @@ export class Queue {
 
   /** Rows that other processes write are found by a look every `lookEveryMs`. */
   constructor(
-    private readonly context: Pick<ConsumerContext, 'clock' | 'db' | 'group' | 'random'>,
+    private readonly context: Runtime & Pick<ConsumerContext, 'group'>,
     private readonly lookEveryMs: number,
   ) {}
 
@@ -99,6 +102,10 @@ export class Queue {
 
   async #lease({ room, bytes, leaseMs, takesSuspect }: Wanted): Promise<Leased | undefined> {
     const { clock, db, group, random } = this.context;
+    // A database that has gone back holds rows that have been attempted since. The group's state then says so.
+    const server = await lineageOf(this.context).current();
+    if (server !== this.#server) await group.refresh();
+    this.#server = server;
     await this.#lookIfStale();
     this.#isRung = false;
     this.#scannedAt = clock.now();

@@ -62,10 +62,11 @@ export async function overTheirShares(sql: Sql, group: Group, works: readonly Wo
   return new Set(asking.filter((_, index) => !fits[index]));
 }
 
-/** The works come from one slice, and so share their lane and their replay. */
+/** The works come from one slice, and so from one lane of `ready`. */
 export function bundlesOf({ group, wire }: ConsumerContext, works: readonly Work[]): Deferred[] {
   const bundles: Deferred[] = [];
-  for (const [kind, ofKind] of groupBy(works, (work) => work.delivery.kind)) {
+  for (const ofKind of groupBy(works, (work) => `${work.replayNo} ${work.delivery.kind}`).values()) {
+    const { kind } = (ofKind[0] as Work).delivery;
     for (const [key, own] of groupBy(ofKind, (work) => work.key ?? '')) {
       // Small enough to fit while the rest of the share is still being worked on.
       const count = Math.min(Math.ceil(shareSize(group, kind, key) / 4), BUNDLE.count);

@@ -19,6 +19,7 @@ export interface Prior extends DeliveryKey, Pick<Delivery, 'kind' | 'commandId' 
   digest?: number | null;
   /** The latest replay that ran it again, or 0. */
   rerun?: number;
+  recordedMs?: number;
 }
 
 export type Likeness = Pick<Prior, 'kind' | 'dueAt' | 'digest' | 'commandId'>;
@@ -27,7 +28,7 @@ export type Novelty =
   | { is: 'new' }
   | { is: 'duplicate' }
   /** The group has had it, and a replay is to run it again. */
-  | { is: 'again' }
+  | { is: 'again'; rerun: number }
   | { is: 'conflict'; reason: string }
   /** It replaces a pending delivery of the same due time. Defer it, and ask again once that one has ended. */
   | { is: 'undecided' };
@@ -36,6 +37,8 @@ export type Novelty =
 export interface Arrival {
   /** The number of the replay that asks for its effect again, or 0. */
   rerun?: number;
+  /** Only what was recorded as delivered in this time is wanted, under the key that it had. */
+  restores?: { fromMs: number; throughMs: number } | null | undefined;
   /** It is known to be cancelled, erased or expired, so it will have no effect to quarrel about. */
   isVoid?: boolean;
   /** The group gets all that was released, and so a replacement as well as what it replaces. */
@@ -68,10 +71,16 @@ export function isFirstGeneration({ generation }: DeliveryKey): boolean {
  * then stops the other. So there is one effect, whichever of the two comes first.
  */
 export function novelty(delivery: Delivery, priors: readonly Prior[] | undefined, arrival: Arrival = {}): Novelty {
-  if (!priors) return NEW;
-  const { rerun = 0, isVoid, observes } = arrival;
+  const { rerun = 0, isVoid, observes, restores } = arrival;
+  if (!priors) return restores ? DUPLICATE : NEW;
   const isResendOf = (p: Prior) => p.occurrence === delivery.occurrence && p.commandId.equals(delivery.commandId);
   const same = priors.find((p) => p.occurrence === delivery.occurrence && p.generation.equals(delivery.generation));
+  if (restores) {
+    const { outcome, recordedMs = Infinity } =
+      same && isResendOf(same) ? same : { outcome: undefined, recordedMs: undefined };
+    const isLost = outcome === 'delivered' && recordedMs >= restores.fromMs && recordedMs <= restores.throughMs;
+    return isLost && !isVoid ? { is: 'again', rerun: same?.rerun ?? 0 } : DUPLICATE;
+  }
   if (same) {
     if (isVoid) return DUPLICATE;
     // A series that is declared again sends its coming occurrences again, with other content.
@@ -79,7 +88,7 @@ export function novelty(delivery: Delivery, priors: readonly Prior[] | undefined
     if (!isCopy && keepsFirst(delivery)) return DUPLICATE;
     if (isCopy || areAlike(same, { ...delivery, digest: contentDigest(delivery) })) {
       const mayRunAgain = rerun > (same.rerun ?? 0) && same.outcome !== 'pending' && same.outcome !== 'cancelled';
-      return mayRunAgain ? { is: 'again' } : DUPLICATE;
+      return mayRunAgain ? { is: 'again', rerun } : DUPLICATE;
     }
     const earlier = `a reminder of kind ${JSON.stringify(same.kind)}, due ${new Date(same.dueAt).toISOString()}`;
     const differs = isSameOccasion(same, delivery) ? ', with other content' : '';

@@ -4,6 +4,7 @@ import { RipenError } from '../../core/errors.js';
 import type { Cluster } from '../connection/cluster.js';
 import { Code, check } from '../connection/failures.js';
 import * as requests from '../connection/requests.js';
+import { readAssignor } from '../consume/assignment.js';
 import type { Admin } from '../types.js';
 import { describeGroup } from './groups.js';
 import { Leaders } from './leaders.js';
@@ -81,6 +82,11 @@ export function createAdmin(cluster: Cluster): Admin {
           for (const each of requests.flatten(topics)) check(each, `delete records of topic "${each.topic}"`);
         }),
       );
+    },
+
+    async groupServer(groupId) {
+      const { protocol, members } = await brokers.keepTrying(() => describeGroup(cluster, groupId));
+      return members.length > 0 ? readAssignor(protocol).server : undefined;
     },
 
     async groupMembers(groupIds) {

@@ -2,6 +2,7 @@
 import type { Cluster } from '../connection/cluster.js';
 import { Code, check } from '../connection/failures.js';
 import * as requests from '../connection/requests.js';
+import { readAssignor } from '../consume/assignment.js';
 
 /** A group that does not exist has no members. */
 export async function describeGroup(cluster: Cluster, groupId: string): Promise<requests.GroupDescription> {
@@ -11,10 +12,10 @@ export async function describeGroup(cluster: Cluster, groupId: string): Promise<
   return groups[0] ?? { protocol: '', members: [] };
 }
 
-/** Unless they use `assignor`. Kafka lets any member say that another has left. Returns the hosts of those removed. */
+/** Unless their assignor begins with `assignor`. Kafka lets any member say that another has left. Returns the hosts of those removed. */
 export async function removeMembers(cluster: Cluster, groupId: string, assignor: string): Promise<string[]> {
   const { protocol, members } = await describeGroup(cluster, groupId);
-  if (protocol === assignor) return [];
+  if (readAssignor(protocol).base === assignor) return [];
   const coordinator = await cluster.findCoordinator(groupId);
   for (const { memberId } of members) {
     const answer = await cluster.brokers.ask(coordinator, requests.leaveGroup({ groupId, memberId }));

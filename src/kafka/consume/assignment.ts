@@ -11,6 +11,16 @@ export function assignorOf(schemaVersion: number | undefined): string {
   return schemaVersion === undefined ? 'ripen-spread' : `ripen-schema-${schemaVersion}`;
 }
 
+/** A reader that keeps its progress on a server adds that server's name, which keeps out those that use another. */
+export function onServer(assignor: string, server: string | undefined): string {
+  return server === undefined ? assignor : `${assignor}@${server}`;
+}
+
+export function readAssignor(name: string): { base: string; server: string | undefined } {
+  const [base = '', server] = name.split('@');
+  return { base, server };
+}
+
 /**
  * A consumer with `group.protocol=consumer` names no assignor. Kafka would convert the group for it and give it
  * partitions, but refuses it if an assignment holds user data, which the conversion would lose.

@@ -41,7 +41,7 @@ export class PartitionClaim implements Claim {
 
   /** `source` says where `committed` came from. */
   constructor(
-    { leaderEpoch, schemaVersion: _, ...committed }: Commit,
+    { leaderEpoch, schemaVersion: _, savedMs: _saved, ...committed }: Commit,
     source: 'kafka' | 'fallback' | 'log-start',
     owner: ClaimOwner,
     { isolation, resumeAt }: Pick<ReaderOptions, 'isolation' | 'resumeAt'> = {},
@@ -64,6 +64,11 @@ export class PartitionClaim implements Claim {
 
   get revoked(): AbortSignal {
     return this.#revocation.signal;
+  }
+
+  /** The offset that was last committed, or at which it started. */
+  get committed(): number {
+    return this.#lastCommit.offset;
   }
 
   get pollable(): boolean {
@@ -126,7 +131,7 @@ export class PartitionClaim implements Claim {
     this.evict();
     this.#isRestarting = true;
     const from = Math.max(Math.min(offset, this.#lastCommit.offset), logStart);
-    await this.#owner.commit({ ...this.start, offset: from, metadata: '' });
+    await this.#owner.commit({ ...this.start, offset: from, metadata: '', isRewound: true });
     this.#owner.rejoin();
   }
 

@@ -12,6 +12,7 @@ import {
   decodeSubscription,
   encodeAssignment,
   encodeSubscription,
+  onServer,
   spread,
 } from './assignment.js';
 
@@ -37,6 +38,7 @@ export class Membership {
   readonly #requireCurrent: ReaderOptions['requireCurrent'];
   readonly #assignor: string;
   #memberId = '';
+  #server: string | undefined;
   #links: Record<Purpose, Link> | undefined;
   #left = false;
 
@@ -49,7 +51,10 @@ export class Membership {
   }
 
   /** One attempt. Undefined when the group has moved on meanwhile, and the next attempt can follow at once. */
-  async join(): Promise<Joined | undefined> {
+  async join(server: string | undefined): Promise<Joined | undefined> {
+    // Its own membership under the old name would keep it out.
+    if (server !== this.#server) await this.#resign();
+    this.#server = server;
     // A join may rightly take long, so a timeout is slow to show that the coordinator has frozen and been replaced.
     const watch = setInterval(() => this.#followCoordinator(), COORDINATOR_CHECK_MS);
     try {
@@ -116,7 +121,7 @@ export class Membership {
       sessionTimeout: sessionTimeoutMs,
       rebalanceTimeout,
       protocolType: 'consumer',
-      groupProtocols: [{ name: this.#assignor, metadata: encodeSubscription(this.#topics) }],
+      groupProtocols: [{ name: onServer(this.#assignor, this.#server), metadata: encodeSubscription(this.#topics) }],
     });
     const joined = await this.send('membership', join, timeoutMs);
     const { memberId, generationId } = joined;
@@ -125,8 +130,7 @@ export class Membership {
     if (!this.#accepted(joined)) return undefined;
     // A group has no leader when the broker shares out its partitions, and some of them then go to the stranger.
     if (joined.leaderId === '') {
-      await this.send('membership', requests.leaveGroup({ groupId, memberId }), QUICK_TIMEOUT_MS);
-      this.#memberId = '';
+      await this.#resign();
       throw new Error('a consumer that is not Ripen has joined it with group.protocol=consumer. Stop that consumer.');
     }
 
@@ -145,12 +149,23 @@ export class Membership {
     return { member, assigned: decodeAssignment(synced.memberAssignment), sharedOut };
   }
 
+  async #resign(): Promise<void> {
+    if (this.#memberId === '') return;
+    await this.send(
+      'membership',
+      requests.leaveGroup({ groupId: this.#groupId, memberId: this.#memberId }),
+      QUICK_TIMEOUT_MS,
+    );
+    this.#memberId = '';
+  }
+
   /** Removes the members that keep this one out. Once it is in, Kafka keeps them out in turn. */
   async #takeOver(requireCurrent: () => Promise<unknown>): Promise<undefined> {
     await requireCurrent();
     const group = this.#groupId;
     const hosts = await removeMembers(this.#cluster, group, this.#assignor);
-    if (hosts.length === 0) throw unavailable(`The members of group "${group}" are changing.`);
+    if (hosts.length === 0)
+      throw unavailable(`The members of group "${group}" are changing, or use another database server.`);
     const message = `Removed the members of group "${group}" on ${hosts.join(', ')}: they are older than the schema, or are not Ripen. Stop them.`;
     this.#cluster.brokers.settings.log.warn({ group }, message);
   }

@@ -2,7 +2,7 @@ import { isRipenError, messageOf, RipenError } from '../../core/errors.js';
 import type { Cluster } from '../connection/cluster.js';
 import { backoffMs, isTransient } from '../connection/failures.js';
 import { atMost, sharedController, untilAborted } from '../connection/waiting.js';
-import type { Batch, Claim, Reader, ReaderOptions } from '../types.js';
+import type { Batch, Claim, Progress, Reader, ReaderOptions } from '../types.js';
 import type { PartitionClaim } from './claim.js';
 import { Fetcher } from './fetcher.js';
 import { type Joined, Membership } from './membership.js';
@@ -122,10 +122,11 @@ export class GroupReader implements Reader {
     for (let failures = 0; !signal.aborted; ) {
       try {
         if (this.#firstJoin) await Promise.all(this.#options.topics.map((topic) => this.#cluster.lookUp(topic)));
-        const joined = signal.aborted ? undefined : await this.#membership.join();
+        const progress = await this.#options.openProgress?.();
+        const joined = signal.aborted ? undefined : await this.#membership.join(progress?.server);
         if (!joined || signal.aborted) continue;
         failures = 0;
-        await this.#serve(joined);
+        await this.#serve(joined, progress);
       } catch (error) {
         if (this.#firstJoin && isRefusal(error)) {
           this.#firstJoin.reject(error);
@@ -137,8 +138,8 @@ export class GroupReader implements Reader {
     }
   }
 
-  async #serve(joined: Joined): Promise<void> {
-    const session = new Session(this.#cluster, this.#membership, joined, this.#options.topics);
+  async #serve(joined: Joined, progress: Progress | undefined): Promise<void> {
+    const session = new Session(this.#cluster, this.#membership, joined, this.#options.topics, progress);
     this.#session = session;
     session.over.addEventListener('abort', () => this.#setClaims([]));
     // Joining again gives new claims, and so drops all that callers remember of the old log.
@@ -178,7 +179,7 @@ export class GroupReader implements Reader {
     };
     for (let failures = 0; !session.ending.aborted; failures++) {
       try {
-        const claims = await openClaims(this.#cluster, this.#options, assigned, owner);
+        const claims = await openClaims(this.#cluster, this.#options, assigned, owner, session.progress);
         if (session.ending.aborted || this.#stopping.signal.aborted) return;
         this.#setClaims(claims);
         log.debug(

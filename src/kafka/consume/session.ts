@@ -1,11 +1,11 @@
-import { messageOf } from '../../core/errors.js';
+import { isRipenError, messageOf } from '../../core/errors.js';
 import { alignWait } from '../../core/shared-wakeups.js';
 import { stamp } from '../admin/stamp.js';
 import type { Cluster } from '../connection/cluster.js';
 import { backoffMs, Code, refusal } from '../connection/failures.js';
 import * as requests from '../connection/requests.js';
 import { sharedController } from '../connection/waiting.js';
-import type { Commit } from '../types.js';
+import type { Commit, Progress } from '../types.js';
 import type { Joined, Membership } from './membership.js';
 
 const METADATA_INTERVAL_MS = 4000;
@@ -36,7 +36,13 @@ export class Session {
   #inFlight = new Map<string, PendingCommit>();
   #committing: Promise<void> | undefined;
 
-  constructor(cluster: Cluster, membership: Membership, joined: Joined, topics: readonly string[]) {
+  constructor(
+    cluster: Cluster,
+    membership: Membership,
+    joined: Joined,
+    topics: readonly string[],
+    readonly progress?: Progress,
+  ) {
     this.#cluster = cluster;
     this.#membership = membership;
     this.#joined = joined;
@@ -51,6 +57,8 @@ export class Session {
     }, sessionTimeoutMs);
     void this.#sendHeartbeats();
     void this.#watchTopics(topics);
+    progress?.replaced.addEventListener('abort', () => this.end(), { signal: this.over });
+    if (progress?.replaced.aborted) this.end();
   }
 
   /** Aborts when it is time to rejoin. Until `over`, the partitions are still this member's. */
@@ -157,11 +165,20 @@ export class Session {
   /** Leaves in `#inFlight` what was not written. Returns a refusal that no outage or rebalance explains. */
   async #commitInFlight(): Promise<Error | undefined> {
     const { member } = this.#joined;
-    const stamped = ({ committed }: PendingCommit) => ({
-      ...committed,
-      metadata: stamp(committed, this.#cluster.schemaVersion),
+    const commits = Array.from(this.#inFlight.values(), ({ committed }) => committed);
+    let savedMs: number | undefined;
+    try {
+      savedMs = await this.progress?.save(commits);
+    } catch (error) {
+      return isRipenError(error, 'database-unavailable') || isRipenError(error, 'closed')
+        ? undefined
+        : (error as Error);
+    }
+    const stamped = (commit: Commit) => ({
+      ...commit,
+      metadata: stamp({ ...commit, savedMs }, this.#cluster.schemaVersion),
     });
-    const topics = requests.byTopic(Array.from(this.#inFlight.values(), stamped));
+    const topics = requests.byTopic(commits.map(stamped));
     const call = requests.offsetCommit({ ...member, topics });
     const answer = await this.#membership.send('commits', call, COMMIT_TIMEOUT_MS).catch(() => undefined);
     let refused: Error | undefined;

@@ -5,7 +5,7 @@ import { inTopic } from '../admin/stamp.js';
 import type { Cluster } from '../connection/cluster.js';
 import { unavailable } from '../connection/failures.js';
 import { keyOf } from '../connection/requests.js';
-import type { Commit, Committed, ReaderOptions, TopicPartition } from '../types.js';
+import type { Commit, Committed, Progress, ReaderOptions, TopicPartition } from '../types.js';
 import { type ClaimOwner, PartitionClaim } from './claim.js';
 import { findTruncation } from './epochs.js';
 
@@ -18,16 +18,19 @@ export async function openClaims(
   options: ReaderOptions,
   assigned: readonly TopicPartition[],
   owner: ClaimOwner,
+  progress: Progress | undefined,
 ): Promise<PartitionClaim[]> {
   const topics = [...new Set(assigned.map(({ topic }) => topic))];
   await cluster.describe(topics);
   const ids = new Map(topics.map((topic) => [topic, cluster.idOf(topic)]));
   if (assigned.length > 0) await options.beforeReading?.();
   const commits = assigned.length > 0 ? await readCommits(cluster, options.groupId, assigned) : [];
+  const believed = believedAmong(cluster, options, commits);
+  const lost = new Set(believed.length > 0 ? (await progress?.lostAmong(believed))?.map(keyOf) : []);
   const claims = new Map<string, PartitionClaim | undefined>(assigned.map((each) => [keyOf(each), undefined]));
   const missing = () => assigned.filter((each) => !claims.get(keyOf(each)));
   const sources = [
-    ['kafka', async () => believedAmong(cluster, options, commits)],
+    ['kafka', async () => believed.filter((commit) => !lost.has(keyOf(commit)))],
     ['fallback', async () => movedBack(await options.fallbackOffsets(), commits)],
     ['log-start', () => offsetsAt(cluster, missing(), 'start')],
   ] as const;
@@ -42,10 +45,13 @@ export async function openClaims(
   }
   const replaced = topics.find((topic) => cluster.idOf(topic) !== ids.get(topic));
   if (replaced) throw unavailable(`Topic "${replaced}" was created again while its offsets were looked up.`);
-  return [...claims.values()].filter((claim) => claim !== undefined);
+  const opened = [...claims.values()].filter((claim) => claim !== undefined);
+  // Whoever goes by Kafka's offsets, as the janitor and `lag` do, must see that these records are unread.
+  await Promise.all(opened.flatMap((claim) => (lost.has(keyOf(claim)) ? claim.commit(claim.committed) : [])));
+  return opened;
 }
 
-function believedAmong(cluster: Cluster, { requireCurrent }: ReaderOptions, commits: Commit[]): Committed[] {
+function believedAmong(cluster: Cluster, { requireCurrent }: ReaderOptions, commits: Commit[]): Commit[] {
   return requireCurrent ? ownAmong(cluster, commits) : commits;
 }
 

@@ -139,7 +139,7 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
     gauge(
       'ripen_alarms',
       'Open alarms: loss, recreated, format or retention.',
-      ['loss', 'recreated', 'format', 'retention'].map((alarm) => [
+      ['loss', 'recreated', 'setback', 'format', 'retention'].map((alarm) => [
         { alarm },
         lag.alarms.filter((a) => a.kind === alarm).length,
       ]),

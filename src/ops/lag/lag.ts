@@ -12,6 +12,7 @@ import { readInstallation } from '../../store/installation/installation.js';
 import { readBlockers } from '../../store/retention/blockers.js';
 import { ALIVE_WITHIN_MS, groupLags } from './groups.js';
 import { Logs } from './logs.js';
+import { readRecovery } from './recovery.js';
 import type { LagFigures, LagReport } from './report.js';
 import { serviceLag } from './services.js';
 import { tableStages, watermarkLags } from './table-stages.js';
@@ -70,6 +71,7 @@ export async function readLag(rt: Runtime, options: { maxMs?: number | undefined
     ...consumers,
     alarms: [...unnoted.map((alarm) => ({ ...alarm, raisedMs: state.nowMs })), ...alarms],
     blockers,
+    ...(await readRecovery(db)),
   };
   return { ...figures, overdueMs: worstOverdue(figures), maxMs, verdict: judge(figures, maxMs) };
 }

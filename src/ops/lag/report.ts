@@ -149,7 +149,7 @@ export interface UnhandledKind {
 }
 
 export interface AlarmState {
-  kind: 'loss' | 'recreated' | 'format' | 'retention';
+  kind: 'loss' | 'recreated' | 'setback' | 'format' | 'retention';
   subject: string;
   message: string;
   raisedMs: number;
@@ -185,6 +185,8 @@ export interface LagFigures {
   owed: { kinds: number; reminders: number; overdueMs: number };
   alarms: AlarmState[];
   /** Whatever keeps records or rows beyond the history. */
+  /** Set while readers read again what the database lost, or groups wait for a decision about their outside effects. */
+  recovery?: { rereading: { reader: string; done: number; total: number }[]; undecided: string[] };
   blockers: { message: string; advice: string }[];
 }
 

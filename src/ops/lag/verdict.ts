@@ -6,6 +6,7 @@ import { printable, quote } from '../../core/input/bad-input.js';
 import { formatDuration } from '../../core/input/duration.js';
 import type { Role } from '../../core/roles.js';
 import { groupFindings, stageOf } from './group-findings.js';
+import { recoveryFindings } from './recovery.js';
 import type { AlarmState, Finding, LagFigures, RoleState, StageLag, UnhandledKind, Verdict } from './report.js';
 import { serviceFindings } from './services.js';
 import { transactionFindings } from './transactions.js';
@@ -41,6 +42,8 @@ const WITHOUT: Record<Role, string> = {
 export const ALARM_ADVICE: Record<AlarmState['kind'], string> = {
   loss: 'Fix the cause and run `ripen recover`. Send again what it cannot bring back, then run `ripen dismiss alarms --execute`.',
   recreated: 'Run `ripen recover`, which sends again what waited there.',
+  setback:
+    'Run `ripen recover`. Once you have dealt with what cannot be had back, run `ripen dismiss alarms --execute`.',
   format: 'Upgrade every Ripen process to the version that ran `ripen setup`.',
   retention: 'Run `ripen doctor`, then `ripen setup`.',
 };
@@ -69,6 +72,7 @@ export function judge(figures: LagFigures, maxMs: number): Verdict {
   const all = [
     // A format that cannot be read is why its stage is behind. A past loss explains nothing that is late now.
     ...alarms.format,
+    ...recoveryFindings(figures),
     ...offlineFindings(figures),
     ...roleFindings(figures, maxMs, isStalled),
     ...serviceFindings(figures, maxMs),
@@ -172,7 +176,7 @@ function alarmFindings({ alarms }: LagFigures): { format: Finding[]; others: Fin
     const severity = kind === 'retention' ? 'warning' : 'critical';
     return [{ severity, stage: 'alarm', message, advice: ALARM_ADVICE[kind], dismiss: { what: 'alarms' } }];
   };
-  return { format: of('format'), others: [...of('recreated'), ...of('loss'), ...of('retention')] };
+  return { format: of('format'), others: [...of('setback'), ...of('recreated'), ...of('loss'), ...of('retention')] };
 }
 
 function leftoverFindings({ deadLetters, groups }: LagFigures): Finding[] {

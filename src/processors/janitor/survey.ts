@@ -4,7 +4,7 @@
  */
 import { readTiers } from '../../core/flow/ladder.js';
 import { LANES } from '../../core/model.js';
-import type { Committed, PartitionOffset, TopicPartition } from '../../kafka/types.js';
+import type { Commit, Committed, PartitionOffset, TopicPartition } from '../../kafka/types.js';
 import { type GroupRow, readGroups } from '../../store/admin/groups.js';
 import { unfinishedCursors } from '../../store/delivery/replays.js';
 import { mirroredOffsets, mirrorOffsets } from '../../store/flow/offsets.js';
@@ -116,11 +116,15 @@ async function mirror({ db, kafka }: ProcessorContext, groupId: string): Promise
   const [committed, mirrored] = await Promise.all([kafka.admin.committed(groupId), mirroredOffsets(db, groupId)]);
   const keyOf = ({ topic, partition, offset }: PartitionOffset) => `${topic}/${partition}/${offset}`;
   const known = new Set(mirrored.map(keyOf));
-  const moved = committed.filter((offset) => !known.has(keyOf(offset)));
+  // A reader that saves its own would no longer notice that the database has gone back.
+  const moved = committed.filter((offset) => offset.savedMs === undefined && !known.has(keyOf(offset)));
   // In one order, so that two janitors cannot deadlock.
   moved.sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition);
   await mirrorOffsets(db, groupId, moved);
-  return [...committed, ...mirrored];
+  const isAhead = (each: Commit) =>
+    each.savedMs !== undefined &&
+    mirrored.some((own) => own.topic === each.topic && own.partition === each.partition && own.offset < each.offset);
+  return [...committed.filter((each) => !isAhead(each)), ...mirrored];
 }
 
 /** The lowest offset that some reader has yet to read. Infinity if the partition has no reader. */

@@ -39,6 +39,7 @@ import { readBookmark, roomForCommitMs } from '../../core/flow/bookmark.js';
 import { CANCEL_NOTICE_MS } from '../../core/flow/marks.js';
 import { alignWait, WAKE_STEP_MS } from '../../core/shared-wakeups.js';
 import type { Claim, Reader } from '../../kafka/types.js';
+import { lineageOf } from '../../runtime/lineage.js';
 import { keepRunning, spaceOut } from '../../runtime/loops.js';
 import type { Wakeup } from '../../runtime/wakeup.js';
 import { addWatermarks, advanceWatermarks } from '../../store/flow/watermarks.js';
@@ -96,7 +97,9 @@ export class Watermark {
     const front = this.readers.front.claims();
     const back = this.readers.back.claims();
     const claims = [...front, ...back];
-    if (claims.length === 0) return;
+    const lineage = lineageOf(this.context);
+    const { server } = lineage;
+    if (claims.length === 0 || !server) return;
     // Less one, because a command may yet be appended within this millisecond.
     const throughMs = (await databaseNow(db)) - 1;
     // One proof serves both readers.
@@ -116,8 +119,11 @@ export class Watermark {
       partition: claim.partition,
       throughMs: this.#reached(claim, { endOffset: endOf.get(claim.partition) ?? Infinity, throughMs }),
     });
-    if (await advanceWatermarks(db, { front: front.map(reached), back: back.map(reached) }))
-      this.declarationsWait.ring();
+    const reachedBy = { front: front.map(reached), back: back.map(reached) };
+    const { isStored, waiting } = await advanceWatermarks(db, server.name, reachedBy);
+    if (waiting) this.declarationsWait.ring();
+    if (isStored) server.reachedMs = Math.max(0, ...reachedBy.back.map((each) => each.throughMs));
+    else lineage.doubt();
   }
 
   #reached(claim: Claim, latest: Goal): number {

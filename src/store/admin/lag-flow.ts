@@ -81,7 +81,7 @@ export function activeAlarms(sql: Sql): Promise<(Alarm & { raisedMs: number })[]
   return sql.rows(
     `select kind, subject, message, raised_ms as "raisedMs" from (
        select *, row_number() over (partition by kind order by raised_ms, subject) as nth from {ns}.alarms
-       where kind in ('loss', 'recreated') or seen_ms > {ns}.now_ms() - ${ALARM_FADES_MS}
+       where kind in ('loss', 'recreated', 'setback') or seen_ms > {ns}.now_ms() - ${ALARM_FADES_MS}
      ) a where nth <= ${ALARMS_SHOWN} order by kind, nth`,
   );
 }

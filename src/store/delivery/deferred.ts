@@ -157,15 +157,3 @@ export async function hasDeferredThrough(sql: Sql, throughMs: number): Promise<b
   const text = `select coalesce(${leastOf('released_ms', 'deferred')} <= $1, false) as found`;
   return (await oneRow<{ found: boolean }>(sql, text, [throughMs])).found;
 }
-
-const SUMMED_BUNDLES = 50_000;
-
-/** The lanes, kinds and keys of which a group has most in bundles. */
-export function deferredSummary(sql: Sql, groupNo: number, limit: number) {
-  return sql.rows<Pick<Deferred, 'lane' | 'kind' | 'key' | 'reminders' | 'releasedMs'>>(
-    `select lane, kind, key, sum(reminders)::bigint as reminders, min(released_ms) as "releasedMs"
-     from (select * from {ns}.${BUNDLES} order by released_ms limit ${SUMMED_BUNDLES}) b
-     group by 1, 2, 3 order by 4 desc, 2, 3 limit $2`,
-    [groupNo, limit],
-  );
-}

@@ -3,6 +3,7 @@
 import type { Retry } from '../../core/flow/retry.js';
 import { bigints, texts } from '../pg/arrays.js';
 import { oneRow, type Sql } from '../pg/sql.js';
+import { AWAITS_DECISION } from '../recovery/servers.js';
 
 export interface GroupState {
   /** False once an operator has removed the group. */
@@ -11,6 +12,9 @@ export interface GroupState {
   /** Registered by any of the group's processes. */
   kinds: string[];
   pausedKinds: string[];
+  /** The database went back a long way. Outside effects wait for an operator, who may say that they are done. */
+  awaitsDecision: boolean;
+  assumesDone: boolean;
   /** The service in whose database its effects commit. */
   serviceId: string | null;
 }
@@ -106,6 +110,7 @@ export function readGroupState(sql: Sql, groupNo: number): Promise<GroupState> {
   return oneRow(
     sql,
     `select g.paused is not null as exists, coalesce(${IS_PAUSED}, true) as paused, g.service_id as "serviceId",
+       ${AWAITS_DECISION} as "awaitsDecision", g.assumes_done as "assumesDone",
        array(select kind from {ns}.group_kinds where group_no = $1 and handled) as kinds,
        array(select kind from {ns}.group_kinds where group_no = $1 and ${IS_PAUSED}) as "pausedKinds"
      from (select) one left join {ns}.groups g on g.group_no = $1`,

@@ -83,7 +83,8 @@ export async function readPriors(sql: Sql, groupNo: number, deliveries: readonly
   const probes = deliveries.every(isFirstGeneration) ? [OWN_ROW] : [OWN_ROW, ...OF_LATER_GENERATION];
   const values = [groupNo];
   const rows = await sql.rows<Prior>(
-    `select l.id, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt", l.outcome, l.digest, l.rerun
+    `select l.id, l.generation, l.occurrence, l.kind, l.command_id as "commandId", l.due_ms as "dueAt", l.outcome, l.digest, l.rerun,
+       floor(date_part('epoch', l.recorded_at) * 1000)::bigint as "recordedMs"
      from ${selectRows(deliveries, PROBED, values)} r, lateral (${probes.map((rows) => `(${rows} offset 0)`).join(' union all ')}) l`,
     values,
   );
@@ -115,13 +116,17 @@ export async function correctOutcomes(tx: Transaction, groupNo: number, rows: re
   if (rows.length > 0) await tx.run(recordFrom(ofGroup(rows, values)), values);
 }
 
-/** Records a rerun on rows that have finished and have not had it, and returns the indexes of those rows. */
-export async function stampRerun(tx: Transaction, groupNo: number, rows: readonly LedgerRow[]): Promise<number[]> {
+/**
+ * Records a rerun on rows that have finished and have not had it, or that have stood since `lostThroughMs`. Returns the
+ * indexes of those rows.
+ */
+export async function stampRerun(tx: Transaction, groupNo: number, rows: readonly LedgerRow[], lostThroughMs?: number) {
   if (rows.length === 0) return [];
-  const values = [groupNo];
+  const values = [groupNo, lostThroughMs ?? null];
+  const isWanted = `(l.rerun < r.rerun or l.recorded_at < {ns}.to_time($2::bigint + 1)) and l.outcome not in ('pending', 'cancelled')`;
   const stamped = await tx.rows<{ index: number }>(
     `with stamped as (
-       ${recordFrom(ofGroup(rows, values), `l.rerun < r.rerun and l.outcome not in ('pending', 'cancelled')`)} returning r.*
+       ${recordFrom(ofGroup(rows, values), isWanted)} returning r.*
      ), revived as (
        delete from {ns}.dead_letters l using stamped r where ${sameDelivery('l', 'r')}
      )

@@ -164,7 +164,7 @@ export function findStoppable(sql: Sql, groupNo: number, { afterNo, limit, lines
   const hasBegun = '(attempts > 0 or snoozed_until_ms is not null)';
   return sql.rows<{ pendingNo: number; isOfPage: boolean; body: Buffer | null }>(
     `select pending_no as "pendingNo", is_of_page as "isOfPage",
-       case when is_wanted and group_no = $1 and lease is null and (
+       case when is_wanted and coalesce(replay_no, 0) >= 0 and group_no = $1 and lease is null and (
          (select true from {ns}.marks m where m.id = p.id and m.command_id <> p.generation limit 1)
          or exists (select from {ns}.tag_marks) or exists (select from {ns}.kind_marks)
        ) then body end as body

@@ -4,6 +4,7 @@
  */
 import { bigints, integers, texts } from '../pg/arrays.js';
 import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
+import type { LostTime } from '../recovery/services.js';
 import { dropReplayed } from './pending.js';
 
 export interface ReplayRequest {
@@ -44,6 +45,8 @@ export interface LeasedCursor extends ReplayCursor {
   end: number;
   kind: string | null;
   rerun: boolean;
+  /** Set if it restores the effects that a service's database has lost. */
+  restores: LostTime | null;
   /** Also names the lease, and fences `advanceCursor`. */
   leasedUntilMs: number;
 }
@@ -111,14 +114,15 @@ export function unfinishedCursors(sql: Sql): Promise<ReplayCursor[]> {
 export async function leaseCursor(sql: Sql, groupNo: number, leaseMs: number): Promise<LeasedCursor | undefined> {
   const [cursor] = await sql.rows<LeasedCursor>(
     `with free as (
-       select replay_no, topic, partition, kind, rerun
-       from {ns}.replay_cursors c join {ns}.replays using (replay_no) join {ns}.groups using (group_no)
+       select replay_no, topic, partition, kind, rerun, case when r.lost_from_ms is not null then
+         json_build_object('fromMs', r.lost_from_ms, 'throughMs', r.lost_through_ms) end as restores
+       from {ns}.replay_cursors c join {ns}.replays r using (replay_no) join {ns}.groups using (group_no)
        where group_no = $1 and not paused and next_offset < end_offset and leased_until_ms < {ns}.now_ms()
        order by replay_no, next_offset - start_offset limit 1 for update of c skip locked
      )
      update {ns}.replay_cursors c set leased_until_ms = {ns}.now_ms() + $2 from free f
      where (c.replay_no, c.topic, c.partition) = (f.replay_no, f.topic, f.partition)
-     returning c.replay_no as "replayNo", c.topic, c.partition, next_offset as offset, end_offset as end, kind, rerun,
+     returning c.replay_no as "replayNo", c.topic, c.partition, next_offset as offset, end_offset as end, kind, rerun, restores,
        leased_until_ms as "leasedUntilMs"`,
     [groupNo, Math.ceil(leaseMs)],
   );

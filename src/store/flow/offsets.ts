@@ -1,6 +1,6 @@
 /**
  * A copy of the committed offsets in Postgres. Kafka forgets an idle group's offsets, and a reader then starts from
- * this copy.
+ * this copy. The janitor makes it, except for readers that keep their own: see `store/recovery/progress.ts`.
  */
 import { bigints, integers, texts } from '../pg/arrays.js';
 import type { Sql } from '../pg/sql.js';
@@ -27,7 +27,7 @@ export async function forgetOffsets(sql: Sql, readers: readonly string[]): Promi
 export async function mirrorOffsets(sql: Sql, reader: string, offsets: readonly MirroredOffset[]): Promise<void> {
   if (offsets.length === 0) return;
   await sql.run(
-    `insert into {ns}.offsets as o
+    `insert into {ns}.offsets as o (reader, topic, partition, next_offset, metadata, topic_id)
      select $1, topic, partition, next_offset, metadata,
        coalesce(nullif(id, ''), (select topic_id from {ns}.topics t where t.topic = n.topic))
      from unnest($2::text[], $3::integer[], $4::bigint[], $5::text[], $6::text[]) n(topic, partition, next_offset, metadata, id)

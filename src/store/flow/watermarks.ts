@@ -26,28 +26,35 @@ export interface Reached {
 }
 
 /**
- * Needs no fencing: that the marks are applied through a time stays true whoever says it.
- * Returns whether declarations of series are waiting.
+ * That the marks are applied through a time stays true whoever says it, but only on the server that they were applied on.
+ * Says whether that server has answered, and whether declarations of series are waiting.
  */
 export async function advanceWatermarks(
   sql: Sql,
+  server: string,
   { front, back }: Record<'front' | 'back', readonly Reached[]>,
-): Promise<boolean> {
-  const { waiting } = await oneRow<{ waiting: boolean }>(
+): Promise<{ isStored: boolean; waiting: boolean }> {
+  return oneRow(
     sql,
     `with front as (
-       insert into {ns}.front_watermarks as w select * from unnest($1::integer[], $2::bigint[]) order by 1
+       insert into {ns}.front_watermarks as w select * from unnest($1::integer[], $2::bigint[]) where {ns}.server_name() = $5 order by 1
        on conflict (partition) do update set applied_through_ms = excluded.applied_through_ms
        where w.applied_through_ms < excluded.applied_through_ms
      ), back as (
        update {ns}.watermarks w set applied_through_ms = r.through_ms
        from unnest($3::integer[], $4::bigint[]) r(partition, through_ms)
-       where w.partition = r.partition and w.applied_through_ms < r.through_ms
+       where w.partition = r.partition and w.applied_through_ms < r.through_ms and {ns}.server_name() = $5
      )
-     select (select position from {ns}.series_commands order by position limit 1) is not null as waiting`,
-    [front, back].flatMap((reached) => [integers(reached, (r) => r.partition), bigints(reached, (r) => r.throughMs)]),
+     select (select position from {ns}.series_commands order by position limit 1) is not null as waiting,
+       {ns}.server_name() = $5 as "isStored"`,
+    [
+      ...[front, back].flatMap((reached) => [
+        integers(reached, (r) => r.partition),
+        bigints(reached, (r) => r.throughMs),
+      ]),
+      server,
+    ],
   );
-  return waiting;
 }
 
 /** Whether the front reader has passed each of these times, in its partition. */

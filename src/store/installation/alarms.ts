@@ -1,7 +1,7 @@
 import type { Sql } from '../pg/sql.js';
 
 export interface Alarm {
-  kind: 'loss' | 'recreated' | 'format' | 'retention';
+  kind: 'loss' | 'recreated' | 'setback' | 'format' | 'retention';
   subject: string;
   message: string;
 }

@@ -83,6 +83,11 @@ export class Database implements Sql {
     if (typeof url !== 'string') this.#pool.on('connect', (client) => url.emit('connect', client));
   }
 
+  /** Tells `listener` whenever a connection has been opened or closed, after which another server may be answering. */
+  onReconnect(listener: () => void): void {
+    this.#pool.on('connect', listener).on('remove', listener);
+  }
+
   rows<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
     return this.#alone((sql) => sql.rows(text, values));
   }

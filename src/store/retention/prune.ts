@@ -67,7 +67,7 @@ const SILENT_MS = 600_000;
 export async function pruneSignals(sql: Sql): Promise<void> {
   await sql.run(
     `with dead as (delete from {ns}.processes where seen_ms < {ns}.now_ms() - ${SILENT_MS})
-     delete from {ns}.alarms where seen_ms < {ns}.now_ms() - ${SILENT_MS} and kind not in ('loss', 'recreated')`,
+     delete from {ns}.alarms where seen_ms < {ns}.now_ms() - ${SILENT_MS} and kind not in ('loss', 'recreated', 'setback')`,
   );
 }
 

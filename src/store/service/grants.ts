@@ -24,6 +24,7 @@ const WRITTEN_IN_RIPEN = [
   'rates',
   'replay_cursors',
   'replays',
+  'servers',
   'services',
   'starts',
   'tallies',

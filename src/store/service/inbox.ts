@@ -85,3 +85,9 @@ export async function pruneService(sql: Sql, cutoffMs: number, keptKeys: readonl
   const cancels = await sql.run(some('relayed_cancels', 'relayed_ms', 'true'), [cutoffMs]);
   return Math.max(keys, cancels) === PRUNED_ROWS;
 }
+
+/** When the latest effect before that time was made, or 0 if the inbox has none. */
+export async function latestEffectBefore(sql: Sql, beforeMs: number): Promise<number> {
+  const text = 'select recorded_ms as ms from {ns}.inbox where recorded_ms < $1 order by recorded_ms desc limit 1';
+  return (await sql.rows<{ ms: number }>(text, [beforeMs]))[0]?.ms ?? 0;
+}

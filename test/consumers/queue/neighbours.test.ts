@@ -26,7 +26,7 @@ const many = (kind, size, fields = {}, name = kind) =>
 const count = async (group, where) =>
   (await t.sql(`select count(*)::int from {ns}.deliveries where group_name = $1 and ${where}`, [group]))[0].count;
 const setAside = async (group) =>
-  (await readLag(await t.connections.runtime())).groups.find(({ name }) => name === group).setAside;
+  (await readLag(await t.connections.runtime())).groups.find(({ name }) => name === group).deferred;
 
 /** Pending rows are drawn in whole bundles, so a share need not be filled exactly. */
 function untilSetAside(expect, group, whose, least) {
