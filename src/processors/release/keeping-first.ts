@@ -68,7 +68,7 @@ export class KeepingFirst {
   }
 }
 
-async function notFirstAmong(sql: Sql, reminders: readonly Reminder[]): Promise<Set<Reminder>> {
+export async function notFirstAmong(sql: Sql, reminders: readonly Reminder[]): Promise<Set<Reminder>> {
   const byId = groupBy(reminders, ({ id }) => id);
   const rows = byId.size > 0 ? await readFirstUses(sql, [...byId.keys()]) : [];
   const isOwn = ({ id, commandId }: Reminder) => byId.get(id)?.some((own) => own.commandId.equals(commandId));
