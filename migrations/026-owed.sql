@@ -6,6 +6,9 @@ alter table {ns}.group_kinds add column gained_ms bigint not null default 0;
 -- Set for a replay that a group began by itself. It takes only what its rows of `owed` name.
 alter table {ns}.replays add column owed boolean not null default false;
 
+-- The end of the latest time that the database has lost, and whose owed reminders have been found again.
+alter table {ns}.installation add column gaps_checked_ms bigint not null default 0;
+
 -- A row stands for the reminders of one kind in a stretch of `ready`, which is where they are kept.
 create table {ns}.owed (
   owed_no bigint generated always as identity primary key,

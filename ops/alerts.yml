@@ -188,6 +188,14 @@ groups:
           summary: "A topic was deleted and created again"
           runbook: docs/runbook.md#ripentopicrecreated
 
+      - alert: RipenDatabaseWentBack
+        expr: max by (installation) (ripen_alarms{alarm="setback"}) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "A database went back in time, and lost commits"
+          runbook: docs/runbook.md#ripendatabasewentback
+
       - alert: RipenFormatTooNew
         expr: max by (installation) (ripen_alarms{alarm="format"}) > 0
         labels:

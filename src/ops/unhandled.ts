@@ -2,19 +2,17 @@
  * Finds owed reminders by reading `ready`. Release notes those whose kind has no group when they fire. This is for the
  * others: a group that was to handle them is removed first.
  */
-import { type Delivery, LANES } from '../core/model.js';
+import { LANES } from '../core/model.js';
 import { TARGETS_GROUP } from '../core/names.js';
 import type { TopicPartition } from '../kafka/types.js';
 import type { Runtime } from '../runtime/context.js';
-import { forGroups, readyRanges } from '../runtime/ready.js';
+import { countUnhandled } from '../runtime/owed.js';
+import { readyRanges } from '../runtime/ready.js';
 import { type GroupRow, oldestDeferred, readGroups } from '../store/admin/groups.js';
 import type { OffsetRange } from '../store/delivery/replays.js';
-import { handledAmong } from '../store/owed/handled.js';
-import { type Abandoned, addAbandoned } from '../store/owed/owed.js';
+import { addAbandoned } from '../store/owed/owed.js';
 import type { Sql } from '../store/pg/sql.js';
 import { Logs } from './lag/logs.js';
-
-const READ_BYTES = 1 << 20;
 
 export const handlesAnything = ({ name, observes }: GroupRow): boolean => !observes && name !== TARGETS_GROUP;
 
@@ -51,7 +49,7 @@ export async function leftBehind(
     (group) => handlesAnything(group) && group.groupNo !== leaving.groupNo,
   );
   const others = await Promise.all(groups.map(async (group) => ({ group, ahead: await unfinishedRanges(rt, group) })));
-  return countUnhandled(rt, rt.db, ranges, ({ kind }, range, offset) => {
+  return countUnhandled(rt, rt.db, ranges, ({ kind }, range, { offset }) => {
     if (!takes(leaving, kind) || takes(staying, kind)) return false;
     return !others.some(
       ({ group, ahead }) => takes(group, kind) && offset >= (inPartition(ahead, range)?.start ?? Infinity),
@@ -63,41 +61,6 @@ export async function leftBehind(
 export async function oweWhatNoGroupRead(rt: Runtime, tx: Sql): Promise<void> {
   if ((await readGroups(tx)).some(handlesAnything)) return;
   await addAbandoned(tx, await countUnhandled(rt, tx, await readyRanges(rt, 'start', 'end'), () => true));
-}
-
-async function countUnhandled(
-  rt: Runtime,
-  sql: Sql,
-  ranges: readonly OffsetRange[],
-  counts: (delivery: Delivery, range: OffsetRange, offset: number) => boolean,
-): Promise<Abandoned[]> {
-  const byKind = new Map<string, Abandoned>();
-  for (const range of ranges) {
-    const { topic, partition, end } = range;
-    for (let offset = range.start; offset < end; ) {
-      const { records, nextOffset } = await rt.kafka.read({ topic, partition, offset }, READ_BYTES);
-      // A leader that has just taken over may not yet serve all that was there.
-      if (nextOffset <= offset) await rt.clock.sleep(100);
-      offset = nextOffset;
-      const read = [...(await forGroups(rt, records))].filter(
-        ([delivery, record]) => record.offset < end && counts(delivery, range, record.offset),
-      );
-      const handled = await handledAmong(
-        sql,
-        read.map(([delivery]) => delivery),
-      );
-      for (const [{ kind }, { timestamp }] of read.filter(([delivery]) => !handled.has(delivery))) {
-        const { reminders = 0, firstMs = timestamp, lastMs = timestamp } = byKind.get(kind) ?? {};
-        byKind.set(kind, {
-          kind,
-          reminders: reminders + 1,
-          firstMs: Math.min(firstMs, timestamp),
-          lastMs: Math.max(lastMs, timestamp),
-        });
-      }
-    }
-  }
-  return [...byKind.values()];
 }
 
 export function inPartition<Item extends TopicPartition>(

@@ -13,16 +13,32 @@ import type { Delivery } from '../core/model.js';
 import { TARGETS_GROUP } from '../core/names.js';
 import type { InRecord } from '../kafka/types.js';
 import { addGroup, findGroup } from '../store/delivery/groups.js';
-import { addReplay } from '../store/delivery/replays.js';
+import { addReplay, type OffsetRange } from '../store/delivery/replays.js';
 import { handledAmong } from '../store/owed/handled.js';
-import { addOwed, giveToReplay, lockUnclaimed, owedTo, stretchesOf, takenKinds } from '../store/owed/owed.js';
+import {
+  type Abandoned,
+  addAbandoned,
+  addOwed,
+  allStretches,
+  giveToReplay,
+  lockUnclaimed,
+  moveGapsChecked,
+  owedTo,
+  readGapsChecked,
+  SKEW_MS,
+  type Stretch,
+  stretchesOf,
+  takenKinds,
+} from '../store/owed/owed.js';
 import { databaseNow, type Sql } from '../store/pg/sql.js';
+import { readGaps } from '../store/recovery/servers.js';
 import type { Running, Runtime } from './context.js';
 import { keepTrying } from './loops.js';
 import { forGroups, hasRecords, readyRanges } from './ready.js';
 
 /** For this long after a group has lost a kind, release may believe that it still has it. */
 export const KINDS_KNOWN_FOR_MS = 1000;
+const READ_BYTES = 1 << 20;
 
 /** Release's part. It costs one query a second while every kind has a group. */
 export class OwedNotes {
@@ -86,13 +102,72 @@ export async function claimOwed(rt: Runtime, groupNo: number): Promise<boolean> 
 export async function wantedByReplay(rt: Runtime, replayNo: number, records: InRecord[]): Promise<InRecord[]> {
   const stretches = await stretchesOf(rt.db, replayNo);
   if (!stretches) return records;
-  const byKind = groupBy(stretches, ({ kind }) => kind);
-  const named = [...(await forGroups(rt, records))].filter(([{ kind }, { timestamp }]) =>
-    byKind.get(kind)?.some(({ fromMs, toMs }) => timestamp >= fromMs && timestamp <= (toMs ?? Infinity)),
-  );
+  const isNamed = within(stretches);
+  const named = [...(await forGroups(rt, records))].filter(([{ kind }, record]) => isNamed(kind, record));
   const handled = await handledAmong(
     rt.db,
     named.map(([delivery]) => delivery),
   );
   return named.flatMap(([delivery, record]) => (handled.has(delivery) ? [] : [record]));
+}
+
+/** When the database has gone back in time, release's notes of that time are gone. This makes them again. */
+export async function noteOwedInGaps(rt: Runtime): Promise<void> {
+  const { db } = rt;
+  const checkedMs = await readGapsChecked(db);
+  const gaps = (await readGaps(db)).filter(({ throughMs }) => throughMs > checkedMs);
+  if (gaps.length === 0) return;
+  // First, since whatever is on `ready` was noted before it was written.
+  const ranges = await readyRanges(rt, Math.max(Math.min(...gaps.map(({ fromMs }) => fromMs)) - SKEW_MS, 0), 'end');
+  const taken = new Set(await takenKinds(db));
+  const isNoted = within(await allStretches(db));
+  const isMissing = ({ kind }: Delivery, _: OffsetRange, record: InRecord) =>
+    !taken.has(kind) && !isNoted(kind, record);
+  const found = taken.has('*') ? [] : await countUnhandled(rt, db, ranges, isMissing);
+  await db.transaction(async (tx) => {
+    const throughMs = Math.max(...gaps.map((gap) => gap.throughMs));
+    if (await moveGapsChecked(tx, checkedMs, throughMs)) await addAbandoned(tx, found);
+  });
+}
+
+function within(stretches: readonly Stretch[]): (kind: string, record: InRecord) => boolean {
+  const byKind = groupBy(stretches, ({ kind }) => kind);
+  return (kind, { timestamp }) =>
+    byKind.get(kind)?.some(({ fromMs, toMs }) => timestamp >= fromMs && timestamp <= (toMs ?? Infinity)) ?? false;
+}
+
+/** Reads ranges of `ready`, and counts by kind the deliveries that `counts` chooses and that no group has handled. */
+export async function countUnhandled(
+  rt: Runtime,
+  sql: Sql,
+  ranges: readonly OffsetRange[],
+  counts: (delivery: Delivery, range: OffsetRange, record: InRecord) => boolean,
+): Promise<Abandoned[]> {
+  const byKind = new Map<string, Abandoned>();
+  for (const range of ranges) {
+    const { topic, partition, end } = range;
+    for (let offset = range.start; offset < end; ) {
+      const { records, nextOffset } = await rt.kafka.read({ topic, partition, offset }, READ_BYTES);
+      // A leader that has just taken over may not yet serve all that was there.
+      if (nextOffset <= offset) await rt.clock.sleep(100);
+      offset = nextOffset;
+      const read = [...(await forGroups(rt, records))].filter(
+        ([delivery, record]) => record.offset < end && counts(delivery, range, record),
+      );
+      const handled = await handledAmong(
+        sql,
+        read.map(([delivery]) => delivery),
+      );
+      for (const [{ kind }, { timestamp }] of read.filter(([delivery]) => !handled.has(delivery))) {
+        const { reminders = 0, firstMs = timestamp, lastMs = timestamp } = byKind.get(kind) ?? {};
+        byKind.set(kind, {
+          kind,
+          reminders: reminders + 1,
+          firstMs: Math.min(firstMs, timestamp),
+          lastMs: Math.max(lastMs, timestamp),
+        });
+      }
+    }
+  }
+  return [...byKind.values()];
 }

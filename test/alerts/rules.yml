@@ -374,3 +374,16 @@ tests:
             exp_annotations:
               summary: "Something blocks clean-up, so topics and tables keep growing"
               runbook: docs/runbook.md#ripencleanupblocked
+
+  - name: a database that went back
+    interval: 1m
+    input_series:
+      - { series: 'ripen_alarms{installation="r",alarm="setback"}', values: 0 1x3 }
+    alert_rule_test:
+      - alertname: RipenDatabaseWentBack
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: critical, installation: r }
+            exp_annotations:
+              summary: "A database went back in time, and lost commits"
+              runbook: docs/runbook.md#ripendatabasewentback

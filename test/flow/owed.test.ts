@@ -150,3 +150,24 @@ test.concurrent('a reminder with a target waits for the targets role, and lag as
   await t.settled(1, 'ripen-targets');
   expect(await kept(t, target)).toBe(1);
 });
+
+test.concurrent('what was noted as owed in a time that the database has lost is found again, once', async ({
+  expect,
+  onTestFinished,
+}) => {
+  const t = await start(onTestFinished, { settings: { cleanEvery: '200ms' } });
+  await t.deploy('g', ['k']);
+  await t.ripen.scheduleMany([...dueNow(['a', 'b'], 'forgotten'), ...dueNow(['c'], 'remembered'), ...dueNow(['d'])]);
+  await until(async () => expect((await t.lag()).released).toBe(4));
+  const checked = `select from {ns}.installation where gaps_checked_ms = (select max(lost_through_ms) from {ns}.servers)`;
+  await t.sql(`delete from {ns}.owed where kind = 'forgotten'`);
+  // A gap grows as more readers find what they have lost.
+  for (let round = 0; round < 2; round++) {
+    await t.sql('update {ns}.servers set lost_through_ms = {ns}.now_ms(), reached_ms = {ns}.now_ms() - 10000');
+    await until(async () => expect(await t.sql(checked)).toHaveLength(1));
+    expect(await t.owed()).toEqual({ forgotten: 2, remembered: 1 });
+  }
+  await t.deploy('g', ['k', 'forgotten']);
+  await t.settled(3);
+  expect(await t.effects()).toEqual(['a', 'b', 'd']);
+});

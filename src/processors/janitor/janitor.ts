@@ -3,6 +3,7 @@
  * deletion rests on facts that stay true once they have been seen.
  */
 import { keepRunning, together } from '../../runtime/loops.js';
+import { noteOwedInGaps } from '../../runtime/owed.js';
 import { readInstallation } from '../../store/installation/installation.js';
 import { hasPruning, pruneSignals, pruneStep } from '../../store/retention/prune.js';
 import type { ProcessorContext } from '../context.js';
@@ -29,6 +30,7 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
     (signal) =>
       keepRunning({ ...context, signal }, 'clean up the topics', async () => {
         await pruneSignals(db);
+        await noteOwedInGaps(context);
         const survey = await takeSurvey(context);
         const stuck = await advanceCheckpoints(context, survey);
         await blockers.report(survey, [...stuck, ...(await trimmer.trim(survey))]);

@@ -6,7 +6,7 @@ import { HANDLES } from './handled.js';
 // A group's processes go by a copy of its kinds that may be a moment old, so they can pass over one that it has just gained.
 const GAIN_TAKES_MS = 500;
 // A stretch begins this long before its first reminder, in case a broker's clock is behind Postgres's.
-const SKEW_MS = 60_000;
+export const SKEW_MS = 60_000;
 const KINDS_SHOWN = 20;
 
 /** Each kind that a group is sure to take, as `k`, with the group as `g`. */
@@ -52,7 +52,7 @@ export interface Abandoned extends KindCount {
   lastMs: number;
 }
 
-/** For what a group that is being removed has not read. The groups that have the kind now have gone past it by choice. */
+/** For what was found by reading `ready`. The groups that have the kind now have gone past it by choice. */
 export async function addAbandoned(sql: Sql, all: readonly Abandoned[]): Promise<void> {
   await sql.run(
     `insert into {ns}.owed (kind, reminders, first_ms, last_ms, from_ms, to_ms, declined_by)
@@ -86,6 +86,21 @@ export interface Stretch {
 }
 
 const STRETCHES = 'select owed_no as "owedNo", kind, from_ms as "fromMs", to_ms as "toMs" from {ns}.owed o';
+
+export function allStretches(sql: Sql): Promise<Stretch[]> {
+  return sql.rows(STRETCHES);
+}
+
+export async function readGapsChecked(sql: Sql): Promise<number> {
+  return (await oneRow<{ ms: number }>(sql, 'select gaps_checked_ms as ms from {ns}.installation')).ms;
+}
+
+/** Returns false if another process has moved it first. */
+export async function moveGapsChecked(tx: Transaction, fromMs: number, toMs: number): Promise<boolean> {
+  return (
+    (await tx.run('update {ns}.installation set gaps_checked_ms = $2 where gaps_checked_ms = $1', [fromMs, toMs])) > 0
+  );
+}
 
 /** What the group should now be given. */
 export function owedTo(sql: Sql, groupNo: number): Promise<Stretch[]> {
