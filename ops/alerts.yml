@@ -196,6 +196,14 @@ groups:
           summary: "A database went back in time, and lost commits"
           runbook: docs/runbook.md#ripendatabasewentback
 
+      - alert: RipenClockJumped
+        expr: max by (installation) (ripen_alarms{alarm="clock"}) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "The clock of Postgres or of a broker has jumped"
+          runbook: docs/runbook.md#ripenclockjumped
+
       - alert: RipenFormatTooNew
         expr: max by (installation) (ripen_alarms{alarm="format"}) > 0
         labels:

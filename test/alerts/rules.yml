@@ -375,11 +375,19 @@ tests:
               summary: "Something blocks clean-up, so topics and tables keep growing"
               runbook: docs/runbook.md#ripencleanupblocked
 
-  - name: a database that went back
+  - name: a database that went back, and a clock that jumped
     interval: 1m
     input_series:
       - { series: 'ripen_alarms{installation="r",alarm="setback"}', values: 0 1x3 }
+      - { series: 'ripen_alarms{installation="r",alarm="clock"}', values: 0 1x3 }
     alert_rule_test:
+      - alertname: RipenClockJumped
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, installation: r }
+            exp_annotations:
+              summary: "The clock of Postgres or of a broker has jumped"
+              runbook: docs/runbook.md#ripenclockjumped
       - alertname: RipenDatabaseWentBack
         eval_time: 2m
         exp_alerts:

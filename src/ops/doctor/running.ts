@@ -49,7 +49,7 @@ export async function checkKinds(rt: Runtime): Promise<Result[]> {
 export async function checkAlarms(rt: Runtime, kafkaAnswers: boolean): Promise<Result[]> {
   const alarms = [...(kafkaAnswers ? await unnotedTopics(rt) : []), ...(await activeAlarms(rt.db))];
   const results = alarms.map(({ kind, message }) => {
-    if (kind === 'recreated' || kind === 'loss' || kind === 'setback')
+    if (kind !== 'format' && kind !== 'retention')
       return problem(message.replace(/ Run `ripen doctor`.*$/, ''), ALARM_ADVICE[kind]);
     return fromMessage(message, 'Upgrade the process that raised it.');
   });

@@ -2,6 +2,7 @@
  * The lag report as Prometheus gauges. No label holds text that a producer chose, so the number of series is bounded
  * whatever is sent.
  */
+import { ALARM_KINDS } from '../../store/installation/alarms.js';
 import type { GroupLag, LagReport, LaneLag, ServiceLag } from './report.js';
 import { ownOverdue } from './verdict.js';
 
@@ -138,11 +139,8 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
     ),
     gauge(
       'ripen_alarms',
-      'Open alarms: loss, recreated, format or retention.',
-      ['loss', 'recreated', 'setback', 'format', 'retention'].map((alarm) => [
-        { alarm },
-        lag.alarms.filter((a) => a.kind === alarm).length,
-      ]),
+      `Open alarms: ${ALARM_KINDS.join(', ')}.`,
+      ALARM_KINDS.map((alarm) => [{ alarm }, lag.alarms.filter((a) => a.kind === alarm).length]),
     ),
   ];
 }

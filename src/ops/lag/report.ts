@@ -1,6 +1,7 @@
 /** What `readLag` answers. It is plain JSON. Times are epoch milliseconds by Postgres's clock. */
 import type { Lane } from '../../core/model.js';
 import type { Role } from '../../core/roles.js';
+import type { Alarm } from '../../store/installation/alarms.js';
 import type { Dismissible } from './dismissals.js';
 
 export interface Backlog {
@@ -148,10 +149,7 @@ export interface UnhandledKind {
   isClaimable: boolean;
 }
 
-export interface AlarmState {
-  kind: 'loss' | 'recreated' | 'setback' | 'format' | 'retention';
-  subject: string;
-  message: string;
+export interface AlarmState extends Alarm {
   raisedMs: number;
 }
 

@@ -44,6 +44,7 @@ export const ALARM_ADVICE: Record<AlarmState['kind'], string> = {
   recreated: 'Run `ripen recover`, which sends again what waited there.',
   setback:
     'Run `ripen recover`. Once you have dealt with what cannot be had back, run `ripen dismiss alarms --execute`.',
+  clock: 'Check NTP on that server. Once its clock is right, run `ripen dismiss alarms --execute`.',
   format: 'Upgrade every Ripen process to the version that ran `ripen setup`.',
   retention: 'Run `ripen doctor`, then `ripen setup`.',
 };
@@ -173,10 +174,13 @@ function alarmFindings({ alarms }: LagFigures): { format: Finding[]; others: Fin
     const [first, ...more] = alarms.filter((alarm) => alarm.kind === kind);
     if (!first) return [];
     const message = `${printable(first.message, 500)}${more.length > 0 ? ` (And ${more.length} more like it.)` : ''}`;
-    const severity = kind === 'retention' ? 'warning' : 'critical';
+    const severity = kind === 'retention' || kind === 'clock' ? 'warning' : 'critical';
     return [{ severity, stage: 'alarm', message, advice: ALARM_ADVICE[kind], dismiss: { what: 'alarms' } }];
   };
-  return { format: of('format'), others: [...of('setback'), ...of('recreated'), ...of('loss'), ...of('retention')] };
+  return {
+    format: of('format'),
+    others: [...of('setback'), ...of('recreated'), ...of('loss'), ...of('clock'), ...of('retention')],
+  };
 }
 
 function leftoverFindings({ deadLetters, groups }: LagFigures): Finding[] {

@@ -2,12 +2,11 @@
  * The queries of `lag` about reminders on their way to release. Each is an index probe or a bounded count, so it stays
  * cheap however many rows wait.
  */
-import type { Alarm } from '../installation/alarms.js';
+import { type Alarm, IS_RENEWED } from '../installation/alarms.js';
 import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 
 const COUNT_LIMIT = 100_000;
 const ALARMS_SHOWN = 50;
-// Format and retention alarms are raised again for as long as their cause lasts.
 const ALARM_FADES_MS = 120_000;
 
 export interface FlowState {
@@ -81,7 +80,7 @@ export function activeAlarms(sql: Sql): Promise<(Alarm & { raisedMs: number })[]
   return sql.rows(
     `select kind, subject, message, raised_ms as "raisedMs" from (
        select *, row_number() over (partition by kind order by raised_ms, subject) as nth from {ns}.alarms
-       where kind in ('loss', 'recreated', 'setback') or seen_ms > {ns}.now_ms() - ${ALARM_FADES_MS}
+       where not ${IS_RENEWED} or seen_ms > {ns}.now_ms() - ${ALARM_FADES_MS}
      ) a where nth <= ${ALARMS_SHOWN} order by kind, nth`,
   );
 }

@@ -1,7 +1,12 @@
 import type { Sql } from '../pg/sql.js';
 
+export const ALARM_KINDS = ['loss', 'recreated', 'setback', 'clock', 'format', 'retention'] as const;
+
+/** These are raised again for as long as their cause lasts. The others tell of the past, and stay until they are dismissed. */
+export const IS_RENEWED = `kind in ('format', 'retention')`;
+
 export interface Alarm {
-  kind: 'loss' | 'recreated' | 'setback' | 'format' | 'retention';
+  kind: (typeof ALARM_KINDS)[number];
   subject: string;
   message: string;
 }

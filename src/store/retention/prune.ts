@@ -2,6 +2,7 @@
  * Deletes the rows that prune-rules.ts allows, a few disk blocks at a time. Its place is kept in Postgres, so several
  * janitors take turns at one pass.
  */
+import { IS_RENEWED } from '../installation/alarms.js';
 import { BLOCKS_PER_STEP, countBlocks, IN_BLOCKS, tidsOf } from '../pg/blocks.js';
 import { oneRow, type Sql } from '../pg/sql.js';
 import { PRUNE_RULES } from './prune-rules.js';
@@ -63,11 +64,11 @@ export async function pruneStep(tx: Sql): Promise<{ mustHurry: boolean } | undef
 
 const SILENT_MS = 600_000;
 
-/** Forgets processes that died, and alarms that are no longer raised. One of lost records stays until it is dismissed. */
+/** Forgets processes that died, and alarms that are no longer raised. */
 export async function pruneSignals(sql: Sql): Promise<void> {
   await sql.run(
     `with dead as (delete from {ns}.processes where seen_ms < {ns}.now_ms() - ${SILENT_MS})
-     delete from {ns}.alarms where seen_ms < {ns}.now_ms() - ${SILENT_MS} and kind not in ('loss', 'recreated', 'setback')`,
+     delete from {ns}.alarms where seen_ms < {ns}.now_ms() - ${SILENT_MS} and ${IS_RENEWED}`,
   );
 }
 
