@@ -24,3 +24,6 @@ create table {ns}.kafka_loss (
 
 -- The time from which a group was told to read. Null where only its creation is known.
 alter table {ns}.groups add column start_ms bigint;
+
+-- The ids that a topic has had. After a move, a process that is still given the old cluster finds one of them.
+alter table {ns}.topics add column former_ids text[] not null default '{}';

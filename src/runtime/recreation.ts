@@ -3,9 +3,16 @@
  * skip new records. Postgres holds Kafka's id for each topic. Whoever first sees a different id discards the offsets
  * stored for the old topic, raises an alarm, and records the loss for `ripen recover`.
  */
+import { RipenError } from '../core/errors.js';
 import type { TopicState } from '../kafka/types.js';
 import { type Alarm, raiseAlarm } from '../store/installation/alarms.js';
-import { addTopicId, dropWatermarksFrom, recordedTopicIds, replaceTopicId } from '../store/installation/topics.js';
+import {
+  addTopicId,
+  dropWatermarksFrom,
+  isFormerId,
+  recordedTopicIds,
+  replaceTopicId,
+} from '../store/installation/topics.js';
 import type { Transaction } from '../store/pg/sql.js';
 import { addLoss, fileUnfiledMarks } from '../store/recovery/kafka-loss.js';
 import type { Runtime } from './context.js';
@@ -15,18 +22,25 @@ function alarmFor(topic: string): Alarm {
   return { kind: 'recreated', subject: topic, message };
 }
 
-/** Call before using an offset that Postgres holds. `remade` names topics known to be new, even with no id on record. */
+/**
+ * Call before using an offset that Postgres holds. Only `setup` gives `remade`, the topics that it knows to be new even
+ * with no id on record, and only it may go back to a cluster that the installation has left.
+ */
 export async function noteTopics(
   { db, log, names }: Runtime,
   states: readonly TopicState[],
-  remade: readonly string[] = [],
+  remade?: readonly string[],
 ): Promise<void> {
   const recorded = await recordedTopicIds(db);
   for (const { topic, topicId, partitions } of states) {
     if (topicId === undefined || recorded.get(topic) === topicId) continue;
-    if (!recorded.has(topic) && !remade.includes(topic)) {
+    if (!recorded.has(topic) && !remade?.includes(topic)) {
       await addTopicId(db, topic, topicId);
       continue;
+    }
+    if (!remade && (await isFormerId(db, topic, topicId))) {
+      const message = `topic "${topic}" is in a Kafka that this installation has moved away from. Check KAFKA_BROKERS.`;
+      throw new RipenError('invalid-settings', message);
     }
     const alarm = alarmFor(topic);
     const isFirst = await db.transaction(async (tx) => {

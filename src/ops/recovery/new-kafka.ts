@@ -12,36 +12,29 @@
 
 import { RipenError } from '../../core/errors.js';
 import type { Runtime } from '../../runtime/context.js';
-import { noteTopics } from '../../runtime/recreation.js';
+import { unnotedTopics } from '../../runtime/recreation.js';
 import { moveParked } from '../../store/flow/parked.js';
 import { raiseAlarm } from '../../store/installation/alarms.js';
 import { readInstallation } from '../../store/installation/installation.js';
 import { endLoss, type KafkaLoss, lockLoss, readLoss, savePlace } from '../../store/recovery/kafka-loss.js';
 import { countToCheck } from '../../store/recovery/resending.js';
 import { untilCatalogued } from '../changes/catching-up.js';
+import { type Finding, iso } from './finding.js';
 import { stepThroughCatalog, stepThroughSeries } from './resending.js';
-
-interface Finding {
-  title: string;
-  plan: string[];
-  execute(progress: (done: number, total: number) => void, signal: AbortSignal): Promise<void>;
-}
 
 const UNPARKED_AT_ONCE = 2000;
 const TOPICS_NAMED = 3;
-
-const time = (ms: number) => new Date(ms).toISOString();
 
 export async function findNewKafka(rt: Runtime): Promise<Finding[]> {
   const { db, kafka, names } = rt;
   const topics = names.allTopics((await readInstallation(db)).ladder);
   const states = await kafka.admin.describeTopics(topics);
   const missing = topics.find((topic) => !states.some((state) => state.topic === topic));
-  if (missing) {
-    const cause = `topic "${missing}" does not exist. Check KAFKA_BROKERS`;
+  const stranger = missing ?? (await unnotedTopics(rt))[0]?.subject;
+  if (stranger) {
+    const cause = `topic "${stranger}" ${missing ? 'does not exist' : 'is not the one on record'}. Check KAFKA_BROKERS`;
     throw new RipenError('not-set-up', `${cause}. If this Kafka is new, run \`ripen setup\`, and then this again.`);
   }
-  await noteTopics(rt, states);
   const loss = await readLoss(db);
   if (!loss) return [];
   const { commands, series } = await countToCheck(db);
@@ -49,14 +42,16 @@ export async function findNewKafka(rt: Runtime): Promise<Finding[]> {
   const beyondReach = whatIsBeyondReach(rt, loss);
   return [
     {
-      title: `Kafka has lost what was in ${named}. That was noticed at ${time(loss.noticedMs)}.`,
+      title: `Kafka has lost what was in ${named}. That was noticed at ${iso(loss.noticedMs)}.`,
       plan: [
         `Go through ${commands} commands in the catalog, and ${series} series.${loss.done > 0 ? ` ${loss.done} are done.` : ''}`,
         'Send again each reminder that waits, or that a group has yet to get, under its idempotency key.',
         ...(beyondReach ? [beyondReach] : []),
       ],
-      execute: (progress, signal) =>
-        recover(rt, loss, (done) => progress(done, Math.max(done, commands + series)), signal),
+      async execute(progress, signal) {
+        await recover(rt, loss, (done) => progress(done, Math.max(done, commands + series)), signal);
+        if (beyondReach && !signal.aborted) return 'Once that is seen to, run `ripen dismiss alarms --execute`.';
+      },
     },
   ];
 }
@@ -67,11 +62,11 @@ function whatIsBeyondReach(
   { topics, noticedMs, routedMs, cataloguedMs }: KafkaLoss,
 ): string | undefined {
   if (cataloguedMs === null) {
-    const what = `reminders that were scheduled before ${time(noticedMs)}, and were due within the horizon`;
+    const what = `reminders that were scheduled before ${iso(noticedMs)}, and were due within the horizon`;
     return `No catalog had run, so these cannot be had back: ${what}. Schedule them again.`;
   }
   if (!topics.includes(names.schedule)) return undefined;
-  const range = `between ${time(Math.min(routedMs, cataloguedMs))} and ${time(noticedMs)}`;
+  const range = `between ${iso(Math.min(routedMs, cataloguedMs))} and ${iso(noticedMs)}`;
   return `Commands that the lost topic took ${range} may not have been read, and cannot be had back. If producers sent any, send them again.`;
 }
 
@@ -97,7 +92,7 @@ async function recover(
         return false;
       }
       const message = whatIsBeyondReach(rt, loss);
-      if (message) await raiseAlarm(tx, { kind: 'loss', subject: `before ${time(loss.noticedMs)}`, message });
+      if (message) await raiseAlarm(tx, { kind: 'loss', subject: `before ${iso(loss.noticedMs)}`, message });
       await endLoss(tx);
       return true;
     });

@@ -6,6 +6,11 @@ export async function recordedTopicIds(sql: Sql): Promise<Map<string, string>> {
   return new Map(rows.map((row) => [row.topic, row.topic_id]));
 }
 
+export async function isFormerId(sql: Sql, topic: string, topicId: string): Promise<boolean> {
+  const text = 'select from {ns}.topics where topic = $1 and topic_id <> $2 and $2 = any(former_ids)';
+  return (await sql.rows(text, [topic, topicId])).length > 0;
+}
+
 /** For a topic that has no id yet. Offsets that were mirrored without one are taken to be its own. */
 export async function addTopicId(sql: Sql, topic: string, topicId: string): Promise<void> {
   await sql.run(
@@ -19,7 +24,7 @@ export async function addTopicId(sql: Sql, topic: string, topicId: string): Prom
 export async function replaceTopicId(tx: Sql, topic: string, topicId: string): Promise<boolean> {
   const changed = await tx.run(
     `insert into {ns}.topics as t values ($1, $2)
-     on conflict (topic) do update set topic_id = $2 where t.topic_id <> $2`,
+     on conflict (topic) do update set topic_id = $2, former_ids = t.former_ids || t.topic_id where t.topic_id <> $2`,
     [topic, topicId],
   );
   if (changed === 0) return false;
