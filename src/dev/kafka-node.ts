@@ -102,7 +102,7 @@ export async function startKafkaNode(options: KafkaNodeOptions = {}): Promise<Ka
       const format = ['format', '-t', options.clusterId ?? newClusterId(), '-c', 'server.properties', ...formatArgs];
       await workspace.run(java, [...QUICK_JVM, ...jvm, 'kafka.tools.StorageTool', ...format], signal);
     },
-    spawn: () => workspace.spawn(java, [...tuning, ...jvm, 'kafka.Kafka', 'server.properties']),
+    spawn: () => workspace.spawn(java, [...tuning, ...jvm, 'kafka.Kafka', 'server.properties'], options.env),
     // The log tells it whatever the listeners are, TLS and SASL included.
     isReady: (running) => running.output().includes('Kafka Server started'),
     shutdownSignal: 'SIGTERM',

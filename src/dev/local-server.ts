@@ -14,6 +14,8 @@ const SHUTDOWN_TIMEOUT_MS = 60_000;
 export interface LaunchOptions {
   /** Keeps the server's data here, and starts from what is there. The default is a folder that `stop` removes. */
   dir?: string;
+  /** Added to the server's environment. */
+  env?: NodeJS.ProcessEnv;
   progress?: (line: string) => void;
   /** Gives up starting, and leaves nothing behind. It has no effect on a server that has started. */
   signal?: AbortSignal;

@@ -67,7 +67,7 @@ export async function startPostgres(options: PostgresOptions = {}): Promise<Post
       await options.configure?.(data, user);
     },
     // On macOS the server refuses to start without a valid locale in its environment.
-    spawn: () => workspace.spawn(join(bin, 'postgres'), ['-D', data, ...flags], { LC_ALL: 'C' }),
+    spawn: () => workspace.spawn(join(bin, 'postgres'), ['-D', data, ...flags], { LC_ALL: 'C', ...options.env }),
     isReady: (running) => readyPid(data) === running.pid && running.isAlive(),
     shutdownSignal: 'SIGINT',
   };

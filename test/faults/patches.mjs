@@ -1,6 +1,7 @@
 /** Builds with one safeguard removed, each with the faults that expose it and the rule that it must then break. */
 const RELEASE = 'dist/processors/release/release.js';
 const DECISION = 'dist/processors/release/decision.js';
+const LAG_GROUPS = 'dist/store/admin/lag-groups.js';
 const BOUNDARY = 'dist/store/user-transactions/boundary.js';
 
 export const MUTANTS = {
@@ -81,11 +82,32 @@ export const MUTANTS = {
       { file: BOUNDARY, find: 'get closing() {', put: 'get closing() { return [];' },
     ],
   },
-  // `lag` counts a wait from the reminder's last hop, and not from its due time.
+  // `lag` counts a pending reminder's wait from when the group read it. Every seed has a slow backlog that exposes this.
   'restarted-clock': {
     breaks: 'understated',
-    kinds: ['kill-all-ripen'],
-    patches: [{ file: 'dist/ops/lag/backlog.js', find: 'Math.max(dueAt, positionMs(position))', put: 'Infinity' }],
+    kinds: ['malformed-records'],
+    patches: [
+      { file: LAG_GROUPS, find: 'min(least(ready_ms, since_ms))', put: 'min(ready_ms)' },
+      {
+        file: LAG_GROUPS,
+        find: 'then released_ms end',
+        put: `then (select floor(date_part('epoch', max(recorded_at)) * 1000)::bigint from {ns}.ledger l
+          where l.id = p.id and l.group_no = $1) end`,
+      },
+    ],
+  },
+  // `lag` has the right figures, and judges them by a limit that is too high.
+  'lax-verdict': {
+    breaks: 'false-green',
+    kinds: ['malformed-records'],
+    patches: [{ file: 'dist/ops/lag/lag.js', find: 'judge(figures, maxMs)', put: 'judge(figures, 60 * maxMs)' }],
+  },
+  // A reader goes on from the offset that Kafka has, although the database has lost what came before it.
+  'believes-kafka': {
+    workload: 'recovery',
+    breaks: 'lost',
+    kinds: ['recover-amid-burst'],
+    patches: [{ file: 'dist/runtime/lineage.js', find: 'savedMs === undefined ||', put: 'true ||' }],
   },
   // A service's inbox never finds a key.
   'no-inbox': {

@@ -24,7 +24,7 @@ const { values } = parseArgs({
 });
 
 const [first, last = first] = (values.seeds ?? values.seed).split('-').map((seed) => positive('seeds', seed));
-const { faults: known, leastFaults, brokerCount } = workloadNamed(values.workload);
+const { faults: known, leastFaults, brokerCount, stepsClocks } = workloadNamed(values.workload);
 const plan = {
   workload: values.workload,
   durationMs: positive('minutes', values.minutes) * 60_000,
@@ -39,7 +39,7 @@ if (plan.kinds.some((kind) => !known[kind])) {
   process.exit(2);
 }
 
-await session({ version: values.kafka, brokerCount }, async ({ tally, ...rig }) => {
+await session({ version: values.kafka, brokerCount, stepsClocks }, async ({ tally, ...rig }) => {
   for (let seed = first; seed <= last; seed++) {
     const startedMs = Date.now();
     const { violations, faults, totals, logs } = await runSeed({ ...rig, ...plan, seed, name: `seed-${seed}` });

@@ -1,11 +1,21 @@
-/** What a seed can run. Restoring Ripen's database breaks promises that `main` judges, so the services run apart. */
-import { FAULTS } from './faults.mjs';
+/** What a seed can run. */
+import { FAULTS, memberFaults } from './faults.mjs';
+import { RECOVERIES } from './recoveries.mjs';
 import { install } from './rig/installation.mjs';
 import { FAULTS as SERVICE_FAULTS } from './services/faults.mjs';
 import { install as installServices } from './services/installation.mjs';
 
 export const WORKLOADS = {
   main: { install, faults: FAULTS, leastFaults: 10, brokerCount: 3 },
+  // The checker must excuse some reminders after each of these, so they stay out of `main`.
+  recovery: {
+    // What the database has lost must still be in Kafka.
+    install: (options) => install({ ...options, history: '1d' }),
+    faults: { ...RECOVERIES, ...memberFaults('serve'), ...memberFaults('consumer') },
+    leastFaults: Object.keys(RECOVERIES).length + 4,
+    brokerCount: 3,
+    stepsClocks: true,
+  },
   // None of its faults is Kafka's.
   services: {
     install: installServices,

@@ -24,7 +24,8 @@ export function withMoves(commands) {
 
 export function* judgeMoves(commands) {
   const put = commands.find(isPut);
-  let dueMs = put?.dueMs;
+  if (!put || !isAcked(put)) return;
+  let { dueMs } = put;
   for (const move of commands.filter(isMove)) {
     const earlier = commands.filter((other) => other.sentMs <= move.ackedMs && other.status !== 'aborted');
     const stoppers = earlier.filter((other) => mayStop(other, put));
@@ -100,9 +101,10 @@ export function rivalsIn(commands) {
 
 /** One rival may take effect. The other is an `id-conflict`, unless it asked to be dropped. */
 export function* judgeRivals(commands, { effects }, hasConflict) {
-  const [, second] = rivalsIn(commands);
+  const [first, second] = rivalsIn(commands);
   if (!second) return;
   if (new Set(effects.map(({ version }) => version)).size > 1) yield ['repeated', 'both of its uses took effect'];
+  if (!isAcked(first)) return;
   if (second.keepFirst) {
     if (effects.some(({ version }) => version === second.version)) yield ['keep-first', 'its second use took effect'];
     if (hasConflict) yield ['keep-first', 'its second use became an id-conflict'];

@@ -18,6 +18,7 @@ import { RECOVERY_BOUND_MS, recoveries } from './recovery.mjs';
 import { withoutReruns } from './replays.mjs';
 import { SORTS } from './sorts.mjs';
 import { judgeUnruly, judgeWarnings, UNRULY } from './unruly.mjs';
+import { isExcused, isExposed, isStepped, judgeGaps, spansGap, withoutGaps } from './upsets.mjs';
 import { judgeVerdicts } from './verdicts.mjs';
 
 const noRows = () => ({ effects: [], parts: [], calls: [], snoozes: [], ledger: [], dead: [] });
@@ -36,12 +37,24 @@ const noRows = () => ({ effects: [], parts: [], calls: [], snoozes: [], ledger: 
  * - `forwarded`, the records on the target topic: `{ id, version, dueMs, atMs, key }`
  * - `replays`: `{ group, fromMs, toMs, rerun, kind, status, finished }`
  * - `reports` of `ripen lag --json`, and `deployedMs`, when the handler of the late kind was deployed
+ * - `gaps` in the database's commits and `steps` of a server's clock: see upsets.mjs
  * - `required`: the names of the sorts that must be present
  * - `groups`, `observers`, `alarms`, `crashes`, `warnings`, and `faults`: `{ kind, startMs, endMs }`
  */
 export function check({ forwarded = [], required = [], ...rest }) {
-  const optional = { parts: [], snoozes: [], warnings: [], replays: [], reports: [], observers: [] };
-  const evidence = { ...optional, ...rest, calls: [...rest.calls, ...forwarded.map(asCall)] };
+  const optional = {
+    parts: [],
+    snoozes: [],
+    warnings: [],
+    replays: [],
+    reports: [],
+    observers: [],
+    gaps: [],
+    steps: [],
+  };
+  const given = { ...optional, ...rest };
+  const { gaps, steps } = given;
+  const evidence = { ...given, ...withoutGaps(given), calls: [...rest.calls, ...forwarded.map(asCall)] };
   const histories = historiesOf(evidence);
   const isOrderly = ({ id }) => !(histories.get(id).commands[0]?.kind in UNRULY);
   const orderly = new Set(evidence.effects.filter(isOrderly).flatMap(({ xact }) => xact ?? []));
@@ -51,22 +64,27 @@ export function check({ forwarded = [], required = [], ...rest }) {
   for (const [id, history] of histories) {
     const { broken, effects } = judgeId(id, history, evidence);
     violations.push(...broken.map(([rule, message, group]) => ({ rule, message, id, group, history })));
-    waits.push(...effects.flatMap((effect) => waitOf(effect, history, evidence) ?? []));
+    if (!isExposed(steps, history)) waits.push(...effects.flatMap((effect) => waitOf(effect, history, evidence) ?? []));
     for (const sort in SORTS) if (SORTS[sort]({ ...history, effects, orderly, run: evidence })) sorts[sort]++;
   }
   violations.push(...judgeOrder(histories, evidence.groups));
 
-  const verdicts = judgeVerdicts(evidence.reports, waits.filter(isFirstAttemptSeen));
+  const reports = evidence.reports.filter(({ atMs }) => !isStepped(steps, atMs));
+  const verdicts = judgeVerdicts(
+    reports,
+    waits.filter((wait) => isFirstAttemptSeen(wait) && !spansGap(gaps, wait)),
+  );
   violations.push(...verdicts.violations.map((each) => ({ ...each, history: histories.get(each.id) })));
   Object.assign(sorts, { 'lag-while-late': verdicts.tested.late, 'lag-while-owed': verdicts.tested.owed });
 
   const faults = recoveries(evidence.faults, waits.filter(isBoundToRecover));
-  for (const [rule, message] of [...judgeRun(evidence, histories, faults), ...judgeWarnings(evidence)])
-    violations.push({ rule, message });
+  const ofRun = [...judgeRun(evidence, histories, faults), ...judgeWarnings(evidence), ...judgeGaps(evidence)];
+  for (const [rule, message, id] of ofRun) violations.push({ rule, message, history: histories.get(id) });
   for (const sort of required) {
     if (!sorts[sort]) violations.push({ rule: 'absent', message: `nothing of the sort ${sort} was judged` });
   }
-  return { violations, faults, totals: { ...totalsOf(evidence), sorts } };
+  const unexcused = violations.filter((violation) => !isExcused(evidence, violation));
+  return { violations: unexcused, faults, totals: { ...totalsOf(evidence), sorts } };
 }
 
 /** Returns what was `broken`, as `[rule, explanation, group]`, and the id's `effects` in all groups, less reruns. */
@@ -124,7 +142,7 @@ const isFirstAttemptSeen = ({ put: { kind, orderKey } }) =>
 const isBoundToRecover = ({ id, put }) =>
   !put.target && !id.startsWith('tenant-') && put.kind !== 'slow' && put.kind !== LATE_KIND;
 
-function* judgeRun({ effects, dead, malformed, alarms, crashes, replays }, histories, faults) {
+function* judgeRun({ effects, dead, malformed, alarms, crashes, replays, gaps, steps }, histories, faults) {
   if (effects.length === 0) yield ['lost', 'nothing at all was delivered'];
   for (const { kind, recoveryMs } of faults) {
     if (recoveryMs === null) yield ['slow-recovery', `nothing that came due during ${kind} was delivered`];
@@ -137,10 +155,11 @@ function* judgeRun({ effects, dead, malformed, alarms, crashes, replays }, histo
   for (const { id, kind, reason, error, value } of dead) {
     if (malformed.some((record) => record.value === value) || (kind === 'doomed' && /doomed/.test(error))) continue;
     if (reason === 'id-conflict' && rivalsIn(histories.get(id)?.commands ?? []).length > 0) continue;
-    yield ['dead-letter', `${id} became a dead letter (${reason}): ${error}`];
+    yield ['dead-letter', `${id} became a dead letter (${reason}): ${error}`, id];
   }
   if (replays.some(({ finished }) => !finished)) yield ['stuck-replay', 'a replay was not read to its end'];
-  for (const { kind, message } of alarms) yield ['alarm', `${kind}: ${message}`];
+  const expected = [...(gaps.length > 0 ? ['setback'] : []), ...(steps.length > 0 ? ['clock'] : [])];
+  for (const { kind, message } of alarms) if (!expected.includes(kind)) yield ['alarm', `${kind}: ${message}`];
   for (const message of crashes) yield ['crash', message];
 }
 

@@ -28,8 +28,8 @@ export async function cancelWhileAway({ consumers, send, reports, noteFault }) {
   noteFault({ kind: 'stop-all-consumers', startMs, endMs: Date.now() });
 }
 
-/** Resolves with the time of the first report whose watermarks have all passed `ms`. */
+/** Resolves with the time of a report whose watermarks have all passed `ms`. */
 async function untilApplied(reports, ms) {
   const hasPassed = ({ atMs, watermarks }) => watermarks.every(({ behindMs }) => atMs - behindMs > ms);
-  return (await until('the watermark', () => reports().find(hasPassed))).atMs;
+  return (await until('the watermark', () => reports().slice(-1).find(hasPassed))).atMs;
 }

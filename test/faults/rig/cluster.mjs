@@ -1,9 +1,10 @@
 /** The servers of a run, all on loopback. Ripen reaches Kafka and Postgres through proxies, and the harness directly. */
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
-import pg from 'pg';
+import { steppedClock } from './clock.mjs';
+import { startDatabase } from './database.mjs';
 import { kafkaTools } from './kafka-tools.mjs';
-import { isNode, LOOPBACK, startProxy, watchKafka, watchPostgres } from './proxy.mjs';
+import { isNode, LOOPBACK, startProxy, watchKafka } from './proxy.mjs';
 
 const JVM_ARGS = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
 const POSTGRES = { shared_buffers: '256MB', autovacuum_naptime: '5s', max_wal_size: '256MB' };
@@ -36,10 +37,10 @@ function brokerProperties(node, nodes) {
   };
 }
 
-export async function startCluster(build, { brokerCount = 3, version } = {}) {
+/** With `stepsClocks`, Postgres and the first broker each get a clock of their own. */
+export async function startCluster(build, { brokerCount = 3, version, stepsClocks } = {}) {
   const { freePort } = await build.load('dev/ports.js');
   const { newClusterId, startKafkaNode } = await build.load('dev/kafka-node.js');
-  const { startPostgres } = await build.load('dev/postgres.js');
   const { startRegistry } = await build.load('dev/registry.js');
   const { kafkaJars, KAFKA_VERSION } = await build.load('dev/jars.js');
   await kafkaJars({ version });
@@ -56,22 +57,23 @@ export async function startCluster(build, { brokerCount = 3, version } = {}) {
     nodes.map((node) => startProxy(node.voterPort, node.controllerPort, watchKafka)),
   );
   const common = { version, clusterId: newClusterId(), heapMb: 512, jvmArgs: JVM_ARGS };
+  const clocks = stepsClocks ? { postgres: steppedClock(), broker: steppedClock() } : {};
+  const envOf = ({ id }) => (id === 1 ? clocks.broker?.env : undefined);
   const [postgres, registry, ...brokers] = await Promise.all([
-    startPostgres({ settings: POSTGRES }),
+    startDatabase(build, POSTGRES, clocks.postgres?.env),
     startRegistry(),
-    ...nodes.map((node) => startKafkaNode({ ...common, ...node, properties: brokerProperties(node, nodes) })),
+    ...nodes.map((node) =>
+      startKafkaNode({ ...common, ...node, env: envOf(node), properties: brokerProperties(node, nodes) }),
+    ),
   ]);
-  const postgresPort = await freePort();
   const proxies = {
     controllers,
     kafka: await Promise.all(nodes.map((node) => startProxy(node.advertisedPort, node.port, watchKafka))),
-    postgres: [await startProxy(postgresPort, postgres.port, watchPostgres)],
+    postgres: [postgres.proxy],
   };
-  const pool = new pg.Pool({ connectionString: postgres.databaseUrl, connectionTimeoutMillis: 10_000 });
-  pool.on('error', () => {}).on('connect', (client) => client.on('error', () => {}));
   const kafka = kafkaTools(nodes.map(({ directPort }) => directPort));
   await kafka.inSync();
-  const servers = { postgres, registry, ...Object.fromEntries(brokers.map((b, index) => [`broker-${index + 1}`, b])) };
+  const servers = { registry, ...Object.fromEntries(brokers.map((b, index) => [`broker-${index + 1}`, b])) };
 
   return {
     version: version ?? KAFKA_VERSION,
@@ -85,10 +87,11 @@ export async function startCluster(build, { brokerCount = 3, version } = {}) {
     registry,
     proxies,
     kafka,
-    pool,
+    clocks,
+    pool: postgres.pool,
     settings: {
       brokers: brokers.map(({ broker }) => broker),
-      databaseUrl: `postgres://postgres@${LOOPBACK}:${postgresPort}/postgres`,
+      databaseUrl: postgres.url,
       schemaRegistryUrl: registry.registryUrl,
     },
     /** Parts one node from the controllers, its own too, and leaves its other connections be. Returns the mend. */
@@ -100,11 +103,13 @@ export async function startCluster(build, { brokerCount = 3, version } = {}) {
       };
     },
     keepLogs(dir) {
+      postgres.keepLog(join(dir, 'postgres.log'));
       for (const [name, { logFile }] of Object.entries(servers)) copyFileSync(logFile, join(dir, `${name}.log`));
     },
     async stop() {
       for (const proxy of Object.values(proxies).flat()) proxy.close();
-      await Promise.all([pool.end(), ...Object.values(servers).map((server) => server.stop())]);
+      await Promise.all([postgres, ...Object.values(servers)].map((server) => server.stop()));
+      for (const clock of Object.values(clocks)) clock.remove();
     },
   };
 }

@@ -28,7 +28,6 @@ const DEPLOY_AFTER_MS = 25_000;
 // Longer than any resend, since an id is only a duplicate within the history.
 const HISTORY = '12s';
 const ENVIRONMENT = {
-  RIPEN_HISTORY: HISTORY,
   RIPEN_CLEAN_EVERY: '1500ms',
   RIPEN_SESSION_TIMEOUT: '3s',
   RIPEN_SEND_TIMEOUT: '10s',
@@ -39,12 +38,12 @@ const ENVIRONMENT = {
 const program = (name) => fileURLToPath(new URL(`../programs/${name}.mjs`, import.meta.url));
 
 /** `plan` reaches every process: `seed`, `rate`, `durationMs`, and for a soak `steady` and `sampleEveryMs`. */
-export async function install({ cluster, build, namespace, dir, plan }) {
+export async function install({ cluster, build, namespace, dir, plan, history = HISTORY }) {
   mkdirSync(dir, { recursive: true });
   const { Workspace } = await build.load('dev/workspace.js');
   const { freePort } = await build.load('dev/ports.js');
   const library = await import(build.library);
-  const options = { ...cluster.settings, namespace, history: HISTORY, logLevel: 'silent', sendTimeout: '8s' };
+  const options = { ...cluster.settings, namespace, history, logLevel: 'silent', sendTimeout: '8s' };
   const audit = auditOf(cluster.pool, namespace);
   const target = targetTopic(cluster, `${namespace}.target`);
   const settings = {
@@ -53,6 +52,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     DATABASE_URL: options.databaseUrl,
     SCHEMA_REGISTRY_URL: options.schemaRegistryUrl,
     RIPEN_NAMESPACE: namespace,
+    RIPEN_HISTORY: history,
     RIPEN_HTTP_TOKEN: randomUUID(),
     RIPEN_TARGET_TOPICS: target.topic,
   };
@@ -170,6 +170,9 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     consumers: [add('consumer'), add('consumer')],
     clients: [],
     noteFault: openJournal(dir, 'faults'),
+    noteGap: openJournal(dir, 'gaps'),
+    noteStep: openJournal(dir, 'steps'),
+    horizonMs: HORIZON_MS,
     noteMalformed: openJournal(dir, 'malformed'),
 
     async start() {
@@ -193,11 +196,11 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     async finish(patienceMs) {
       const deployedMs = await deploying;
       await cancelWhileAway(run);
-      const warnings = await sendCalmUnruly();
       const [replays] = await Promise.all([
         replaying.finish(patienceMs),
         ...run.clients.map((client) => client.stop()),
       ]);
+      const warnings = await sendCalmUnruly();
       const lastDueMs = readCommands(dir).reduce((last, command) => Math.max(last, lastDueOf(command)), 0);
       await sleep(Math.max(lastDueMs - Date.now(), 0));
       await probe(patienceMs);
@@ -210,7 +213,10 @@ export async function install({ cluster, build, namespace, dir, plan }) {
         if (count !== before && !isLate) continue;
         const rows = await audit.read();
         const forwarded = await target.read();
-        const journals = ['calls', 'snoozes', 'malformed', 'faults'].map((name) => [name, readJournals(dir, name)]);
+        const journals = ['calls', 'snoozes', 'malformed', 'faults', 'gaps', 'steps'].map((name) => [
+          name,
+          readJournals(dir, name),
+        ]);
         const logged = { ...Object.fromEntries(journals), commands: readCommands(dir), warnings: warnings() };
         const cast = { groups: GROUPS, observers: [OBSERVER], deployedMs, required };
         const verdict = check({ ...rows, ...logged, ...cast, forwarded, replays, reports: reports(), crashes });

@@ -67,14 +67,6 @@ export function kafkaTools(ports) {
         producer.send({ topic, acks: -1, messages: [message] }),
       ),
 
-    /** Notes where a group stands. The function that it returns moves the group back there, once its members are gone. */
-    async rewinder(groupId, topic) {
-      const [{ partitions }] = await admin((client) => client.fetchOffsets({ groupId, topics: [topic] }));
-      const noted = partitions.map(({ partition, offset }) => ({ partition, offset: offset === '-1' ? '0' : offset }));
-      const move = (client) => client.setOffsets({ groupId, topic, partitions: noted }).then(() => true);
-      return () => until(`${groupId} to be empty`, () => admin(move));
-    },
-
     /** How many records each of the namespace's topics keeps. */
     records: (namespace) =>
       admin(async (client) => {

@@ -9,6 +9,8 @@ export async function startProxy(port, targetPort, watch) {
   const links = new Set();
   const proxy = {
     links,
+    /** Where new connections go. */
+    targetPort,
     /** While set, new connections begin stalled. */
     stallsNew: false,
     /** Asked about each request, with its Kafka client id. True cuts the connection instead of passing it on. */
@@ -21,7 +23,7 @@ export async function startProxy(port, targetPort, watch) {
     },
   };
   const server = net.createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
-    const link = new Link(client, targetPort, watch(), proxy);
+    const link = new Link(client, proxy.targetPort, watch(), proxy);
     if (proxy.stallsNew) link.stall();
   });
   await once(server.listen(port, LOOPBACK), 'listening');

@@ -44,10 +44,9 @@ export function startReplays({ cli, env, send, audit, groups, isPaused }) {
   }
 
   let rounds = 0;
-  let isProven = false;
   const loop = (async () => {
     while (!stopping.signal.aborted) {
-      if (!isPaused() && (await round(rounds++))) isProven = true;
+      if (!isPaused()) await round(rounds++);
       await sleep(GAP_MS, undefined, { signal: stopping.signal }).catch(() => {});
     }
   })();
@@ -61,7 +60,8 @@ export function startReplays({ cli, env, send, audit, groups, isPaused }) {
     /** Resolves with every replay that was asked for. They are `finished` if the groups read them all in time. */
     async finish(patienceMs) {
       await stop();
-      if (!isProven) await until('a replay', () => round(rounds++), patienceMs).catch(() => {});
+      // Faults may have spoiled every earlier round.
+      await until('a replay', () => round(rounds++), patienceMs).catch(() => {});
       const areRead = async () => (await ripen('replay', 'list')).every(({ read, records }) => read === records);
       const finished = await until('the replays', areRead, patienceMs).catch(() => false);
       return replays.map((each) => ({ ...each, finished }));

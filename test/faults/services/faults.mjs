@@ -1,9 +1,9 @@
 /** The faults of the services' workload, in the form of those in ../faults.mjs. */
 import { execFile } from 'node:child_process';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { behindGate, FAULTS as COMMON, memberFaults, networkFaults, serverFaults } from '../faults.mjs';
+import { RECOVERIES } from '../recoveries.mjs';
 import { until } from '../rig/waiting.mjs';
 import { SERVICES } from './checker.mjs';
 import { LEDGER_GATE } from './databases.mjs';
@@ -13,7 +13,7 @@ const only = (faults, ...names) => Object.fromEntries(names.map((name) => [name,
 
 function databaseFaults(name) {
   const all = {
-    ...serverFaults(name, [name], (cluster) => cluster.databases[name].server),
+    ...serverFaults(name, [name], (cluster) => cluster.databases[name]),
     ...networkFaults(name, `${name}-commit`),
   };
   return only(all, `kill-${name}`, `freeze-${name}`, `cut-${name}`, `drop-${name}-commit-reply`);
@@ -32,31 +32,19 @@ async function killBetweenCommits(run) {
   await Promise.all(run.services.map((service) => service.start()));
 }
 
-/** Goes back to a dump that is a few seconds old, rewinds the router and replays, as docs/runbook.md says to. */
-async function restorePostgres(run, random) {
-  const { cluster, namespace, build, dir } = run;
-  const { findPostgres } = await build.load('dev/programs.js');
-  const bin = await findPostgres();
-  const { databaseUrl } = cluster.postgres;
-  const dump = join(dir, 'dump.sql');
-  const noteOffsets = (group) => cluster.kafka.rewinder(`${namespace}.${group}`, `${namespace}.schedule`);
-  const rewinders = await Promise.all(['router', 'router.front'].map(noteOffsets));
-  await exec(join(bin, 'pg_dump'), ['--schema', namespace, '--file', dump, databaseUrl]);
-  await sleep(random.between(2000, 4000));
-
-  const members = [...run.serves, ...run.services];
-  await Promise.all(members.map((member) => member.kill()));
-  const drop = `drop schema ${namespace} cascade`;
-  const restore = ['-X', '--single-transaction', '--set', 'ON_ERROR_STOP=1', '--command', drop, '--file', dump];
-  await until('the restore', () => exec(join(bin, 'psql'), [...restore, databaseUrl]));
-  await Promise.all(rewinders.map((rewind) => rewind()));
-  await Promise.all(members.map((member) => member.start()));
-
-  const from = new Date(run.startedMs).toISOString();
-  const replay = (group) => [build.cli, 'replay', '--group', group, '--from', from, '--detach', '--execute'];
-  const env = { ...process.env, ...run.settings };
-  await Promise.all(SERVICES.map((group) => until('a replay', () => exec(process.execPath, replay(group), { env }))));
-}
+/** The service's standby is promoted a few seconds behind, and an operator recovers its lost effects. */
+const promoteStandbyOf = (service) => ({
+  uses: ['service', 'postgres', ...SERVICES],
+  async inject({ cluster, build, settings, noteGap }, random) {
+    const gap = await cluster.databases[service].failOver(() => sleep(random.between(2000, 4000)));
+    noteGap({ service, ...gap });
+    const ripen = (...args) => exec(process.execPath, [build.cli, ...args], { env: { ...process.env, ...settings } });
+    const isRaised = ({ raisedMs }) => raisedMs >= gap.toMs;
+    const isNoticed = async () => JSON.parse((await ripen('lag', '--json')).stdout).alarms.some(isRaised);
+    await until(`an alarm about ${service}`, isNoticed, 30_000);
+    await until('the recovery', () => ripen('recover', '--execute'), 30_000);
+  },
+});
 
 export const FAULTS = {
   ...Object.assign({}, ...SERVICES.map(databaseFaults)),
@@ -64,5 +52,6 @@ export const FAULTS = {
   ...only(COMMON, 'kill-postgres', 'drop-commit-reply'),
   // A service refuses to start while a database is away.
   'kill-between-commits': { uses: ['service', 'postgres', ...SERVICES], inject: killBetweenCommits },
-  'restore-postgres': { uses: ['service', 'postgres', ...SERVICES], inject: restorePostgres },
+  ...only(RECOVERIES, 'promote-standby'),
+  'promote-standby-of-orders': promoteStandbyOf('orders'),
 };

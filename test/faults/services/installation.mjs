@@ -1,5 +1,5 @@
 /** A fresh namespace with `serve` and two services, each with a Postgres server of its own. */
-import { copyFileSync, mkdirSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
@@ -8,7 +8,7 @@ import { auditOf } from '../rig/audit.mjs';
 import { Member } from '../rig/member.mjs';
 import { until } from '../rig/waiting.mjs';
 import { check, SERVICES } from './checker.mjs';
-import { gateLedger, startDatabase } from './databases.mjs';
+import { gateLedger, startServiceDatabase } from './databases.mjs';
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 // For each service. A reminder here costs two groups a transaction in each of two databases.
@@ -33,7 +33,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     RIPEN_LOG_LEVEL: 'info',
   };
   const [all] = await Promise.all([
-    Promise.all(SERVICES.map((service) => startDatabase(build, service))),
+    Promise.all(SERVICES.map((service) => startServiceDatabase(build, service))),
     until('setup', () => library.setup({ ...options, partitions: 2, tiers: ['5s'], horizon: '12s' })),
   ]);
   const databases = Object.fromEntries(SERVICES.map((service, index) => [service, all[index]]));
@@ -83,7 +83,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
       dead,
       crashes,
       cancels: [...cancels.values()],
-      faults: readJournals(dir, 'faults'),
+      ...Object.fromEntries(['faults', 'gaps', 'tried'].map((name) => [name, readJournals(dir, name)])),
     };
     return check({ ...evidence, ledger: plan.steady ? undefined : ledger });
   }
@@ -96,8 +96,8 @@ export async function install({ cluster, build, namespace, dir, plan }) {
     serves,
     services,
     probe,
-    startedMs: Date.now(),
     noteFault: openJournal(dir, 'faults'),
+    noteGap: openJournal(dir, 'gaps'),
     audit: {
       prunedCount: async () => 0,
       async tables() {
@@ -132,9 +132,7 @@ export async function install({ cluster, build, namespace, dir, plan }) {
 
     async remove() {
       await Promise.all([...members.map((each) => each.close()), ripen.close()]);
-      for (const [service, { server }] of Object.entries(databases)) {
-        copyFileSync(server.logFile, join(dir, `${service}-postgres.log`));
-      }
+      for (const service of SERVICES) databases[service].keepLog(join(dir, `${service}-postgres.log`));
       await Promise.all([
         ...all.map((each) => each.stop()),
         cluster.pool.query(`drop schema if exists ${namespace} cascade`),

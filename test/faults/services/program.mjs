@@ -15,6 +15,7 @@ import { KINDS } from './checker.mjs';
 const { library, dir, seed, rate, service, url } = JSON.parse(process.env.FAULTS_PLAN);
 const life = process.env.FAULTS_LIFE;
 const noteCancel = openJournal(dir, 'cancels');
+const noteTried = openJournal(dir, 'tried');
 const random = seeded(`${seed}/${service}/${life}`);
 // Transactions at a time, so that a frozen database does not make them pile up.
 const MOST_OPEN = 20;
@@ -37,6 +38,7 @@ function insert(tx, table, rows) {
 /** A row of `sent` commits with each command, so the database itself says which commands count. */
 async function schedule(tx, reminders) {
   const rows = reminders.map(({ id, kind, dueAt }) => ({ id, kind, due_ms: dueAt.getTime() }));
+  for (const { id, kind, due_ms: dueMs } of rows) noteTried({ service, id, kind, dueMs, atMs: Date.now() });
   await insert(tx, 'sent', rows);
   await ripen.scheduleMany(reminders, { tx });
 }
@@ -54,11 +56,12 @@ async function story(name) {
     if (rollsBack) throw new Error('rolled back on purpose');
   });
   await sleep(cancelAfterMs);
+  const sentMs = Date.now();
   await inTransaction(async (tx) => {
     await insert(tx, 'cancels', [{ id }]);
     await ripen.cancel(id, { tx });
   });
-  noteCancel({ id, ackedMs: Date.now() });
+  noteCancel({ service, id, sentMs, ackedMs: Date.now() });
 }
 
 function write(reminders, { tx }) {
