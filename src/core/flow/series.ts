@@ -63,8 +63,6 @@ export interface Holders {
   current: Series | undefined;
   /** The generations in which the id has fired as a single reminder. */
   firedIn: readonly Buffer[];
-  /** For a declaration with `keepFirst`: whether a single reminder had the id when it came. */
-  cameSecond?: boolean;
 }
 
 /** Applies a declaration to the id's series. Declarations must come in position order, after all earlier marks. */
@@ -72,7 +70,6 @@ export function declareSeries(declaration: Declaration, holders: Holders, marks:
   const { pattern, rule, continues = false } = declaration;
   const { current, firedIn } = holders;
   if (current && !isAfter(pattern.position, current.pattern.position)) return { is: 'unchanged' };
-  if (holders.cameSecond) return { is: 'unchanged' };
   if (current && standsAt(pattern.position, current.pattern, marks)) {
     if (keepsFirst(pattern)) return { is: 'unchanged' };
     const revisedRule = current.pattern.kind === pattern.kind ? ruleInRhythm(current, declaration) : undefined;

@@ -44,7 +44,7 @@ export async function findNewKafka(rt: Runtime): Promise<Finding[]> {
     {
       title: `Kafka has lost what was in ${named}. That was noticed at ${iso(loss.noticedMs)}.`,
       plan: [
-        `Go through ${commands} commands in the catalog, and ${series} series.${loss.done > 0 ? ` ${loss.done} are done.` : ''}`,
+        `Go through about ${commands} commands in the catalog, and ${series} series.${loss.done > 0 ? ` ${loss.done} are done.` : ''}`,
         'Send again each reminder that waits, or that a group has yet to get, under its idempotency key.',
         ...(beyondReach ? [beyondReach] : []),
       ],

@@ -4,6 +4,7 @@
  * watermark has passed it, when every earlier cancel is known.
  */
 
+import { keepsFirst } from '../../core/flow/keep-first.js';
 import type { IdMark, Subject } from '../../core/flow/marks.js';
 import { declareSeries, type Series } from '../../core/flow/series.js';
 import { groupBy } from '../../core/lists.js';
@@ -16,6 +17,7 @@ import { addIdMarks, readMarks } from '../../store/flow/marks.js';
 import { addRevisions, lockSeries, saveSeries, takeSeriesCommands } from '../../store/flow/series.js';
 import type { Transaction } from '../../store/pg/sql.js';
 import type { ProcessorContext } from '../context.js';
+import { notFirstAmong } from '../release/keeping-first.js';
 import { conflictLetter, withPatterns } from './stored.js';
 
 const BATCH = 2000;
@@ -41,6 +43,7 @@ async function applyBatch({ wire }: ProcessorContext, tx: Transaction): Promise<
     tx,
     [...declared.readable, ...stored.readable].map(({ pattern }) => pattern),
   );
+  const late = await notFirstAmong(tx, declared.readable.map(({ pattern }) => pattern).filter(keepsFirst));
 
   const current = new Map<string, Series>(stored.readable.map((series) => [series.id, series]));
   const changed = new Map<string, { series: Series; body: Buffer }>();
@@ -50,6 +53,7 @@ async function applyBatch({ wire }: ProcessorContext, tx: Transaction): Promise<
   for (const declaration of declared.readable) {
     const { id, body, pattern } = declaration;
     const firedIn = fired.get(id)?.map(({ generation }) => generation) ?? [];
+    if (late.has(pattern)) continue;
     const result = declareSeries(declaration, { current: current.get(id), firedIn }, marks, nowMs);
     if ('mark' in result && result.mark) newMarks.push(result.mark);
     if (result.is === 'revised') revisions.push(pattern);

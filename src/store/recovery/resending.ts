@@ -27,7 +27,8 @@ export function pageOfSeries(sql: Sql, { afterId }: Place, limit: number): Promi
 /** About how many rows there are to go through: the planner's figure where there are many. */
 export async function countToCheck(sql: Sql): Promise<{ commands: number; series: number }> {
   const rowsOf = (table: string) => `greatest((select count(*) from (select from {ns}.${table} limit 100000) r),
-    (select reltuples::bigint from pg_class where oid = '{ns}.${table}'::regclass and reltuples > 100000))`;
+    (select n from pg_class, greatest(reltuples::bigint, pg_stat_get_live_tuples(oid)) n
+     where oid = '{ns}.${table}'::regclass and n > 100000))`;
   return oneRow(sql, `select ${rowsOf('catalog')} as commands, ${rowsOf('series')} as series`);
 }
 

@@ -138,3 +138,22 @@ test.concurrent('`show` and the metrics count what the scanner and release skip'
   await shown.exited;
   expect(shown.stdout).toContain('dropped 3 late occurrences');
 });
+
+test.concurrent('with `keepFirst`, a declaration gives way to whatever has its id', async ({ onTestFinished }) => {
+  const t = await install({ finished: onTestFinished });
+  await t.serve();
+  const repeat = { every: 'month' };
+  await t.ripen.scheduleMany([
+    { id: 'single', payload: 'first', delay: '30m' },
+    { id: 'series', payload: 'first', repeat },
+  ]);
+  await untilCount(t, 'catalog', 2);
+  await t.ripen.scheduleMany(
+    ['single', 'series', 'free'].map((id) => ({ id, payload: 'second', repeat, keepFirst: true })),
+  );
+  await untilApplied(t);
+  await untilCount(t, 'series_commands', 0);
+  expect(await t.sql('select id from {ns}.series order by id')).toEqual([{ id: 'free' }, { id: 'series' }]);
+  for (const id of ['single', 'series'])
+    expect(await t.ripen.get(id)).toMatchObject({ payload: 'first', deadLetters: [] });
+});
