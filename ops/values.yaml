@@ -18,6 +18,11 @@ httpToken: { name: ripen, key: http-token }
 # Optional: a token that can only read. Prometheus then scrapes with this one.
 httpReadToken: null
 
+# Several namespaces for the set-up job and `serve`, as in [billing, orders]. Each webhook then names its `namespace`.
+namespaces: []
+# For those with a Postgres of their own, as in billing: { name: billing, key: database-url }.
+databaseUrls: {}
+
 # Further variables for every process, such as RIPEN_NAMESPACE or RIPEN_KAFKA_SASL.
 env: {}
 # Those that are secret, as in RIPEN_KAFKA_PASSWORD: { name: kafka, key: password }.
@@ -64,6 +69,7 @@ serve:
 #   mail:
 #     url: https://mail.example.com/reminders
 #     secret: { name: mail, key: webhook-secret }
+#     namespace: billing   # with `namespaces`
 #     group: mail          # by default the entry's name
 #     args: [--rate, 50/s]
 webhooks: {}

@@ -61,7 +61,7 @@ spec:
         - name: KAFKA_BROKERS
           value: {{ required "Set brokers, as in kafka-1:9092,kafka-2:9092." $values.brokers | quote }}
         {{- range $name, $value := $values.env }}
-        {{- if regexMatch "^DATABASE_URL$|_(PASSWORD|SECRET|SECRET_ACCESS_KEY|TOKEN)$" $name }}
+        {{- if regexMatch "DATABASE_URL$|_(PASSWORD|SECRET|SECRET_ACCESS_KEY|TOKEN)$" $name }}
         {{- fail (printf "env.%s would put a secret in the release. Name a Secret in databaseUrl, httpToken or secretEnv." $name) }}
         {{- end }}
         - name: {{ quote $name }}

@@ -11,6 +11,7 @@ metadata:
 spec:
   backoffLimit: 3
   template:
-    {{- $secrets := dict "DATABASE_URL" .Values.databaseUrl }}
-    {{- include "ripen.pod" (dict "root" . "component" "setup" "args" (prepend .Values.setup.args "setup") "resources" .Values.setup.resources "secrets" $secrets "isJob" true) | nindent 4 }}
+    {{- $secrets := include "ripen.databases" (dict "root" . "namespaces" .Values.namespaces) | fromJson }}
+    {{- $args := concat (list "setup") (include "ripen.namespaces" . | fromJsonArray) .Values.setup.args }}
+    {{- include "ripen.pod" (dict "root" . "component" "setup" "args" $args "resources" .Values.setup.resources "secrets" $secrets "isJob" true) | nindent 4 }}
 {{- end }}

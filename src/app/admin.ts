@@ -1,4 +1,5 @@
 /** `ripen setup`, `ripen serve` and `ripen delay-line` as library calls, loaded only when used. */
+import { invalidInput } from '../core/errors.js';
 import type { Role } from '../core/roles.js';
 import type { DelayLineOptions } from '../processors/delay-line/rules.js';
 import type { ServiceDatabase } from '../store/user-transactions/adapter.js';
@@ -16,14 +17,16 @@ export function setup(
 /** Creates or migrates topics, tables and schemas. Safe to repeat and to race. */
 export function setup(options?: ConnectOptions & SetupOptions): Promise<SetupReport>;
 export async function setup(options: ConnectOptions<unknown> & SetupOptions & ServiceSetupOptions = {}) {
-  const { partitions, replicationFactor, tiers, horizon, rebind, accept, serviceName, ...rest } = options;
+  const { small, partitions, replicationFactor, tiers, horizon, rebind, accept, serviceName, ...rest } = options;
   const connections = new Connections(rest);
   try {
     if (options.serviceDatabase !== undefined || serviceName !== undefined) {
       return await (await import('./service-setup.js')).runServiceSetup(connections, options);
     }
+    if (connections.namespaces.length > 1)
+      throw invalidInput('namespaces', 'namespaces is for serve. Call setup for each namespace.');
     const { runSetup } = await import('./setup.js');
-    return await runSetup(connections, { partitions, replicationFactor, tiers, horizon, rebind, accept });
+    return await runSetup(connections, { small, partitions, replicationFactor, tiers, horizon, rebind, accept });
   } finally {
     await connections.close();
   }

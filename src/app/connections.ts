@@ -4,11 +4,12 @@ import { Names } from '../core/names.js';
 import type { Logger } from '../core/ports.js';
 import { openKafka } from '../kafka/index.js';
 import type { Kafka } from '../kafka/types.js';
+import { Load } from '../runtime/load.js';
 import { schemaVersion } from '../store/installation/migrations.js';
 import type { Service } from '../store/service/service.js';
 import { systemClock } from './clock.js';
-import { createLogger } from './logger.js';
-import type { AppRuntime } from './runtime.js';
+import { createLogger, withFields } from './logger.js';
+import type { AppRuntime, Commons } from './runtime.js';
 import { badSetting, type ConnectOptions, type Environment, resolveSettings, type Settings } from './settings.js';
 
 export class Connections {
@@ -22,11 +23,37 @@ export class Connections {
   #checked: Promise<AppRuntime> | undefined;
   #service: Promise<Service> | undefined;
   #closed = false;
+  #several: Connections[] | undefined;
+  readonly #given: [ConnectOptions<unknown>, Environment];
+  readonly #commons: Commons | undefined;
 
-  constructor(options: ConnectOptions<unknown> = {}, env: Environment = process.env) {
+  constructor(options: ConnectOptions<unknown> = {}, env: Environment = process.env, commons?: Commons) {
     this.settings = resolveSettings(options, env);
-    this.names = new Names(this.settings.namespace);
+    this.names = new Names(this.settings.namespace, this.settings.namespaces);
     this.log = this.settings.logger ?? createLogger(this.settings.logLevel);
+    this.#given = [options, env];
+    this.#commons = commons;
+  }
+
+  /** One for each of RIPEN_NAMESPACES, or just this one. They share pools and memory, and are closed with this one. */
+  get namespaces(): readonly Connections[] {
+    const { namespaces, isNamed, ssl, sasl } = this.settings;
+    if (this.#commons || namespaces.length === 0) return [this];
+    if (isNamed && String(namespaces) !== this.names.namespace) {
+      throw badSetting('RIPEN_NAMESPACE and RIPEN_NAMESPACES are both set. Give one of them, or choose with a flag.');
+    }
+    if (namespaces.length === 1) return [this];
+    const [options, env] = this.#given;
+    const commons = { pools: new Map(), load: new Load() };
+    this.#several ??= namespaces.map(
+      (namespace) =>
+        new Connections(
+          { ...options, namespace, ssl, sasl, logger: withFields(this.log, { namespace }) },
+          env,
+          commons,
+        ),
+    );
+    return this.#several;
   }
 
   get kafka(): Kafka {
@@ -53,7 +80,7 @@ export class Connections {
   /** For `setup` and `doctor`, which must work before the tables are right. Its clock is not yet Postgres's. */
   async uncheckedRuntime(): Promise<AppRuntime> {
     this.#checkOpen();
-    this.#runtime ??= import('./runtime.js').then(({ createRuntime }) => createRuntime(this));
+    this.#runtime ??= import('./runtime.js').then(({ createRuntime }) => createRuntime(this, this.#commons));
     return this.#runtime;
   }
 
@@ -84,7 +111,12 @@ export class Connections {
     this.#closed = true;
     const runtime = await this.#runtime?.catch(() => undefined);
     const service = await this.#service?.catch(() => undefined);
-    await Promise.all([this.#kafka?.close(), runtime?.db.close(), service?.db.close()]);
+    await Promise.all([
+      this.#kafka?.close(),
+      runtime?.db.close(),
+      service?.db.close(),
+      ...(this.#several ?? []).map((each) => each.close()),
+    ]);
   }
 
   #checkOpen(): void {

@@ -17,3 +17,9 @@ export function createLogger(level: string): Logger {
   };
   return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
 }
+
+/** Adds the fields to every line. */
+export function withFields(log: Logger, common: object): Logger {
+  const at = (name: keyof Logger) => (fields: object, message: string) => log[name]({ ...common, ...fields }, message);
+  return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+}

@@ -6,10 +6,12 @@
 import { glanceAtBinding } from '../runtime/binding.js';
 import type { Runtime } from '../runtime/context.js';
 import { Counters } from '../runtime/counters.js';
+import type { Load } from '../runtime/load.js';
 import { findSchema, hasFormat, readInstallation } from '../store/installation/installation.js';
 import { checkSchema } from '../store/installation/migrate.js';
 import { Database } from '../store/pg/database.js';
 import { describeServer } from '../store/pg/errors.js';
+import type { Pool } from '../store/pg/pool.js';
 import { openWire } from '../wire/index.js';
 import { DatabaseClock } from './database-clock.js';
 import { badSetting, type Settings } from './settings.js';
@@ -23,11 +25,17 @@ export interface AppRuntime extends Runtime {
 /** What a runtime is made from. `kafka` is read only when it is needed. */
 type Parts = Pick<Runtime, 'names' | 'log' | 'kafka'> & { settings: Settings; throttledMs: Map<string, number> };
 
-export function createRuntime(connections: Parts): AppRuntime {
+/** What the namespaces of one process have in common. */
+export interface Commons {
+  pools: Map<unknown, Pool>;
+  load: Load;
+}
+
+export function createRuntime(connections: Parts, commons?: Commons): AppRuntime {
   const { names, log, settings } = connections;
   const { databaseUrl: url, namespace, poolSize, schemaRegistryUrl: registryUrl } = settings;
   if (!url) throw badSetting('no Postgres is named. Set DATABASE_URL, or run `ripen dev` for a local one.');
-  const db = new Database({ url, namespace, poolSize, log });
+  const db = new Database({ url, namespace, poolSize, log, pools: commons?.pools });
   const clock = new DatabaseClock(db, log);
   const meter = new Counters(connections.throttledMs);
   const wire = openWire({
@@ -47,6 +55,7 @@ export function createRuntime(connections: Parts): AppRuntime {
     clock,
     wire,
     meter,
+    load: commons?.load,
     random: Math.random,
     // Work that needs only Postgres runs without KAFKA_BROKERS.
     get kafka() {

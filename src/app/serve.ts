@@ -1,6 +1,7 @@
 /** `serve`: starts the chosen roles in this process. Start it in more processes to share the partitions. */
 
 import { randomUUID } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import { runTargets } from '../consumers/destinations/targets.js';
 import { invalidInput } from '../core/errors.js';
@@ -20,10 +21,11 @@ import { LadderCache } from '../processors/tiers/ladder-cache.js';
 import { runTiers } from '../processors/tiers/tier.js';
 import { requireBinding } from '../runtime/binding.js';
 import { lineageOf } from '../runtime/lineage.js';
-import { keepRunning, together } from '../runtime/loops.js';
+import { keepRunning, keepTrying, together } from '../runtime/loops.js';
 import { raiseAlarm } from '../store/installation/alarms.js';
 import { readInstallation } from '../store/installation/installation.js';
 import { announceProcess, withdrawProcess } from '../store/installation/processes.js';
+import { systemClock } from './clock.js';
 import type { Connections } from './connections.js';
 import { badSetting } from './settings.js';
 
@@ -42,11 +44,37 @@ export function checkRoles(roles: readonly string[]): Role[] {
   throw invalidInput('roles', `roles has no ${JSON.stringify(unknown ?? '')}. Choose from ${ROLES.join(', ')}.`);
 }
 
-/** Rejects if a server is not there or not set up. Once started, it waits out any outage. */
+/**
+ * With one namespace, it rejects if a server is not there or not set up. With several, each is started as soon as it can
+ * be, and holds up no other. Once started, a namespace waits out any outage.
+ */
 export async function startServer(connections: Connections, wanted: readonly string[] = ROLES): Promise<Server> {
+  const asked = checkRoles(wanted);
+  const rolesOf = ({ settings }: Connections) =>
+    asked.filter((role) => role !== 'targets' || settings.targetTopics.length > 0);
+  const { namespaces } = connections;
+  const served = namespaces.filter((each) => rolesOf(each).length > 0);
+  if (served.length === 0) throw badSetting('the targets role needs RIPEN_TARGET_TOPICS.');
+  if (namespaces.length === 1) return serveOne(connections, rolesOf(connections));
+  const stop = new AbortController();
+  const { signal } = stop;
+  setMaxListeners(0, signal);
+  const starting = served.map((each) =>
+    keepTrying({ clock: systemClock, log: each.log, signal }, `serve namespace "${each.names.namespace}"`, () =>
+      serveOne(each, rolesOf(each)),
+    ).catch(() => undefined),
+  );
+  return {
+    roles: asked.filter((role) => served.some((each) => rolesOf(each).includes(role))),
+    async stop() {
+      stop.abort();
+      await Promise.all(starting.map(async (server) => (await server)?.stop()));
+    },
+  };
+}
+
+async function serveOne(connections: Connections, roles: readonly Role[]): Promise<Server> {
   const { settings, log } = connections;
-  const roles = checkRoles(wanted).filter((role) => role !== 'targets' || settings.targetTopics.length > 0);
-  if (roles.length === 0) throw badSetting('the targets role needs RIPEN_TARGET_TOPICS.');
   const rt = await connections.runtime();
   const { clock, db } = rt;
   const { ladder, usesRegistry, historyMs } = await readInstallation(db);

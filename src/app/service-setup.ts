@@ -21,7 +21,7 @@ export interface ServiceSetupReport {
   unlisted?: string;
 }
 
-const OF_INSTALLATION = ['partitions', 'replicationFactor', 'tiers', 'horizon', 'rebind', 'accept'] as const;
+const OF_INSTALLATION = ['small', 'partitions', 'replicationFactor', 'tiers', 'horizon', 'rebind', 'accept'] as const;
 
 /** Safe to repeat and to race. */
 export async function runServiceSetup(

@@ -26,6 +26,8 @@ export interface ConnectOptions<Tx = ClientBase> {
   schemaRegistryUrl?: string | undefined;
   /** `RIPEN_NAMESPACE`: prefixes topics and group ids, and names the Postgres schema. Default `ripen`. */
   namespace?: string | undefined;
+  /** `RIPEN_NAMESPACES`, for `serve`: several namespaces to run in one process, in place of `namespace`. */
+  namespaces?: string | readonly string[] | undefined;
   /** TLS to Kafka: true, or the options of `tls.connect`. On by default where the login would show its secret. */
   ssl?: boolean | ConnectionOptions | undefined;
   sasl?: Sasl | undefined;
@@ -57,6 +59,7 @@ export const VARIABLES = {
   databaseUrl: 'DATABASE_URL',
   schemaRegistryUrl: 'SCHEMA_REGISTRY_URL',
   namespace: 'RIPEN_NAMESPACE',
+  namespaces: 'RIPEN_NAMESPACES',
   sendTimeout: 'RIPEN_SEND_TIMEOUT',
   sessionTimeout: 'RIPEN_SESSION_TIMEOUT',
   poolSize: 'RIPEN_POOL_SIZE',
@@ -89,18 +92,28 @@ export function resolveSettings(options: ConnectOptions<unknown>, env: Environme
     if (ms === 0) throw badSetting(`${VARIABLES[name]} must be more than zero.`);
     return ms;
   };
+  const namespaces = [...new Set(toList(get('namespaces')))].map(checkNamespace);
+  const named = get('namespace') ?? (namespaces.length === 1 ? namespaces[0] : undefined);
+  /** A namespace may have a variable of its own, such as RIPEN_BILLING_DATABASE_URL. It yields to an option meant for it alone. */
+  const getOwn = <Name extends 'databaseUrl' | 'targetTopics'>(name: Name) => {
+    const variable = `RIPEN_${named?.toUpperCase()}_${VARIABLES[name].replace('RIPEN_', '')}`;
+    const applies = named && variable !== SERVICE_VARIABLE && (namespaces.length > 1 || options[name] === undefined);
+    return (applies && env[variable]) || get(name);
+  };
   // Only when no Kafka is named: one installation's topics must never be paired with another's tables.
   const dev = get('brokers') === undefined ? findDevStack() : undefined;
-  const local = dev && (get('databaseUrl') ?? dev.databaseUrl) === dev.databaseUrl ? dev : undefined;
+  const local = dev && (getOwn('databaseUrl') ?? dev.databaseUrl) === dev.databaseUrl ? dev : undefined;
   const targetRetry = get('targetRetry') === undefined ? undefined : toList(get('targetRetry'));
   for (const delay of targetRetry ?? []) parseDuration(delay, VARIABLES.targetRetry);
   const sasl = checkSasl(options.sasl ?? saslFrom(env));
   return {
     brokers: toList(get('brokers') ?? local?.brokers).map(checkBroker),
-    databaseUrl: checkDatabaseUrl(get('databaseUrl') ?? local?.databaseUrl),
+    databaseUrl: checkDatabaseUrl(getOwn('databaseUrl') ?? local?.databaseUrl),
     serviceDatabase: checkServiceDatabase(options.serviceDatabase ?? (env[SERVICE_VARIABLE] || undefined)),
     schemaRegistryUrl: get('schemaRegistryUrl') ?? local?.registryUrl,
-    namespace: checkNamespace(get('namespace') ?? local?.namespace ?? 'ripen'),
+    namespace: checkNamespace(named ?? local?.namespace ?? 'ripen'),
+    isNamed: named !== undefined,
+    namespaces,
     ssl: options.ssl ?? sslFrom(env, sasl),
     sasl,
     sendTimeoutMs: duration('sendTimeout') ?? 30_000,
@@ -109,7 +122,7 @@ export function resolveSettings(options: ConnectOptions<unknown>, env: Environme
     logLevel: checkLogLevel(get('logLevel') ?? 'warn'),
     logger: options.logger,
     historyMs: duration('history'),
-    targetTopics: toList(get('targetTopics')),
+    targetTopics: toList(getOwn('targetTopics')),
     targetRetry,
     scanEveryMs: duration('scanEvery'),
     cleanEveryMs: duration('cleanEvery'),

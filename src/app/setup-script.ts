@@ -6,14 +6,17 @@
 import { isRipenError } from '../core/errors.js';
 import { changeLadder } from '../core/flow/ladder.js';
 import { badValue } from '../core/input/bad-input.js';
-import { aclScript, topicScript } from '../ops/topics/scripts.js';
+import { aclScript, teamScript, topicScript } from '../ops/topics/scripts.js';
 import { topicSpecs } from '../ops/topics/topics.js';
-import { grantScript } from '../store/installation/grants.js';
+import { grantScript, teamGrants } from '../store/installation/grants.js';
 import { installedVersion, migrationScript, refuseNewer } from '../store/installation/migrate.js';
 import { grantsOnRipensDatabase } from '../store/service/grants.js';
 import type { Connections } from './connections.js';
 import { serviceScript } from './service-setup.js';
-import { checkSetupOptions, DEFAULT_PARTITIONS, type SetupOptions } from './setup.js';
+import { type SetupOptions, sizeOfNew } from './setup.js';
+
+/** The scripts that grant to a Postgres role. */
+const WITH_ROLE = ['sql', 'service-role', 'team'];
 
 export interface ScriptOptions extends SetupOptions {
   /** The Postgres role that is granted the tables. Default `<namespace>_app`. */
@@ -24,19 +27,21 @@ export interface ScriptOptions extends SetupOptions {
 
 export async function setupScript(connections: Connections, what: string, options: ScriptOptions): Promise<string> {
   const { names, settings } = connections;
-  const ladder = changeLadder(undefined, checkSetupOptions(options));
-  const { partitions = DEFAULT_PARTITIONS, replicationFactor = 3, role = `${names.namespace}_app` } = options;
+  const { partitions, change } = sizeOfNew(options);
+  const ladder = changeLadder(undefined, change);
+  const { replicationFactor = 3, role = `${names.namespace}_app` } = options;
   if (what === 'topics') {
     return topicScript(topicSpecs(names, ladder, { partitions, replicationFactor }), settings.brokers);
   }
   if (what === 'acls') return aclScript(names, settings.targetTopics, settings.brokers);
-  if (what !== 'sql' && what !== 'service-role') {
-    throw badValue('--print', what, 'is not one of topics, acls, sql and service-role.');
+  if (!WITH_ROLE.includes(what)) {
+    throw badValue('--print', what, 'is not one of topics, acls, sql, service-role and team.');
   }
   if (!/^\P{Cc}+$/u.test(role) || Buffer.byteLength(role) > 63) {
     throw badValue('--role', role, 'is not the name of a Postgres role, which has 1 to 63 bytes of text.');
   }
   if (what === 'service-role') return grantsOnRipensDatabase(names.namespace, role);
+  if (what === 'team') return teamScript(names, teamGrants(names.namespace, role), settings.brokers);
   if (settings.serviceDatabase) return serviceScript(connections, role);
   const installed = options.onlyMissing ? await versionThere(connections) : 0;
   return `${await migrationScript(names.namespace, installed)}\n\n${grantScript(names.namespace, role)}`;

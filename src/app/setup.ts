@@ -19,6 +19,8 @@ import type { Connections } from './connections.js';
 import { convert } from './conversions.js';
 
 export interface SetupOptions {
+  /** For a new namespace: one partition and six tiers, which is 12 partitions in all. Other options win over it. */
+  small?: boolean | undefined;
   /** Per topic. Default 6, or what there is. It can be raised, never lowered. */
   partitions?: number | undefined;
   /** For new topics. Default 3, or 1 where there is only one broker. */
@@ -48,11 +50,19 @@ export interface SetupReport {
   warnings?: string[];
 }
 
-export const DEFAULT_PARTITIONS = 6;
+const DEFAULT_PARTITIONS = 6;
+const SMALL = { partitions: 1, tiers: ['5s', '15s', '1m', '5m', '15m', '1h'], horizon: '6h' };
 const DEFAULT_HISTORY_MS = 30 * 86_400_000;
 const MOST_PARTITIONS = 10_000;
 
-export function checkSetupOptions(options: SetupOptions): Parameters<typeof changeLadder>[1] {
+/** The size of a namespace that is new. `small` says nothing of one that exists, so that it can stay in a deployment's flags. */
+export function sizeOfNew(options: SetupOptions): { partitions: number; change: Parameters<typeof changeLadder>[1] } {
+  const usual = options.small ? SMALL : { partitions: DEFAULT_PARTITIONS, tiers: undefined, horizon: undefined };
+  const { partitions = usual.partitions, tiers = usual.tiers, horizon = usual.horizon } = options;
+  return { partitions, change: checkSetupOptions({ ...options, tiers, horizon }) };
+}
+
+function checkSetupOptions(options: SetupOptions): Parameters<typeof changeLadder>[1] {
   for (const name of ['partitions', 'replicationFactor'] as const) {
     const value = options[name];
     if (value === undefined || (Number.isInteger(value) && value >= 1 && value <= MOST_PARTITIONS)) continue;
@@ -71,6 +81,7 @@ export function checkSetupOptions(options: SetupOptions): Parameters<typeof chan
 /** Safe to repeat and to race. A new ladder is recorded only once its topics exist. */
 export async function runSetup(connections: Connections, options: SetupOptions = {}): Promise<SetupReport> {
   const change = checkSetupOptions(options);
+  const fresh = sizeOfNew(options);
   const rt = await connections.uncheckedRuntime();
   const { admin } = rt.kafka;
   // Before any table is made, so that a refusal leaves nothing behind.
@@ -83,7 +94,7 @@ export async function runSetup(connections: Connections, options: SetupOptions =
     const { ladder: earlier, setUpVersion: from = 0 } = installed ?? {};
     refuseNewer(rt.names.namespace, from);
     const historyMs = connections.settings.historyMs ?? installed?.historyMs ?? DEFAULT_HISTORY_MS;
-    const ladder = await withStrayTiers(rt, changeLadder(earlier, change));
+    const ladder = await withStrayTiers(rt, changeLadder(earlier, earlier ? change : fresh.change));
     const all = [...rt.names.allTopics(ladder), rt.names.binding];
     const named = connections.settings.brokers.length;
     const replicationFactor = await chooseReplicas(admin, all, { asked: options.replicationFactor, named });
@@ -93,7 +104,7 @@ export async function runSetup(connections: Connections, options: SetupOptions =
     if (existing !== undefined && (options.partitions ?? existing) < existing) {
       throw invalidInput('partitions', `partitions cannot go down from ${existing}: Kafka never removes one.`);
     }
-    const partitions = options.partitions ?? existing ?? DEFAULT_PARTITIONS;
+    const partitions = options.partitions ?? existing ?? fresh.partitions;
     const [binding, ...specs] = topicSpecs(rt.names, ladder, { partitions, replicationFactor });
     // Bound first, so that a set-up that fails half way can be repeated.
     await changes.ensure([binding]);

@@ -26,7 +26,11 @@ export class Names {
   readonly tierGroup: string;
   readonly catalogGroup: string;
 
-  constructor(readonly namespace: string) {
+  /** `neighbours` are the other namespaces that this process serves, and so has the right to write to. */
+  constructor(
+    readonly namespace: string,
+    private readonly neighbours: readonly string[] = [],
+  ) {
     this.schedule = `${namespace}.schedule`;
     this.binding = `${namespace}.binding`;
     this.routerGroup = `${namespace}.router`;
@@ -81,8 +85,9 @@ export class Names {
 
   /** Whether `allowed` (names, or prefixes ending in `*`) lets a reminder go to `topic`. Ripen's own never are. */
   allowsTarget(allowed: readonly string[], topic: string): boolean {
-    const own = topic === this.schedule || ['delay.', 'ready'].some((p) => topic.startsWith(`${this.namespace}.${p}`));
-    if (own || topic === this.binding || topic.startsWith('__')) return false;
+    const [, namespace] = /^(\w+)\.(?:schedule$|binding$|delay\.|ready)/.exec(topic) ?? [];
+    if (namespace === this.namespace || this.neighbours.includes(namespace ?? '') || topic.startsWith('__'))
+      return false;
     return allowed.some((rule) => (rule.endsWith('*') ? topic.startsWith(rule.slice(0, -1)) : rule === topic));
   }
 }

@@ -3,11 +3,12 @@
  * check stops DNS rebinding, and the Origin check stops requests from other sites. With a token any Host will do, since
  * a proxy may give the server any name, and a rebound page does not have the token.
  */
-import { createHash, timingSafeEqual } from 'node:crypto';
+import { timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { BlockList, isIP } from 'node:net';
 import { RipenError } from '../core/errors.js';
 import { quote } from '../core/input/bad-input.js';
+import { digestOf } from '../ops/tokens.js';
 import { Refusal } from './problems.js';
 
 const LOOPBACK = new BlockList();
@@ -64,16 +65,6 @@ function faultOf(token: string): string | undefined {
   return token.length < SHORTEST_TOKEN ? `has under ${SHORTEST_TOKEN} characters, so it could be guessed` : undefined;
 }
 
-/** A proxy on this machine makes every caller look local, so outside `ripen dev` the API needs a token to exist. */
-export function refuseWithoutToken(): Refusal {
-  const wayOut = `Set RIPEN_HTTP_TOKEN on the server, and send it as a Bearer token. ${MAKE_ONE}`;
-  return new Refusal(
-    401,
-    'unauthorized',
-    `this server has no token, so it answers only health checks and metrics. ${wayOut}`,
-  );
-}
-
 /** What the caller may do. Undefined if it needs a token, and has sent neither. */
 export function accessOf(headers: IncomingHttpHeaders, { token, readToken }: Tokens): Access | undefined {
   if (!token && !readToken) return 'write';
@@ -84,22 +75,18 @@ export function accessOf(headers: IncomingHttpHeaders, { token, readToken }: Tok
 /** By method, so that a new route that changes something is closed to the read token without being listed here. */
 export function checkMethod(access: Access, method: string): void {
   if (access === 'write' || method === 'GET' || method === 'HEAD') return;
-  throw new Refusal(403, 'read-only', 'this token allows only reads. Send RIPEN_HTTP_TOKEN to change anything.');
+  throw new Refusal(403, 'read-only', 'this token allows only reads. To change anything, send one that may write.');
 }
 
-/** Takes the token as a Bearer token, or as the Basic password, which a browser can send when it opens a page. */
-function hasToken({ authorization = '' }: IncomingHttpHeaders, token: string): boolean {
+/** Digests have one length, so the time taken tells nothing about the token's. */
+function hasToken(headers: IncomingHttpHeaders, token: string): boolean {
+  return timingSafeEqual(digestOf(tokenIn(headers)), digestOf(token));
+}
+
+/** A Bearer token, or the Basic password, which a browser can send when it opens a page. Empty if there is neither. */
+export function tokenIn({ authorization = '' }: IncomingHttpHeaders): string {
   const [, scheme = '', credentials = ''] = /^(bearer|basic) +(.*)$/i.exec(authorization) ?? [];
-  const given = scheme.toLowerCase() === 'basic' ? basicPassword(credentials) : credentials;
-  // Digests have one length, so the time taken tells nothing about the token's.
-  return timingSafeEqual(digest(given), digest(token));
-}
-
-function basicPassword(credentials: string): string {
+  if (scheme.toLowerCase() !== 'basic') return credentials;
   const pair = Buffer.from(credentials, 'base64').toString();
   return pair.slice(pair.indexOf(':') + 1);
-}
-
-function digest(text: string): Buffer {
-  return createHash('sha256').update(text).digest();
 }

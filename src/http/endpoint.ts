@@ -8,6 +8,8 @@ export interface Call<Query> {
   id: string;
   query: Query;
   body: unknown;
+  /** The caller, as the audit trail names it. */
+  who: string;
   /** For an endpoint that waits: aborts when its caller has gone, or the server is stopping. */
   ended: AbortSignal;
 }

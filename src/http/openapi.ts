@@ -69,7 +69,7 @@ export function openApiDocument(endpoints: readonly Endpoint[], needsToken: bool
         token: {
           type: 'http',
           scheme: 'bearer',
-          description: 'RIPEN_HTTP_TOKEN. For a GET, RIPEN_HTTP_READ_TOKEN will do.',
+          description: 'RIPEN_HTTP_TOKEN, or one from `ripen token create`. For a GET, a read-only one will do.',
         },
       },
     },

@@ -25,7 +25,7 @@ export interface ProbeOptions extends Tokens {
 export async function startProbes({ port, host, log, checks, metrics, ...tokens }: ProbeOptions): Promise<HttpServer> {
   checkTokens(tokens);
   const app = fastify({ requestTimeout: 10_000, forceCloseConnections: true });
-  routeHealth(app, log, checks);
+  routeHealth(app, log, new Map([['', checks]]));
   app.get('/metrics', async ({ headers }, reply) => {
     if (accessOf(headers, tokens)) return reply.type(METRICS_CONTENT_TYPE).send(await metrics());
     return reply

@@ -5,6 +5,7 @@ import { invalidInput } from '../core/errors.js';
 import { MAX_BODY_MIB, readJson } from './body.js';
 import { Budget } from './budget.js';
 import { type Call, type Endpoint, validate } from './endpoint.js';
+import { callerOf } from './gate.js';
 import { within } from './shared-read.js';
 
 const ANSWER_WITHIN_MS = 10_000;
@@ -19,18 +20,21 @@ const MAX_ANSWER_BYTES_HELD = 32 << 20;
 const SMALL_ANSWER_BYTES = 64 << 10;
 const READ_WITHIN_MS = 30_000;
 
-/** Returns a test of whether no call is in progress. */
-export function route(app: FastifyInstance, endpoints: readonly Endpoint[], stopping: AbortSignal): () => boolean {
+/** Returns a test of whether no call is in progress. `share` is these endpoints' part of the server's memory. */
+export function route(
+  app: FastifyInstance,
+  endpoints: readonly Endpoint[],
+  stopping: AbortSignal,
+  share: number,
+): () => boolean {
+  const ownPart = (bytes: number) => Math.max(bytes * share, MAX_BODY_MIB << 20);
+  const answerBytes = ownPart(MAX_ANSWER_BYTES_HELD);
   // Apart, so that writes that wait for Kafka leave room to ask what is wrong.
   const reads = new Budget(MAX_READS, 'reads');
   const writes = new Budget(MAX_WRITES, 'writes');
   const waits = new Budget(MAX_WAITS, 'long polls');
-  const bytes = new Budget(MAX_BODY_BYTES_HELD, 'large requests');
-  const unread = new Budget(MAX_ANSWER_BYTES_HELD, 'large answers');
-
-  // Bodies are left unread until a handler has room for them.
-  app.removeAllContentTypeParsers();
-  app.addContentTypeParser('*', (_request, _stream, done) => done(null));
+  const bytes = new Budget(ownPart(MAX_BODY_BYTES_HELD), 'large requests');
+  const unread = new Budget(answerBytes, 'large answers');
 
   /** A call that is too slow is answered, but keeps its share of the budgets for as long as its work goes on. */
   function answer(endpoint: Endpoint, request: FastifyRequest, ended: AbortSignal): Promise<unknown> {
@@ -44,7 +48,7 @@ export function route(app: FastifyInstance, endpoints: readonly Endpoint[], stop
           const query = validate(endpoint.query, queryOf(request), 'query');
           const { work } = await begin(
             endpoint,
-            { id, query, ended },
+            { id, query, ended, who: callerOf(request).who },
             endpoint.body && readJson(request.raw, takeBytes),
           );
           resolve(within(ANSWER_WITHIN_MS + waitsMs, endpoint.status === 202 ? AWAITING_KAFKA : 'the request', work));
@@ -58,7 +62,7 @@ export function route(app: FastifyInstance, endpoints: readonly Endpoint[], stop
   /** An answer stays in memory until its client has read it, which a client need never do. */
   function sendLarge(reply: FastifyReply, body: Buffer): Promise<void> {
     return unread.lend(async (take) => {
-      take(Math.min(body.length, MAX_ANSWER_BYTES_HELD));
+      take(Math.min(body.length, answerBytes));
       reply.send(body);
       await finished(reply.raw, { signal: AbortSignal.timeout(READ_WITHIN_MS) }).catch(() => reply.raw.destroy());
     });

@@ -3,7 +3,6 @@ import { EventEmitter, once } from 'node:events';
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { Connections } from '../app/connections.js';
 import { isRipenError } from '../core/errors.js';
-import { Counters } from '../runtime/counters.js';
 import { startHttp } from './server.js';
 import { sharedRead } from './shared-read.js';
 import type { FromThread, ThreadData, ToThread } from './thread.js';
@@ -17,16 +16,14 @@ parent.on('message', (message: ToThread) => told.emit(message.is, message));
 // However many callers wait, the processors have one question to answer, and at most ten a second.
 const askProcessors = sharedRead(100, async () => {
   tell({ is: 'asking' });
-  const [{ counters }] = await once(told, 'counters');
-  // Pull groups are counted in this thread.
-  const { meter } = await connections.uncheckedRuntime();
-  return Object.assign(new Counters(), counters as object).add(meter as Counters);
+  return (await once(told, 'counters'))[0].counters;
 });
 
 const connections = new Connections(settings, env);
 try {
   // The first check needs Kafka. Made at once, it lets reads work during a later outage. A failure is tried again.
-  await connections.runtime().catch(() => {});
+  const checks = connections.namespaces.map((each) => each.runtime().catch(() => {}));
+  if (checks.length === 1) await checks[0];
   const http = await startHttp(connections, options, askProcessors);
   tell({ is: 'listening', url: http.url });
   await once(told, 'stop');

@@ -7,8 +7,8 @@ import { systemClock } from '../app/clock.js';
 import type { Connections } from '../app/connections.js';
 import type { ConnectOptions, Environment } from '../app/settings.js';
 import { type ErrorCode, RipenError } from '../core/errors.js';
-import type { Meter } from '../core/ports.js';
 import { keepRunning } from '../runtime/loops.js';
+import { countersOf } from './counting.js';
 import type { HttpOptions, HttpServer } from './server.js';
 
 export interface ThreadData {
@@ -22,7 +22,7 @@ export type FromThread =
   | { is: 'refused'; code: ErrorCode; message: string; field: string | undefined }
   | { is: 'asking' };
 
-export type ToThread = { is: 'counters'; counters: Meter } | { is: 'stop' };
+export type ToThread = { is: 'counters'; counters: Map<string, object> } | { is: 'stop' };
 
 interface Thread {
   url: string;
@@ -32,6 +32,7 @@ interface Thread {
 }
 
 const MAX_POOL_SIZE = 5;
+const SHARED_POOL_SIZE = 10;
 // V8 collects sooner in a small heap. The largest body takes up to half of this one while it is being checked.
 const HEAP = { maxOldGenerationSizeMb: 256, maxYoungGenerationSizeMb: 12 };
 
@@ -50,13 +51,17 @@ export async function startHttpThread(
     token: env.RIPEN_HTTP_TOKEN,
     readToken: env.RIPEN_HTTP_READ_TOKEN,
   };
-  const { meter, log } = await connections.runtime();
+  const { log, namespaces } = connections;
+  if (namespaces.length === 1) await connections.runtime();
+  const counted = namespaces.map(async (each) => [each.names.namespace, await countersOf(each)] as const);
+  const counters = new Map(await Promise.all(counted));
   const { brokers, databaseUrl, schemaRegistryUrl, namespace, logLevel } = connections.settings;
-  const poolSize = Math.min(connections.settings.poolSize, MAX_POOL_SIZE);
-  const settings = { brokers, databaseUrl, schemaRegistryUrl, namespace, logLevel, poolSize };
+  const poolSize = Math.min(connections.settings.poolSize, namespaces.length > 1 ? SHARED_POOL_SIZE : MAX_POOL_SIZE);
+  const which = namespaces.length > 1 ? { namespaces: connections.settings.namespaces } : { namespace };
+  const settings = { brokers, databaseUrl, schemaRegistryUrl, logLevel, poolSize, ...which };
   // `ripen dev` may have chosen to do without the registry that the environment names.
   const data = { settings, env: { ...env, SCHEMA_REGISTRY_URL: undefined } };
-  const listenAt = (port: number) => startThread({ ...data, options: { ...options, port } }, meter);
+  const listenAt = (port: number) => startThread({ ...data, options: { ...options, port } }, counters);
 
   let first: Thread | undefined = await listenAt(options.port);
   const { url } = first;
@@ -78,7 +83,7 @@ export async function startHttpThread(
   };
 }
 
-function startThread(workerData: ThreadData, counters: Meter): Promise<Thread> {
+function startThread(workerData: ThreadData, counters: Map<string, object>): Promise<Thread> {
   const worker = new Worker(new URL('./thread-main.js', import.meta.url), { workerData, resourceLimits: HEAP });
   const tell = (message: ToThread) => worker.postMessage(message);
   const ended = new Promise<void>((resolve, reject) => {

@@ -7,6 +7,8 @@ import type { LagReport } from './lag/report.js';
 
 export const METRICS_CONTENT_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 
+type Labels = Record<string, string | number>;
+
 export interface MetricsOptions {
   /** Adds the installation's figures to this process's own counts. */
   lag?: LagReport | undefined;
@@ -14,65 +16,89 @@ export interface MetricsOptions {
   source?: string | undefined;
 }
 
+/** One namespace's part of a scrape. `lag` is null if it could not be read. */
+interface Scraped extends Pick<Runtime, 'names' | 'meter'> {
+  lag?: LagReport | null | undefined;
+}
+
 /** The text of a scrape. It contacts no server. */
-export async function renderMetrics(
-  rt: Pick<Runtime, 'names' | 'meter'>,
+export function renderMetrics(
+  { names, meter }: Pick<Runtime, 'names' | 'meter'>,
   options: MetricsOptions = {},
 ): Promise<string> {
-  const registry = new Registry();
-  // Not `namespace`, which Kubernetes' service discovery would overwrite.
-  const installation = rt.names.namespace;
-  const registers = [registry];
-  const counters = rt.meter instanceof Counters ? rt.meter : new Counters();
-  const isWanted = ([source]: [string, unknown]) => (options.source ?? source) === source;
+  return renderNamespaces([{ names, meter, lag: options.lag }], options.source);
+}
 
+export function renderNamespaces(namespaces: readonly Scraped[], onlySource?: string): Promise<string> {
+  const registry = new Registry();
+  const registers = [registry];
+  const isWanted = ([source]: [string, unknown]) => (onlySource ?? source) === source;
   const events = new Counter({
     name: 'ripen_reminders_total',
     help: 'Reminders that this process has dealt with, by what happened and in which role, tier or group.',
     labelNames: ['installation', 'event', 'source'],
     registers,
   });
-  for (const [source, counts] of [...counters.events].filter(isWanted)) {
-    for (const [event, count] of counts) events.inc({ installation, event, source }, count);
-  }
-  registry.registerMetric(latenessHistogram(installation, [...counters.latenesses].filter(isWanted)));
+  const latenesses: [Labels, Lateness][] = [];
+  registry.registerMetric(latenessHistogram(latenesses));
   const throttled = new Counter({
     name: 'ripen_kafka_throttled_seconds_total',
     help: "How long Kafka's quotas have told this process to wait.",
     labelNames: ['installation', 'request'],
     registers,
   });
-  // They belong to the process, so one group's metrics would repeat them.
-  if (options.source === undefined) {
-    for (const [request, ms] of counters.throttledMs) throttled.inc({ installation, request }, ms / 1000);
-  }
+  const gauges = new Map<string, { help: string; samples: [Labels, number][] }>();
 
-  for (const { name, help, samples } of options.lag ? lagGauges(options.lag) : []) {
-    const labelNames = ['installation', ...Object.keys(samples[0]?.[0] ?? {})];
-    const gauge = new Gauge({ name, help, labelNames, registers });
-    for (const [labels, value] of samples) gauge.set({ installation, ...labels }, value);
+  for (const { names, meter, lag } of namespaces) {
+    // Not `namespace`, which Kubernetes' service discovery would overwrite.
+    const installation = names.namespace;
+    const counters = meter instanceof Counters ? meter : new Counters();
+    for (const [source, counts] of [...counters.events].filter(isWanted)) {
+      for (const [event, count] of counts) events.inc({ installation, event, source }, count);
+    }
+    for (const [group, lateness] of [...counters.latenesses].filter(isWanted))
+      latenesses.push([{ installation, group }, lateness]);
+    // They belong to the process, so one group's metrics would repeat them.
+    if (onlySource === undefined) {
+      for (const [request, ms] of counters.throttledMs) throttled.inc({ installation, request }, ms / 1000);
+    }
+    if (lag === undefined) continue;
+    const readable = {
+      name: 'ripen_namespace_readable',
+      help: 'Whether this process could read its lag.',
+      samples: [[{}, Number(lag !== null)] as const],
+    };
+    for (const { name, help, samples } of [readable, ...(lag ? lagGauges(lag) : [])]) {
+      const gauge = gauges.get(name) ?? { help, samples: [] };
+      for (const [labels, value] of samples) gauge.samples.push([{ installation, ...labels }, value]);
+      gauges.set(name, gauge);
+    }
+  }
+  for (const [name, { help, samples }] of gauges) {
+    const gauge = new Gauge({ name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers });
+    for (const [labels, value] of samples) gauge.set(labels, value);
   }
   return registry.metrics();
 }
 
 /** prom-client's own histogram takes observations only one by one, so this gives the registry the finished buckets. */
-function latenessHistogram(installation: string, groups: [string, Lateness][]): Metric {
+function latenessHistogram(groups: readonly [Labels, Lateness][]): Metric {
   const name = 'ripen_lateness_seconds';
   const help = "From a reminder's due time to its delivery, in this process.";
-  const values = groups.flatMap(([group, { buckets, sumMs }]) => {
-    const labels = { installation, group };
-    let count = 0;
-    const cumulative = [...buckets].map((inBucket, index) => {
-      const boundMs = LATENESS_BOUNDS_MS[index];
-      count += inBucket;
-      const le = boundMs === undefined ? '+Inf' : boundMs / 1000;
-      return { metricName: `${name}_bucket`, labels: { ...labels, le }, value: count };
+  const values = () =>
+    groups.flatMap(([labels, { buckets, sumMs }]) => {
+      let count = 0;
+      const cumulative = [...buckets].map((inBucket, index) => {
+        const boundMs = LATENESS_BOUNDS_MS[index];
+        count += inBucket;
+        const le = boundMs === undefined ? '+Inf' : boundMs / 1000;
+        return { metricName: `${name}_bucket`, labels: { ...labels, le }, value: count };
+      });
+      return [
+        ...cumulative,
+        { metricName: `${name}_sum`, labels, value: sumMs / 1000 },
+        { metricName: `${name}_count`, labels, value: count },
+      ];
     });
-    return [
-      ...cumulative,
-      { metricName: `${name}_sum`, labels, value: sumMs / 1000 },
-      { metricName: `${name}_count`, labels, value: count },
-    ];
-  });
-  return { name, get: async () => ({ name, help, type: 'histogram', values }) } as unknown as Metric;
+  return { name, get: async () => ({ name, help, type: 'histogram', values: values() }) } as unknown as Metric;
 }

@@ -3,6 +3,7 @@ import type { Clock, Logger, Meter } from '../core/ports.js';
 import type { Kafka } from '../kafka/types.js';
 import type { Database } from '../store/pg/database.js';
 import type { Wire } from '../wire/types.js';
+import type { Load } from './load.js';
 
 /** What src/app hands to processors, consumers and operations. */
 export interface Runtime {
@@ -16,6 +17,8 @@ export interface Runtime {
   clock: Clock;
   log: Logger;
   meter: Meter;
+  /** Set where the process serves several namespaces. */
+  load?: Load | undefined;
   /** From 0 up to 1. */
   random(): number;
 }

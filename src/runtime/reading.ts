@@ -14,7 +14,7 @@ import { refuseOtherDatabase } from './binding.js';
 import type { Running } from './context.js';
 import { lineageOf } from './lineage.js';
 import { keepTrying } from './loops.js';
-import { noteTopics } from './recreation.js';
+import { noteLoss, noteTopics } from './recreation.js';
 
 export interface ReadOptions {
   groupId: string;
@@ -33,10 +33,13 @@ export async function withReader(rt: Running, options: ReadOptions, work: (reade
   const isSchedule = options.topics.includes(rt.names.schedule);
   // The schema's guard does not tell an outdated process the time.
   const requireCurrent = () => databaseNow(rt.db);
-  const reader = rt.kafka.reader({
+  const opened = rt.kafka.reader({
     ...options,
     ...(rt.names.keepsProgress(options.topics) && { openProgress: () => lineageOf(rt).progressOf(options.groupId) }),
     ...(isSchedule && PAST_TRANSACTIONS),
+    get budgetBytes() {
+      return options.budgetBytes * (rt.load?.share ?? 1);
+    },
     requireCurrent,
     async beforeReading() {
       await requireCurrent();
@@ -48,6 +51,7 @@ export async function withReader(rt: Running, options: ReadOptions, work: (reade
     onLoss: (loss) => reportLoss(rt, options.groupId, loss),
     onTruncation: (lost) => reportTruncation(rt, lost),
   });
+  const reader = rt.load?.watch(rt.names.namespace, opened) ?? opened;
   try {
     await work(reader);
   } finally {
@@ -68,14 +72,16 @@ export async function reportLoss(rt: Running, reader: string, { topic, partition
     `offsets ${from} to ${to - 1} of ${topic} partition ${partition} were deleted before ${reader} ` +
     'read them, and their reminders are lost to it. Run `ripen doctor` to check retention.';
   rt.log.error({ topic, partition, from, to }, message);
+  await noteLoss(rt, topic);
   await raiseAlarm(rt.db, { kind: 'loss', subject: `${reader} ${topic} ${partition} ${from}`, message });
 }
 
-function reportTruncation({ db }: Running, { topic, partition, from }: Loss): Promise<void> {
+async function reportTruncation(rt: Running, { topic, partition, from }: Loss): Promise<void> {
   const message =
     `${topic} partition ${partition} has lost records that Kafka had acknowledged, from offset ${from} or later, as after an ` +
     'unclean election or a power cut. Those that had yet to be read are lost. Run `ripen doctor` to check replication.';
-  return raiseAlarm(db, { kind: 'loss', subject: `${topic} ${partition} truncated ${from}`, message });
+  await noteLoss(rt, topic);
+  await raiseAlarm(rt.db, { kind: 'loss', subject: `${topic} ${partition} truncated ${from}`, message });
 }
 
 /** Runs a decoder until it answers. A format that only a newer Ripen can read stalls here, with an alarm. */

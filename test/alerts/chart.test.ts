@@ -46,6 +46,8 @@ test.each([
   [{ 'env.RIPEN_KAFKA_PASSWORD': 'plain' }, /would put a secret in the release/],
   [{ databaseUrl: 'postgres://u:p@db/d' }, /databaseUrl/],
   [{ 'webhooks.mail': { uri: 'https://example.com' } }, /url/],
+  [{ namespaces: ['a'], 'databaseUrls.b': { name: 'b', key: 'url' } }, /not among namespaces/],
+  [{ namespaces: ['a'], 'webhooks.mail.url': 'https://example.com' }, /must be one of namespaces/],
   [{ 'serve.autoscaling.enabled': true }, /needs prometheusUrl/],
 ])('%j is refused', async (values, reason) => {
   const flags = setting({ 'image.repository': 'ripen', brokers: 'kafka:9092', ...values });
@@ -101,6 +103,22 @@ test("the longest names fit, the scaler's included, and a scrape keeps Ripen's l
   const names = [...objects.map(({ metadata }) => metadata.name), ...scalers];
   expect(Math.max(...names.map((name) => name.length))).toBe(63);
   expect(objects.find(({ kind }) => kind === 'ServiceMonitor').spec.endpoints).toMatchObject([{ honorLabels: true }]);
+});
+
+test('with several namespaces, a webhook is given only its own database', async () => {
+  const databaseUrls = { billing: { name: 'billing', key: 'url' }, orders: { name: 'orders', key: 'url' } };
+  const values = { namespaces: ['billing', 'orders'], databaseUrls, 'webhooks.mail.namespace': 'orders' };
+  const all = await render(...EVERYTHING, ...setting(values));
+  const given = (suffix) => {
+    const workload = [...all('Job'), ...all('Deployment')].find(({ metadata }) => metadata.name.endsWith(suffix));
+    const [{ args, env }] = podOf(workload).containers;
+    return [
+      /--namespace\S* \S+/.exec(args.join(' '))[0],
+      ...env.map(({ name }) => name).filter((name) => /_DATABASE/.test(name)),
+    ];
+  };
+  const both = ['--namespaces billing,orders', 'RIPEN_BILLING_DATABASE_URL', 'RIPEN_ORDERS_DATABASE_URL'];
+  expect(['setup', 'serve', 'mail'].map(given)).toEqual([both, both, ['--namespace orders', both[2]]]);
 });
 
 test('the rendered commands set up, pass their probes, deliver, can be scaled on, and stop at SIGTERM', async () => {

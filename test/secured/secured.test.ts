@@ -100,24 +100,27 @@ beforeAll(async () => {
     ['topics', ...size],
     ['acls', ...size],
     ['sql', '--role', 'app'],
+    ['team', '--role', 'team'],
   ].map((args) => cli(['setup', '--print', ...args]));
   [kafka, postgres, registry] = await Promise.all(
     [securedKafka(files.dir), securedPostgres(files.dir), guardedRegistry(servers.registryUrl)].map(keep),
   );
-  const [topics, acls, sql] = (await Promise.all(printing)).map(({ stdout }) => stdout);
+  const [topics, acls, sql, team] = (await Promise.all(printing)).map(({ stdout }) => stdout);
   const principals = { PRODUCER: 'User:producer', CONSUMER: 'User:consumer', SERVE: 'User:serve' };
   const rations = `
     kafka-configs.sh --bootstrap-server $BOOTSTRAP --alter --user metered --add-config producer_byte_rate=100000
     kafka-acls.sh --bootstrap-server $BOOTSTRAP --add --allow-principal User:limited --topic managed \\
       --resource-pattern-type prefixed --operation Read --operation Write --operation DescribeConfigs`;
-  await runKafkaScripts(files.dir, [rations, acls, topics], { BOOTSTRAP: kafka.address('ADMIN'), ...principals });
   const dba = new pg.Client(postgres.databaseUrl);
   await dba.connect();
   await dba.query(`create role app login password '${passwords.postgres}'; revoke create on schema public from public`);
   await dba.query(sql);
   await dba.query(`create role owner login password '${passwords.postgres}'; grant create on database postgres to owner;
     alter role owner set standard_conforming_strings = off`);
+  await dba.query(`create role team login password '${passwords.postgres}'`);
   await dba.end();
+  const addresses = { BOOTSTRAP: kafka.address('ADMIN'), DATABASE_URL: postgres.databaseUrl };
+  await runKafkaScripts(files.dir, [rations, acls, topics, team], { ...addresses, ...principals, TEAM: 'User:team' });
   bouncer = await keep(pgBouncer(postgres));
   report = await setup({ ...settings(), tiers: ['5s'], horizon: '10s' });
 }, 400_000);
@@ -172,6 +175,41 @@ test('after the printed scripts, setup creates nothing, and could not have', asy
   const { stdout } = await cli(['setup', '--print', 'sql'], environment());
   expect(stdout).toContain('grant usage');
   expect(stdout).not.toContain('create function');
+});
+
+test("a team's principal and role run their own namespace, and can neither read nor change another", async () => {
+  const databaseUrl = direct().replace('app:', 'team:');
+  const own = { ...login('plain', 'team'), databaseUrl };
+  const ripen = await deliver('of-the-team', { server: {}, producer: own, consumer: own });
+  await until(async () => expect(await ripen.get('of-the-team')).toMatchObject({ id: 'of-the-team' }));
+  const env = environment({ RIPEN_KAFKA_USERNAME: 'team', DATABASE_URL: databaseUrl });
+  for (const args of [
+    ['token', 'create', 'ada'],
+    ['resume', '--group', 'g'],
+    ['lag', '--max', '1h'],
+  ]) {
+    expect(await cli(args, env)).toMatchObject({ code: 0 });
+  }
+  expect((await cli(['audit'], env)).stdout).toMatch(/as role team +token create/);
+  await expect((await open(own).runtime()).db.run('delete from {ns}.audit')).rejects.toThrow('permission denied');
+
+  // A name that begins with this team's, which a careless prefix would cover.
+  const other = { namespace: `${namespace}_other`, schemaRegistryUrl: undefined };
+  const administrator = { brokers: kafka.address('ADMIN'), ssl: false, databaseUrl: postgres.databaseUrl };
+  await setup({ ...settings({ ...other, ...administrator }), small: true, tiers: ['5s'] });
+  const neighbour = open({ ...own, ...other });
+  const { names, kafka: client } = neighbour;
+  const { db } = await neighbour.uncheckedRuntime();
+  await refusal(
+    client.writer.send({ topic: names.schedule, partition: 0 }, [{ key: 'k', value: null }], { timeoutMs: 30_000 }),
+  );
+  for (const topic of [names.schedule, names.tier(5000), names.ready('ordinary')]) {
+    await refusal(client.read({ topic, partition: 0, offset: 0 }, 1024));
+  }
+  await refusal(client.admin.deleteGroups([names.consumerGroup('g', 'ordinary')]));
+  for (const text of ['select from {ns}.catalog', `select {ns}.cancel('x')`, 'update {ns}.groups set paused = true']) {
+    await refusal(db.run(text));
+  }
 });
 
 // It mostly waits, so the managed broker's tests run beside it.

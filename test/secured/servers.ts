@@ -68,7 +68,7 @@ export async function securedKafka(dir) {
   const login = (mechanism, module, options = '', listener = 'sasl') => ({
     [`listener.name.${listener}.${mechanism}.sasl.jaas.config`]: `org.apache.kafka.common.security.${module} required ${options};`,
   });
-  const users = ['producer', 'consumer', 'serve', 'limited', 'metered'].map(
+  const users = ['producer', 'consumer', 'serve', 'limited', 'metered', 'team'].map(
     (user) => `user_${user}="${passwords.kafka}"`,
   );
   const scram = (bits) => ['--add-scram', `SCRAM-SHA-${bits}=[name=serve,password=${passwords.kafka}]`];
@@ -164,12 +164,12 @@ export async function runKafkaScripts(dir, scripts, env) {
   await run(await requireJava(), [...jvm, '-cp', await kafkaJars({ tools: true }), program, calls]);
 }
 
-/** The roles `app` and `owner` get in only with TLS and their password. */
+/** The roles `app`, `owner` and `team` get in only with TLS and their password. */
 export function securedPostgres(dir) {
   return startPostgres({
     settings: { ssl: 'on', shared_buffers: '32MB' },
     configure(data, owner) {
-      const rules = 'host all postgres 127.0.0.1/32 trust\nhostssl all app,owner 127.0.0.1/32 scram-sha-256\n';
+      const rules = 'host all postgres 127.0.0.1/32 trust\nhostssl all app,owner,team 127.0.0.1/32 scram-sha-256\n';
       writeFileSync(join(data, 'pg_hba.conf'), rules);
       for (const file of ['server.crt', 'server.key']) {
         writeFileSync(join(data, file), readFileSync(join(dir, file)), { mode: 0o600 });

@@ -23,7 +23,14 @@ export function register(program: Command): void {
       wholeNumber('--port', 0, 65_535),
     )
     .option('--host <address>', 'where to listen; default 127.0.0.1')
-    .addHelpText('after', examples('ripen serve --port 8080', 'ripen serve --roles router,release'))
+    .addHelpText(
+      'after',
+      examples(
+        'ripen serve --port 8080',
+        'ripen serve --roles router,release',
+        'ripen serve --namespaces billing,orders',
+      ),
+    )
     .action(action(serve, { logLevel: 'info' }));
 }
 

@@ -3,12 +3,15 @@
 import type { Command } from 'commander';
 import type { ServiceSetupOptions, ServiceSetupReport } from '../../app/service-setup.js';
 import type { SetupOptions, SetupReport } from '../../app/setup.js';
-import { invalidInput } from '../../core/errors.js';
+import { invalidInput, messageOf } from '../../core/errors.js';
 import { formatDuration } from '../../core/input/duration.js';
-import { action } from '../action.js';
+import { action, type Invocation } from '../action.js';
 import { commaList, examples, wholeNumber } from '../flags/values.js';
-import { print, printJson, write } from '../output/output.js';
+import { EXIT } from '../output/failure.js';
+import { note, print, printJson, write } from '../output/output.js';
 import { counted } from '../output/table.js';
+
+type Flags = SetupOptions & ServiceSetupOptions & { print?: string; role?: string };
 
 export function register(program: Command): void {
   program
@@ -18,6 +21,7 @@ export function register(program: Command): void {
       'Create or migrate topics, tables and schemas. Safe to repeat, and to run from several places at once. ' +
         "With --service-database-url it prepares that service's own database instead.",
     )
+    .option('--small', 'make a new namespace with 12 partitions in all, in place of 121')
     .option('--partitions <n>', 'per topic; default 6, or what there is', wholeNumber('--partitions'))
     .option('--replication-factor <n>', 'default 3, or 1 on a single broker', wholeNumber('--replication-factor'))
     .option('--tiers <list>', 'the ladder, from 5s up, such as 5s,1m,15m,1h,1d', commaList)
@@ -26,40 +30,64 @@ export function register(program: Command): void {
     .option('--rebind', 'bind the topics to this database, though another has served them')
     .option(
       '--print <what>',
-      'create nothing, and print a script for an administrator: topics, acls, sql or service-role',
+      'create nothing, and print a script for an administrator: topics, acls, sql, service-role or team',
     )
-    .option('--role <name>', 'with --print sql or service-role: the Postgres role to grant to; default NAMESPACE_app')
+    .option(
+      '--role <name>',
+      'with --print sql, service-role or team: the Postgres role to grant to; default NAMESPACE_app',
+    )
     .option('--service-name <name>', "what lag calls the service; default its database's name")
     .addHelpText(
       'after',
       examples('ripen setup --partitions 12 --history 90d', 'ripen setup --print sql --role orders'),
     )
-    .action(
-      action<SetupOptions & ServiceSetupOptions & { print?: string; role?: string }>(
-        async ({ connections, options, json, env }) => {
-          if (options.role !== undefined && options.print !== 'sql' && options.print !== 'service-role') {
-            throw invalidInput('--role', '--role goes only with --print sql or service-role.');
-          }
-          if (options.print !== undefined) {
-            const stray = options.rebind ? '--rebind' : options.serviceName && '--service-name';
-            if (stray) throw invalidInput(stray, `${stray} does not go with --print, which changes nothing.`);
-            const { setupScript } = await import('../../app/setup-script.js');
-            // The database of a running `ripen dev` must not shorten a script that is meant for another.
-            const onlyMissing = Boolean(env.DATABASE_URL);
-            const script = await setupScript(connections, options.print, { ...options, onlyMissing });
-            return json ? printJson({ script }) : write(`${script}\n`);
-          }
-          const { namespace, serviceDatabase } = connections.settings;
-          if (serviceDatabase || options.serviceName !== undefined) {
-            const report = await (await import('../../app/service-setup.js')).runServiceSetup(connections, options);
-            return json ? printJson({ namespace, ...report }) : print(...describeService(namespace, report));
-          }
-          const { runSetup } = await import('../../app/setup.js');
-          const report = await runSetup(connections, options);
-          await (json ? printJson({ namespace, ...report }) : print(...describe(namespace, report)));
-        },
-      ),
+    .action(action(setUp));
+}
+
+async function setUp(invocation: Invocation<Flags>): Promise<unknown> {
+  const { connections, options, json } = invocation;
+  if (options.role !== undefined && !['sql', 'service-role', 'team'].includes(options.print ?? '')) {
+    throw invalidInput('--role', '--role goes only with --print sql, service-role or team.');
+  }
+  const { namespaces, settings } = connections;
+  const isForService = settings.serviceDatabase !== undefined || options.serviceName !== undefined;
+  if (namespaces.length > 1 && (options.print !== undefined || isForService || options.rebind)) {
+    throw invalidInput(
+      'flags',
+      "--print, --rebind and a service's database are for one namespace. Name it with --namespace.",
     );
+  }
+  if (options.print !== undefined) return printScript(invocation, options.print);
+  if (isForService) {
+    const report = await (await import('../../app/service-setup.js')).runServiceSetup(connections, options);
+    const { namespace } = settings;
+    return json ? printJson({ namespace, ...report }) : print(...describeService(namespace, report));
+  }
+  const { runSetup } = await import('../../app/setup.js');
+  let code: number = EXIT.fine;
+  for (const each of namespaces) {
+    const { namespace } = each.names;
+    const report = await runSetup(each, options).catch((error) => {
+      if (namespaces.length === 1) throw error;
+      // One team's trouble must not keep the others from being set up.
+      note(`ripen: namespace ${namespace} is not set up: ${messageOf(error)}`);
+      code = EXIT.failed;
+    });
+    if (report) await (json ? printJson({ namespace, ...report }) : print(...describe(namespace, report)));
+  }
+  return code;
+}
+
+async function printScript({ connections, options, json, env }: Invocation<Flags>, what: string): Promise<void> {
+  const stray = options.rebind ? '--rebind' : options.serviceName && '--service-name';
+  if (stray) throw invalidInput(stray, `${stray} does not go with --print, which changes nothing.`);
+  const { setupScript } = await import('../../app/setup-script.js');
+  // The database of a running `ripen dev` must not shorten a script that is meant for another.
+  const onlyMissing = Object.entries(env).some(
+    ([name, url]) => name.endsWith('DATABASE_URL') && url && url === connections.settings.databaseUrl,
+  );
+  const script = await setupScript(connections, what, { ...options, onlyMissing });
+  return json ? printJson({ script }) : write(`${script}\n`);
 }
 
 function describeService(namespace: string, { service, migrations, unlisted }: ServiceSetupReport): string[] {

@@ -7,6 +7,7 @@ const HELP: Record<keyof typeof VARIABLES, [value: string, help: string]> = {
   databaseUrl: ['<url>', 'Postgres'],
   schemaRegistryUrl: ['<url>', 'the schema registry, if there is one'],
   namespace: ['<name>', 'prefixes topics and groups, names the schema; default ripen'],
+  namespaces: ['<list>', 'for serve, setup and lag: several namespaces at once'],
   sendTimeout: ['<duration>', "the wait for Kafka's acknowledgement; default 30s"],
   sessionTimeout: ['<duration>', "until a dead process's partitions move; default 10s"],
   poolSize: ['<n>', 'connections to Postgres; default 20'],
@@ -67,5 +68,9 @@ export function givenSettings(command: Command): { variable: string; flag: strin
 /** The process's environment, with the flags laid over it. */
 export function environmentOf(command: Command): Environment {
   const given = givenSettings(command).map(({ variable, value }) => [variable, value]);
-  return { ...process.env, ...Object.fromEntries(given) };
+  const flags: Environment = Object.fromEntries(given);
+  // A flag for one namespace or for several wins over both variables.
+  const either = [VARIABLES.namespace, VARIABLES.namespaces];
+  const outdone = either.some((variable) => variable in flags) ? either.map((variable) => [variable, undefined]) : [];
+  return { ...process.env, ...Object.fromEntries(outdone), ...flags };
 }

@@ -24,12 +24,7 @@ export function installationChecks(connections: Connections, topic: string): Che
   };
 }
 
-export function routeHealth(
-  app: FastifyInstance,
-  log: Logger,
-  checks: Checks,
-  askProcessors?: () => Promise<unknown>,
-): void {
+function probe(log: Logger, checks: Checks, fields: object): () => Promise<Record<string, string>> {
   const probes = Object.entries(checks).map(([name, check]) => {
     const server = name.replace(/^./, (letter) => letter.toUpperCase());
     const read = sharedRead(FRESH_MS, check);
@@ -37,10 +32,24 @@ export function routeHealth(
       within(ANSWER_WITHIN_MS, `asking ${server}`, read()).then(
         () => [name, 'ok'],
         (error) => {
-          log.warn({ error: messageOf(error) }, `not ready, because of ${server}`);
+          log.warn({ ...fields, error: messageOf(error) }, `not ready, because of ${server}`);
           return [name, 'unavailable'];
         },
       );
+  });
+  return async () => Object.fromEntries(await Promise.all(probes.map((each) => each())));
+}
+
+/** `checks` are by namespace. With several, the process is ready while it is of use to any, and tells how each stands. */
+export function routeHealth(
+  app: FastifyInstance,
+  log: Logger,
+  checks: ReadonlyMap<string, Checks>,
+  askProcessors?: () => Promise<unknown>,
+): void {
+  const probes = Array.from(checks, ([namespace, own]) => {
+    const ask = probe(log, own, checks.size > 1 ? { namespace } : {});
+    return async () => [namespace, await ask()] as const;
   });
 
   app.get('/healthz', async () => {
@@ -49,9 +58,9 @@ export function routeHealth(
     return { alive: true };
   });
   app.get('/readyz', async (_request, reply) => {
-    const states = await Promise.all(probes.map((probe) => probe()));
-    const ready = states.every(([, state]) => state === 'ok');
+    const all = await Promise.all(probes.map((each) => each()));
+    const ready = all.some(([, states]) => Object.values(states).every((state) => state === 'ok'));
     if (!ready) reply.code(503).header('retry-after', '5');
-    return { ready, ...Object.fromEntries(states) };
+    return { ready, ...(all.length > 1 ? { namespaces: Object.fromEntries(all) } : all[0]?.[1]) };
   });
 }

@@ -1,19 +1,40 @@
 /** Lag, as JSON and for Prometheus. However many ask, it is read once in a while, and never when nobody asks. */
-import type { FastifyInstance } from 'fastify';
+import type { FastifyInstance, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { Connections } from '../../app/connections.js';
 import { messageOf } from '../../core/errors.js';
-import type { Meter } from '../../core/ports.js';
 import { type LagReport, readLag } from '../../ops/lag/lag.js';
-import { METRICS_CONTENT_TYPE, renderMetrics } from '../../ops/metrics.js';
+import { METRICS_CONTENT_TYPE, renderNamespaces } from '../../ops/metrics.js';
+import { Counters } from '../../runtime/counters.js';
+import { countersOf } from '../counting.js';
 import { type Endpoint, endpoint, NO_QUERY } from '../endpoint.js';
+import { callerOf } from '../gate.js';
 import { sharedRead, within } from '../shared-read.js';
 
 const FRESH_MS = 1500;
 // Under Prometheus's default scrape timeout of 10 s.
 const ANSWER_WITHIN_MS = 8000;
 
+const WORST_FIRST = ['critical', 'warning', 'ok'];
+
 type LagReader = () => Promise<LagReport>;
+/** The processors' counters by namespace, as they are left by the way between two threads. */
+export type AskProcessors = () => Promise<ReadonlyMap<string, object>>;
+
+/** A namespace, as this server offers it. */
+export interface Offered {
+  connections: Connections;
+  /** Empty where it is the only one, and otherwise `/ns/<name>`. */
+  prefix: string;
+  lag: LagReader;
+}
+
+export interface NamespaceItem {
+  namespace: string;
+  /** Where its API and its dashboard are, from the server's root. */
+  path: string;
+  verdict: Pick<LagReport['verdict'], 'status' | 'stage' | 'summary'>;
+}
 
 const Lag = z
   .looseObject({
@@ -43,21 +64,40 @@ export function lagEndpoint(lag: LagReader): Endpoint {
   });
 }
 
-export function routeMetrics(
-  app: FastifyInstance,
-  connections: Connections,
-  lag: LagReader,
-  counters = async (): Promise<Meter> => (await connections.uncheckedRuntime()).meter,
-): void {
-  app.get('/metrics', async (_request, reply) => {
-    const report = await lag().catch((error) => {
-      connections.log.warn(
-        { error: messageOf(error) },
-        "cannot read the lag, so metrics have only this process's counts",
-      );
-      return undefined;
+/** Each answers for all the namespaces that its caller may see. */
+export function routeMonitoring(app: FastifyInstance, sites: readonly Offered[], askProcessors?: AskProcessors): void {
+  function visibleTo(request: FastifyRequest): Offered[] {
+    const { namespace } = callerOf(request);
+    return sites.filter(
+      ({ connections }) => (namespace ?? connections.names.namespace) === connections.names.namespace,
+    );
+  }
+
+  app.get('/metrics', async (request, reply) => {
+    const scrapes = visibleTo(request).map(async ({ connections, lag }) => {
+      const { names, log } = connections;
+      const report = await lag().catch((error) => {
+        log.warn({ error: messageOf(error) }, "cannot read the lag, so metrics have only this process's counts");
+        return null;
+      });
+      // Pull groups are counted in this thread.
+      const own = await countersOf(connections);
+      const processors = (await askProcessors?.())?.get(names.namespace);
+      return { names, meter: processors ? Object.assign(new Counters(), processors).add(own) : own, lag: report };
     });
-    const text = await renderMetrics({ names: connections.names, meter: await counters() }, { lag: report });
-    return reply.type(METRICS_CONTENT_TYPE).send(text);
+    return reply.type(METRICS_CONTENT_TYPE).send(await renderNamespaces(await Promise.all(scrapes)));
+  });
+
+  app.get('/v1/namespaces', async (request): Promise<{ items: NamespaceItem[] }> => {
+    const items = visibleTo(request).map(async ({ connections, prefix, lag }) => ({
+      namespace: connections.names.namespace,
+      path: `${prefix}/`.slice(1),
+      verdict: await lag().then(
+        ({ verdict: { status, stage, summary } }) => ({ status, stage, summary }),
+        (error) => ({ status: 'critical' as const, stage: null, summary: `It cannot be read: ${messageOf(error)}` }),
+      ),
+    }));
+    const rank = ({ verdict }: NamespaceItem) => WORST_FIRST.indexOf(verdict.status);
+    return { items: (await Promise.all(items)).sort((a, b) => rank(a) - rank(b)) };
   });
 }

@@ -70,3 +70,28 @@ export function aclScript(names: Names, targetTopics: readonly string[], brokers
     ...allow('SERVE', ['Write'], 'prefixed', '--topic', targetPrefixes),
   ].join('\n');
 }
+
+/**
+ * All that one team needs in its namespace, when someone else runs `serve`: to schedule, to consume and to operate.
+ * `grants` is its part in Postgres.
+ */
+export function teamScript(names: Names, grants: string, brokers: readonly string[]): string {
+  const { namespace, schedule, binding } = names;
+  const consumerGroups = LANES.map((lane) => names.consumerGroup('', lane));
+  const look = ['Read', 'DescribeConfigs'];
+  return [
+    ...preamble(brokers),
+    `[ -n "$TEAM" ] || TEAM=User:${namespace}`,
+    `: "\${DATABASE_URL:?Set it to a URL under which psql may grant on schema ${namespace}}"`,
+    '',
+    ...allow('TEAM', ['Write'], 'literal', '--topic', [schedule]),
+    ...allow('TEAM', look, 'literal', '--topic', [schedule, ...LANES.map((lane) => names.ready(lane)), binding]),
+    ...allow('TEAM', look, 'prefixed', '--topic', [`${namespace}.delay.`]),
+    ...allow('TEAM', ['Read', 'Delete'], 'prefixed', '--group', consumerGroups),
+    ...allow('TEAM', ['Describe'], 'prefixed', '--group', [`${namespace}.`]),
+    '',
+    `psql --no-psqlrc --quiet --single-transaction -v ON_ERROR_STOP=1 -f - "$DATABASE_URL" <<'SQL'`,
+    grants,
+    'SQL',
+  ].join('\n');
+}

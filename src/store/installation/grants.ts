@@ -10,6 +10,15 @@ export function grantScript(namespace: string, role: string): string {
   ]);
 }
 
+/** The same for a team whose namespace someone else serves. It may add to the audit trail, and not rewrite that. */
+export function teamGrants(namespace: string, role: string): string {
+  const audit = grantsTo(namespace, role, [
+    'revoke insert, update, delete on {ns}.audit from',
+    'grant insert (at_ms, confirmed, who, via, action, id, tag, details) on {ns}.audit to',
+  ]);
+  return `${grantScript(namespace, role)}\n${audit}`;
+}
+
 /** Ends each statement with the role. */
 export function grantsTo(namespace: string, role: string, statements: readonly string[]): string {
   const grantee = `"${role.replaceAll('"', '""')}"`;

@@ -1,22 +1,19 @@
 /**
- * The connection pool. It uses no session state, named statements or LISTEN, so PgBouncer's transaction mode works.
+ * One namespace's use of Postgres. It uses no session state, named statements or LISTEN, so PgBouncer's transaction mode works.
  * A statement that outlasts its time limit may still commit, so every caller must be safe to repeat.
  */
-import pg from 'pg';
+import type pg from 'pg';
 import { messageOf, RipenError } from '../../core/errors.js';
 import type { Logger } from '../../core/ports.js';
 import { statementMark } from '../installation/guard.js';
 import { Boundary } from '../user-transactions/boundary.js';
 import { cancelQuery } from '../user-transactions/cancel-query.js';
 import { Session } from '../user-transactions/session.js';
-import { type ConnectionFacts, readFacts } from './connection-facts.js';
-import { describeServer, endsConnection, explain, explainService } from './errors.js';
-import { connectionLike, describePool } from './given-pool.js';
+import { endsConnection, explain, explainService } from './errors.js';
+import { type Lent, Pool } from './pool.js';
 import { inNamespace, type Sql, sqlState, type Transaction } from './sql.js';
-import { driverUrl } from './tls.js';
 import { OWN_TYPES } from './type-parsers.js';
 
-const CONNECT_TIMEOUT_MS = 5000;
 const STATEMENT_TIMEOUT_MS = 15_000;
 const ROLLBACK_TIMEOUT_MS = 2000;
 // For Ripen's own statements, and for each handler's first transaction.
@@ -28,11 +25,15 @@ const UNGUARDED = { opening: [], closing: [], afterRollback: [] };
 
 type Shared<T> = (tx: Transaction, boundary: Boundary) => Promise<T>;
 
-/** A connection that is out of the pool. */
-interface Lent {
-  client: pg.PoolClient;
-  facts: ConnectionFacts;
-  isReusable: boolean;
+export interface DatabaseOptions {
+  /** May be an application's pool, whose settings are then copied. */
+  url: string | pg.Pool;
+  namespace: string;
+  poolSize: number;
+  log: Logger;
+  isService?: true;
+  /** By URL. Namespaces that are given the same map share their connections to a database. */
+  pools?: Map<unknown, Pool> | undefined;
 }
 
 export interface TransactionOptions {
@@ -45,47 +46,29 @@ export interface TransactionOptions {
 }
 
 export class Database implements Sql {
-  readonly #pool: pg.Pool;
+  readonly #pool: Pool;
   readonly #server: string;
   readonly #explain: typeof explain;
-  readonly #isGivenPool: boolean;
-  readonly #facts = new WeakMap<pg.ClientBase, ConnectionFacts>();
   readonly #mark = statementMark();
   readonly namespace: string;
   /** What is left for handlers that run further transactions side by side. They keep the count. */
   readonly spare: { connections: number; readonly inAll: number };
 
-  /** `url` may be an application's pool, whose settings are then copied. */
-  constructor(options: { url: string | pg.Pool; namespace: string; poolSize: number; log: Logger; isService?: true }) {
-    const { url } = options;
-    this.namespace = options.namespace;
-    const spare = options.poolSize - RESERVED_CONNECTIONS;
+  constructor({ url, namespace, poolSize, log, isService, pools }: DatabaseOptions) {
+    const pool = pools?.get(url) ?? new Pool(url, poolSize, log);
+    pools?.set(url, pool);
+    this.namespace = namespace;
+    const spare = pool.size - RESERVED_CONNECTIONS;
     this.spare = { connections: spare, inAll: spare };
-    const server = typeof url === 'string' ? describeServer(url) : describePool(url);
-    this.#server = options.isService ? `the service's ${server}` : server;
-    this.#explain = options.isService ? explainService : explain;
-    this.#pool = new pg.Pool({
-      ...(typeof url === 'string' ? { connectionString: driverUrl(url) } : connectionLike(url)),
-      max: options.poolSize,
-      connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-      keepAlive: true,
-      keepAliveInitialDelayMillis: 10_000,
-      fallback_application_name: 'ripen',
-    });
-    // An unheard error on the pool, or on a client that is checked out, would end the process.
-    this.#pool.on('error', (error) => options.log.debug({}, `${this.#server} dropped a connection: ${error.message}`));
-    this.#pool.on('connect', (client) => {
-      client.on('error', () => {});
-      // `pg.defaults.binary` would otherwise decide in what form Ripen's own results arrive.
-      Object.assign(client, { binary: false });
-    });
-    this.#isGivenPool = typeof url !== 'string';
-    if (typeof url !== 'string') this.#pool.on('connect', (client) => url.emit('connect', client));
+    this.#server = isService ? `the service's ${pool.server}` : pool.server;
+    this.#explain = isService ? explainService : explain;
+    this.#pool = pool;
+    pool.join(this);
   }
 
   /** Tells `listener` whenever a connection has been opened or closed, after which another server may be answering. */
   onReconnect(listener: () => void): void {
-    this.#pool.on('connect', listener).on('remove', listener);
+    this.#pool.onChange(listener);
   }
 
   rows<Row>(text: string, values?: readonly unknown[]): Promise<Row[]> {
@@ -106,8 +89,8 @@ export class Database implements Sql {
     return this.#borrow((lent) => this.#transact(lent, work, options, true));
   }
 
-  async close(): Promise<void> {
-    if (!this.#pool.ending) await this.#pool.end();
+  close(): Promise<void> {
+    return this.#pool.leave(this);
   }
 
   async #transact<T>(lent: Lent, work: Shared<T>, options: TransactionOptions, isShared: boolean): Promise<T> {
@@ -163,25 +146,14 @@ export class Database implements Sql {
   }
 
   async #borrow<T>(work: (lent: Lent) => Promise<T>): Promise<T> {
-    const lent = await this.#connect();
+    if (!this.#pool.has(this)) throw new RipenError('closed', 'this Ripen client is closed.');
+    const lent = await this.#pool.take(this).catch((error) => {
+      throw this.#explain(error, this.#server, this.namespace);
+    });
     try {
       return await work(lent);
     } finally {
-      lent.client.release(!lent.isReusable);
-    }
-  }
-
-  async #connect(): Promise<Lent> {
-    if (this.#pool.ending) throw new RipenError('closed', 'this Ripen client is closed.');
-    let client: pg.PoolClient | undefined;
-    try {
-      client = await this.#pool.connect();
-      const facts = this.#facts.get(client) ?? (await readFacts(client, this.#isGivenPool));
-      this.#facts.set(client, facts);
-      return { client, facts, isReusable: !facts.isReadOnly };
-    } catch (error) {
-      client?.release(true);
-      throw this.#explain(error, this.#server, this.namespace);
+      this.#pool.giveBack(this, lent);
     }
   }
 

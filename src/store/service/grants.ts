@@ -10,26 +10,36 @@ const OWN_TABLES = {
   service: ['select', 'update'],
 };
 
-/** What a consumer and a relay write. The marks, the parked reminders, the series and the ladder are not among them. */
-const WRITTEN_IN_RIPEN = [
-  'alarms',
-  'dead_letters',
-  'deferred',
-  'group_kinds',
-  'groups',
-  'ledger',
-  'offsets',
-  'owed',
-  'pending',
-  'rates',
-  'replay_cursors',
-  'replays',
-  'servers',
-  'services',
-  'starts',
-  'tallies',
-  'topics',
-];
+const ANY_WRITE = 'insert, update, delete';
+const UPSERT = 'insert, update';
+
+/**
+ * What a consumer and a relay write. The marks, the parked reminders, the series and the ladder are not among them, and
+ * neither is what only an operator does: pausing or removing a group, ending a replay, or dismissing an alarm.
+ */
+const WRITTEN_IN_RIPEN = {
+  alarms: UPSERT,
+  dead_letters: ANY_WRITE,
+  deferred: ANY_WRITE,
+  // Postgres lets only a role that may update some column take the lock with which a writer asks what is erased.
+  erasures: 'update (erased_ms)',
+  group_kinds: 'insert (group_no, kind, gained_ms), update (handled, gained_ms)',
+  groups: `insert (name, service_id, pull, observes, consumer), update (seen_ms, start_ms, service_id, observes, consumer,
+    resumed_ms, assumes_done, inbox_key, inbox_ms, lost_from_ms, lost_through_ms)`,
+  kafka_loss: UPSERT,
+  ledger: ANY_WRITE,
+  offsets: ANY_WRITE,
+  owed: ANY_WRITE,
+  pending: ANY_WRITE,
+  rates: UPSERT,
+  replay_cursors: UPSERT,
+  replays: 'insert, update (owed)',
+  servers: ANY_WRITE,
+  services: UPSERT,
+  starts: ANY_WRITE,
+  tallies: UPSERT,
+  topics: UPSERT,
+};
 
 const USE = ['grant usage on schema {ns} to', 'grant execute on all functions in schema {ns} to'];
 
@@ -38,11 +48,15 @@ export function grantsOnOwnDatabase(namespace: string, role: string): string {
   return grantsTo(namespace, role, [...USE, ...tables]);
 }
 
+/** It begins by taking away what an earlier script may have granted. */
 export function grantsOnRipensDatabase(namespace: string, role: string): string {
-  const tables = WRITTEN_IN_RIPEN.map((table) => `grant insert, update, delete on {ns}.${table} to`);
-  // Postgres lets only a role that may update some column take the lock with which a writer asks what is erased.
-  const lock = 'grant update (erased_ms) on {ns}.erasures to';
-  return grantsTo(namespace, role, [...USE, 'grant select on all tables in schema {ns} to', ...tables, lock]);
+  return grantsTo(namespace, role, [
+    ...USE,
+    'revoke all on all tables in schema {ns} from',
+    'grant select on all tables in schema {ns} to',
+    'revoke select on {ns}.tokens from',
+    ...Object.entries(WRITTEN_IN_RIPEN).map(([table, rights]) => `grant ${rights} on {ns}.${table} to`),
+  ]);
 }
 
 /** What the current role lacks on a service's database, each as `insert on inbox`. */
