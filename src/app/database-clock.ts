@@ -4,6 +4,7 @@
  */
 
 import { performance } from 'node:perf_hooks';
+import { isBorneOut, stepOf } from '../core/flow/steps.js';
 import type { Clock, Logger } from '../core/ports.js';
 import { untraced } from '../runtime/tracing.js';
 import { databaseNow, type Sql } from '../store/pg/sql.js';
@@ -11,15 +12,18 @@ import { systemClock } from './clock.js';
 
 const SYNC_EVERY_MS = 10_000;
 const SAMPLES = 3;
+// A step of Postgres's clock is followed once it has lasted this long, or at once if this machine's date bears it out.
+const DOUBT_FOR_MS = 30_000;
 export const SKEW_WARNING_MS = 1000;
 
-/** Postgres's time, carried between readings by the monotonic clock, so this machine's date never matters. */
+/** Postgres's time, carried between readings by the monotonic clock. It rides out a step that is soon put right. */
 export class DatabaseClock implements Clock {
   readonly sleep = systemClock.sleep;
   #offsetMs = Date.now() - performance.now();
   #syncAt = Infinity;
   #synced = false;
   #warned = false;
+  #doubtedAt: number | undefined;
 
   constructor(
     private readonly sql: Sql,
@@ -50,9 +54,18 @@ export class DatabaseClock implements Clock {
       highest = Math.min(highest, nowMs + 1 - askedAt);
     }
     // Slow readings on a busy machine must not replace a better estimate that they do not contradict.
-    if (!this.#synced || this.#offsetMs < lowest || this.#offsetMs > highest) this.#offsetMs = lowest;
+    const nearest = Math.min(Math.max(this.#offsetMs, lowest), highest);
+    if (!this.#synced || (!this.#doubts(nearest) && nearest !== this.#offsetMs)) this.#offsetMs = lowest;
     this.#synced = true;
     this.#warnOfSkew(highest - lowest);
+  }
+
+  #doubts(offsetMs: number): boolean {
+    const elapsedMs = performance.now();
+    const isOdd = stepOf(offsetMs, this.#offsetMs) !== 0 && !isBorneOut(elapsedMs + offsetMs, this);
+    const sinceMs = this.#doubtedAt ?? elapsedMs;
+    this.#doubtedAt = isOdd && elapsedMs - sinceMs < DOUBT_FOR_MS ? sinceMs : undefined;
+    return this.#doubtedAt !== undefined;
   }
 
   #warnOfSkew(uncertaintyMs: number): void {

@@ -9,6 +9,8 @@ export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export interface Clock {
   /** Epoch milliseconds. */
   now(): number;
+  /** This machine's date less `now()`, where the two can differ. */
+  readonly skewMs?: number;
   /** Resolves after about `ms`, or at once when `signal` aborts. Never rejects. May wake early. */
   sleep(ms: number, signal?: AbortSignal): Promise<void>;
 }

@@ -36,7 +36,7 @@ export function runRelay(context: ProcessorContext): Promise<void> {
     (signal) =>
       keepRunning({ ...context, signal }, "read the outbox's urgent commands", async () => {
         const startedAt = clock.now();
-        const found = await advanceFront(db);
+        const found = await advanceFront(db, clock.now());
         frontMoved.ring();
         if (found.reminders) wake.relay.ring();
         if (found.commands && (await admit(context, takeUrgentCommands))) {
@@ -65,8 +65,8 @@ export function runRelay(context: ProcessorContext): Promise<void> {
 }
 
 /** Applies one batch of commands, and returns whether there was one. */
-async function admit(context: ProcessorContext, take: (tx: Transaction) => Promise<OutboxCommand[]>): Promise<boolean> {
-  const plan = await context.db.transaction(async (tx) => apply(context, tx, await take(tx)));
+async function admit(context: ProcessorContext, take: typeof takeUrgentCommands): Promise<boolean> {
+  const plan = await context.db.transaction(async (tx) => apply(context, tx, await take(tx, context.clock.now())));
   if (!plan) return false;
   reportDead(context, 'relay', plan.dead);
   if (plan.near.length > 0) context.wake.relay.ring();

@@ -30,7 +30,7 @@ export type Parties = Pick<Runtime, 'kafka' | 'names' | 'databaseServer'> & { db
 const READ_BYTES = 1 << 20;
 const SEND_TIMEOUT_MS = 30_000;
 const GLANCE_MS = 2000;
-const MOVING = 'To move the namespace on purpose, see "Moving to another database" in docs/runbook.md.';
+const MOVING = 'To move the namespace on purpose, see "Moving to another database" in docs/recovery.md.';
 
 const nameOf = (database: string, server: string) => `database "${database}" of ${server}`;
 

@@ -2,6 +2,7 @@
  * Release holds the last few seconds of each reminder in memory, and is the one place that decides between fired
  * and cancelled. The local clock only says when to ask: Postgres's answer says what is due.
  */
+import { steadyMs } from '../../core/flow/steps.js';
 import { type Entry, LANES, type Lane, type Reminder } from '../../core/model.js';
 import type { Reader } from '../../kafka/types.js';
 import { LaneGate } from '../../runtime/lane-gate.js';
@@ -104,6 +105,7 @@ class Release {
 
     const { entries, reminders } = await this.#decode(context, due);
     const view = await keepTrying(context, 'read the marks', () => this.#marks.read(reminders));
+    view.nowMs = steadyMs(view.nowMs, clock);
     const objections = await keepTrying(context, 'look for other uses of the ids', () =>
       this.#first.objections(db, reminders, view),
     );

@@ -6,6 +6,7 @@
  * A row is deleted only once Kafka has it, and every send begins with its partition's first row. So whatever crashes or
  * freezes, the first copies on `ready` are in order, and the ledger rejects the others. The lock only saves work.
  */
+import { steadyMs } from '../../core/flow/steps.js';
 import { groupBy } from '../../core/lists.js';
 import type { Reminder } from '../../core/model.js';
 import { alignWait, WAKE_STEP_MS } from '../../core/shared-wakeups.js';
@@ -85,6 +86,7 @@ class Sequencer {
     if (rows.length === 0) return 0;
     const { entries, reminders, dead } = await this.#decode(rows);
     const view = await new MarksReader(tx).read(reminders);
+    view.nowMs = steadyMs(view.nowMs, context.clock);
     const objections = await this.#first.objections(tx, reminders, view);
     const moves = await movesOf(tx, reminders, view);
     const early: OrderedRow[] = [];

@@ -21,6 +21,7 @@ import { placeImportedRows } from '../../store/flow/imported-rows.js';
 import { firstPositions } from '../../store/flow/resends.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { Refused, Unreadable, type Wire } from '../../wire/types.js';
+import { nextTime, Stamps } from './stamps.js';
 import { Transactions } from './transactions.js';
 
 const CHUNK_COMMANDS = 2000;
@@ -133,15 +134,19 @@ interface Reading {
  * A record in a Kafka transaction is applied when the commit is read. Its position has the time of the commit, which is
  * taken to be `COMMIT_LAG_MS` before the commit's append, or the record's own time if that is later. It keeps its own
  * offset, so a transaction's commands stay in their order. While one is open the watermark leaves that much room, so
- * none falls behind it. All this follows from the log alone, so every reader and every reading gives the same positions.
+ * none falls behind it. All this follows from the log, and from the corrections of stamps.ts, so every reader and every
+ * reading gives the same positions.
  */
 export class CommandFeed {
   readonly #readings = new WeakMap<Claim, Reading>();
+  readonly #stamps: Stamps;
 
   constructor(
     private readonly rt: Running,
     private readonly shareOf?: ShareOf,
-  ) {}
+  ) {
+    this.#stamps = new Stamps(rt);
+  }
 
   async *chunks(batches: readonly Batch[]): AsyncGenerator<Chunk> {
     let chunk = emptyChunk();
@@ -154,10 +159,13 @@ export class CommandFeed {
     for (const batch of batches) {
       const { claim } = batch;
       const reading = await this.#readingOf(batch);
+      const corrected = await this.#stamps.corrections(batch, reading.atMs);
       for (const record of batch.records) {
         if (claim.revoked.aborted) break;
         const isNew = record.offset >= reading.appliedTo;
-        const atMs = record.unreadable ? reading.atMs : this.#timeOf(record, batch, reading);
+        const atMs = record.unreadable
+          ? reading.atMs
+          : nextTime(reading.atMs, this.#stampOf(record, batch), corrected.get(record.offset));
         if (isNew && record.ends === 'commit') {
           for await (const { member, appendedMs } of reading.transactions.endedBy(record)) {
             await this.#place(claim, member, timesInTransaction(appendedMs, atMs), chunk);
@@ -202,9 +210,9 @@ export class CommandFeed {
     return reading;
   }
 
-  #timeOf({ timestamp }: InRecord, { appendTime }: Batch, { atMs }: Reading): number {
+  #stampOf({ timestamp }: InRecord, { appendTime }: Batch): number {
     // On a misconfigured topic the time is a producer's, and one from the future would hold back all after it.
-    return Math.max(atMs, appendTime ? timestamp : Math.min(timestamp, Math.floor(this.rt.clock.now())));
+    return appendTime ? timestamp : Math.min(timestamp, Math.floor(this.rt.clock.now()));
   }
 
   async #place(claim: Claim, record: InRecord, times: Times, chunk: Chunk): Promise<void> {

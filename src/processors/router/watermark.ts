@@ -12,7 +12,7 @@
  *
  * An idle partition has no record to show that time has passed, so each tick makes the argument afresh:
  *
- * 1. Read Postgres's time, T.
+ * 1. Read Postgres's time, T. If that has stepped ahead, take the process's instead, so that nothing fires early.
  * 2. Only then find where the partition's log ends. Every command appended before T lies below that end.
  * 3. Once a reader has applied everything below that end, store T. It stays true whoever owns the partition next.
  *
@@ -37,8 +37,10 @@
 
 import { readBookmark, roomForCommitMs } from '../../core/flow/bookmark.js';
 import { CANCEL_NOTICE_MS } from '../../core/flow/marks.js';
+import { steadyMs, stepOf } from '../../core/flow/steps.js';
 import { alignWait, WAKE_STEP_MS } from '../../core/shared-wakeups.js';
 import type { Claim, Reader } from '../../kafka/types.js';
+import { ClockAlarm } from '../../runtime/clock-alarm.js';
 import { lineageOf } from '../../runtime/lineage.js';
 import { keepRunning, spaceOut } from '../../runtime/loops.js';
 import type { Wakeup } from '../../runtime/wakeup.js';
@@ -62,6 +64,7 @@ interface Goal {
 export class Watermark {
   readonly #progress = new WeakMap<Claim, Progress>();
   readonly #goals = new WeakMap<Claim, Goal>();
+  readonly #alarm: ClockAlarm;
   #knownPartitions = 0;
   #busyAt = 0;
 
@@ -69,7 +72,9 @@ export class Watermark {
     private readonly context: ProcessorContext,
     private readonly readers: Record<'front' | 'back', Reader>,
     private readonly declarationsWait: Wakeup,
-  ) {}
+  ) {
+    this.#alarm = new ClockAlarm(context);
+  }
 
   applied({ progress, placed }: Chunk, soonestDueAt: number): void {
     for (const [claim, reached] of progress) this.#progress.set(claim, reached);
@@ -93,7 +98,7 @@ export class Watermark {
   }
 
   async #tick(): Promise<void> {
-    const { db, kafka, names, wire } = this.context;
+    const { clock, db, kafka, names, wire } = this.context;
     const front = this.readers.front.claims();
     const back = this.readers.back.claims();
     const claims = [...front, ...back];
@@ -101,7 +106,7 @@ export class Watermark {
     const { server } = lineage;
     if (claims.length === 0 || !server) return;
     // Less one, because a command may yet be appended within this millisecond.
-    const throughMs = (await databaseNow(db)) - 1;
+    const throughMs = (await this.#readTime()) - 1;
     // One proof serves both readers.
     const owned = [...new Set(claims.map(({ partition }) => partition))];
     const [{ ends, partitionCount }, [topic]] = await Promise.all([
@@ -117,13 +122,25 @@ export class Watermark {
     const endOf = new Map(owned.map((partition, index) => [partition, ends[index]]));
     const reached = (claim: Claim) => ({
       partition: claim.partition,
+      nextOffset: this.#progress.get(claim)?.nextOffset ?? claim.start.offset,
       throughMs: this.#reached(claim, { endOffset: endOf.get(claim.partition) ?? Infinity, throughMs }),
     });
     const reachedBy = { front: front.map(reached), back: back.map(reached) };
-    const { isStored, waiting } = await advanceWatermarks(db, server.name, reachedBy);
+    const { isStored, waiting } = await advanceWatermarks(db, server.name, reachedBy, clock.now());
     if (waiting) this.declarationsWait.ring();
     if (isStored) server.reachedMs = Math.max(0, ...reachedBy.back.map((each) => each.throughMs));
     else lineage.doubt();
+  }
+
+  async #readTime(): Promise<number> {
+    const { clock, db } = this.context;
+    const askedAt = clock.now();
+    const databaseMs = await databaseNow(db);
+    const nowMs = steadyMs(databaseMs, clock);
+    // A slow answer is no step.
+    const stepMs = stepOf(databaseMs, Math.min(Math.max(databaseMs, askedAt), clock.now()));
+    if (stepMs !== 0) await this.#alarm.raise('postgres', "Postgres's clock", stepMs);
+    return nowMs;
   }
 
   #reached(claim: Claim, latest: Goal): number {
@@ -138,6 +155,6 @@ export class Watermark {
     const earlier = this.#goals.get(claim);
     const met = earlier !== undefined && nextOffset >= earlier.endOffset;
     if (met || !earlier) this.#goals.set(claim, latest);
-    return Math.max(met ? earlier.throughMs - roomMs : 0, Math.min(atMs - 1, latest.throughMs));
+    return Math.min(Math.max(met ? earlier.throughMs - roomMs : 0, atMs - 1), latest.throughMs);
   }
 }

@@ -6,10 +6,11 @@
 
 import { holdMs, readTiers, tierName } from '../../core/flow/ladder.js';
 import { alignWait } from '../../core/shared-wakeups.js';
-import type { Batch, InRecord, Reader } from '../../kafka/types.js';
+import type { Batch, Claim, InRecord, Reader } from '../../kafka/types.js';
 import { together, untilStopped } from '../../runtime/loops.js';
-import { withReader } from '../../runtime/reading.js';
+import { decoded, withReader } from '../../runtime/reading.js';
 import { Wakeup } from '../../runtime/wakeup.js';
+import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
 import { openBundles } from './bundles.js';
 import { forward } from './forward.js';
@@ -57,6 +58,8 @@ interface Waiting {
 
 class Tiers {
   readonly #waiting = new Set<Waiting>();
+  /** The head that was last dropped from memory, and the time that it counts from. */
+  readonly #dropped = new WeakMap<Claim, { seenTo: number; seenAt: number }>();
   readonly #arrived: Wakeup;
 
   constructor(
@@ -70,25 +73,27 @@ class Tiers {
     return together(this.context.signal, [
       (signal) =>
         untilStopped(signal, async () => {
-          for (const batch of await reader.poll(signal)) this.#hold(batch);
+          for (const batch of await reader.poll(signal)) await this.#hold(batch);
           this.#arrived.ring();
         }),
       (signal) => untilStopped(signal, () => this.#serve({ ...this.context, signal })),
     ]);
   }
 
-  #hold(batch: Batch): void {
+  async #hold(batch: Batch): Promise<void> {
     const tierMs = this.tiersByTopic.get(batch.claim.topic) ?? 0;
     batch.claim.pause();
-    // A producer's timestamp cannot be trusted to be in the past, and one from the future would block the partition.
-    const nowMs = this.context.clock.now();
-    if (!batch.appendTime) for (const record of batch.records) record.timestamp = Math.min(record.timestamp, nowMs);
-    const waiting = { batch, tierMs, wakeAt: 0, dropped: false };
-    this.#waiting.add(waiting);
-    this.#waitForHead(waiting);
+    // A stamp from the future would block the partition. No record came after it was first seen, or after the next one.
+    const { seenTo = 0, seenAt = Infinity } = this.#dropped.get(batch.claim) ?? {};
+    let latestMs = this.context.clock.now();
+    for (const record of batch.records.toReversed()) {
+      if (record.offset < seenTo) latestMs = Math.min(latestMs, seenAt);
+      if (!record.unreadable) latestMs = record.timestamp = Math.min(record.timestamp, latestMs);
+    }
+    await this.#waitForHead({ batch, tierMs, wakeAt: 0, dropped: false });
   }
 
-  #waitForHead(waiting: Waiting): void {
+  async #waitForHead(waiting: Waiting): Promise<void> {
     const { batch } = waiting;
     const [head] = batch.records;
     if (!head) {
@@ -96,12 +101,23 @@ class Tiers {
       this.#resume(waiting);
       return;
     }
+    if (dueOut(head, waiting.tierMs) - this.context.clock.now() > KEEP_WITHIN_MS)
+      await this.#boundByContent(head, waiting);
     waiting.wakeAt = dueOut(head, waiting.tierMs);
+    this.#waiting.add(waiting);
     const waitMs = waiting.wakeAt - this.context.clock.now();
     if (batch.appendTime && (waitMs > KEEP_WITHIN_MS || (waitMs > 0 && this.#heldBytes() > HELD_BUDGET_BYTES))) {
+      this.#dropped.set(batch.claim, { seenTo: head.offset + 1, seenAt: head.timestamp });
       batch.claim.rewind(head.offset);
       Object.assign(waiting, { dropped: true, batch: { ...batch, records: [], bytes: 0 } });
     }
+  }
+
+  /** Whatever its stamp says, a record must leave before its first reminder is due. It was sent here with that to spare. */
+  async #boundByContent(head: InRecord, { batch, tierMs }: Waiting): Promise<void> {
+    const bundle = await decoded(this.context, batch.claim.topic, () => this.context.wire.decodeBundle(head.value));
+    if (bundle instanceof Unreadable) return;
+    for (const { dueAt } of bundle.entries) head.timestamp = Math.min(head.timestamp, dueAt - holdMs(tierMs));
   }
 
   #resume(waiting: Waiting): void {
@@ -134,7 +150,7 @@ class Tiers {
     const reminders = bundles.reduce((sum, bundle) => sum + bundle.entries.length, 0);
     context.meter.count('forwarded', tierName(first.tierMs), reminders);
     if (records[0]) void claim.commit(records[0].offset);
-    this.#waitForHead(first);
+    await this.#waitForHead(first);
   }
 }
 

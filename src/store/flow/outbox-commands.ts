@@ -13,10 +13,11 @@
  *    reminder is moved as far as a cancel that was written before it.
  * 4. The back never passes an urgent row, so that the note is there in time.
  */
+import { STEP_MS } from '../../core/flow/steps.js';
 import type { RawRecord } from '../../core/model.js';
 import { isStoredHeaders, loadHeaders } from '../pg/arrays.js';
 import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
-import { OUTBOX_WATERMARK } from './watermarks.js';
+import { isInFuture, OUTBOX_WATERMARK } from './watermarks.js';
 
 // A row may be a bundle of a thousand commands. The back's batches are smaller, since the front shares its event loop.
 const FRONT_BATCH = { rows: 1000, bytes: 1 << 20 };
@@ -25,6 +26,8 @@ const BACK_BATCH = { rows: 1000, bytes: 256 << 10 };
 const MAX_OFFSET = 2 ** 48 - 1;
 // Read once, and after the snapshot, so that no row which took its time from the default lies beyond it.
 const CLOCK_MS = `(select floor(date_part('epoch', clock_timestamp()) * 1000)::bigint)`;
+// Postgres's time, unless that has stepped away from the process's, $1. A row written meanwhile counts from when it is seen.
+const steady = (ms: string) => `case when abs(${ms} - $1::bigint) > ${STEP_MS} then $1::bigint else ${ms} end`;
 const BAD_HEADERS =
   'The headers of this row of outbox_commands are not a list of [name, base64 value] pairs. ' +
   "Write commands with Ripen's SQL functions schedule, cancel and cancel_tag.";
@@ -52,15 +55,18 @@ const LOCK_BACK = `pg_try_advisory_xact_lock(hashtextextended('ripen relay {ns}'
  * The `ctid` matches only if the row is still as this statement's snapshot shows it. If another relay has taken commands
  * since, the snapshot may lack the rest of their transaction, and the watermark stays.
  */
-export function advanceFront(sql: Sql): Promise<{ commands: boolean; reminders: boolean }> {
+export function advanceFront(sql: Sql, nowMs: number): Promise<{ commands: boolean; reminders: boolean }> {
   return oneRow(
     sql,
     `with oldest as (select at_ms from ${URGENT} limit 1), advanced as (
        update {ns}.front_watermarks
-       set applied_through_ms = greatest(applied_through_ms, least({ns}.now_ms(), (select at_ms from oldest)) - 1)
+       set applied_through_ms = greatest(
+         case when not ${isInFuture('applied_through_ms', '$1')} then applied_through_ms end,
+         least(${steady('{ns}.now_ms()')}, (select at_ms from oldest)) - 1)
        where ctid = (select ctid from {ns}.front_watermarks where ${OUTBOX_ROW} for update skip locked)
      )
      select exists (select from oldest) as commands, ${leastOf('lane', 'outbox')} is not null as reminders`,
+    [Math.floor(nowMs)],
   );
 }
 
@@ -69,19 +75,23 @@ export async function advanceBack(sql: Sql): Promise<boolean> {
   const { commands } = await oneRow<{ commands: boolean }>(
     sql,
     `with oldest as (select at_ms, urgent from ${ALL} limit 1), goal as materialized (
-       select least(applied_through_ms, (select at_ms - 1 from oldest)) as ms from {ns}.front_watermarks where ${OUTBOX_ROW}
+       select least(applied_through_ms, (select at_ms - 1 from oldest)) as ms, applied_through_ms as front_ms
+       from {ns}.front_watermarks where ${OUTBOX_ROW}
      ), advanced as (
        update {ns}.watermarks set applied_through_ms = (select ms from goal)
-       where ${OUTBOX_ROW} and applied_through_ms < (select ms from goal) and (select ${LOCK_BACK})
+       where ${OUTBOX_ROW} and (select ${LOCK_BACK})
+         -- It is ahead of the front's only if that has come down after a step of the clock.
+         and (applied_through_ms < (select ms from goal) or applied_through_ms > (select front_ms from goal) + ${STEP_MS})
        returning applied_through_ms as ms
-     ), forgotten as (delete from {ns}.late_transactions where at_ms <= (select ms + 1 from advanced))
+     ), forgotten as (delete from {ns}.late_transactions where at_ms <= (select ms + 1 from advanced)
+       or at_ms > (select front_ms from goal) + ${STEP_MS})
      select exists (select from oldest where not urgent) as commands`,
   );
   return commands;
 }
 
 /** Removes and returns the oldest urgent commands. The watermark's row admits one taker at a time, and stays put meanwhile. */
-export async function takeUrgentCommands(tx: Transaction): Promise<OutboxCommand[]> {
+export async function takeUrgentCommands(tx: Transaction, nowMs: number): Promise<OutboxCommand[]> {
   const [front] = await tx.rows<{ ms: number }>(
     `update {ns}.front_watermarks set applied_through_ms = applied_through_ms where partition = (
        select partition from {ns}.front_watermarks where ${OUTBOX_ROW} for update skip locked)
@@ -90,22 +100,23 @@ export async function takeUrgentCommands(tx: Transaction): Promise<OutboxCommand
   if (!front) return [];
   const rows = await tx.rows<Row>(
     `with taken as (${taking(URGENT, FRONT_BATCH, 'true')}), noted as (
-       insert into {ns}.late_transactions select distinct transaction_id, $1::bigint + 1 from taken where at_ms <= $1
+       insert into {ns}.late_transactions select distinct transaction_id, $2::bigint + 1 from taken where at_ms <= $2
        on conflict do nothing
-     ) ${placing('$1::bigint + 1')}`,
-    [front.ms],
+     ) ${placing('$2::bigint + 1')}`,
+    [Math.floor(nowMs), front.ms],
   );
   return rows.map(commandOf);
 }
 
 /** Removes and returns the oldest commands, up to the first urgent one. There is one taker at a time. */
-export async function takeOtherCommands(tx: Transaction): Promise<OutboxCommand[]> {
+export async function takeOtherCommands(tx: Transaction, nowMs: number): Promise<OutboxCommand[]> {
   const [mayTake] = await tx.rows(`select where ${LOCK_BACK}`);
   if (!mayTake) return [];
   const earliestMs = `greatest((select applied_through_ms + 1 from {ns}.watermarks where ${OUTBOX_ROW}),
     (select at_ms from {ns}.late_transactions where transaction_id = taken.transaction_id))`;
   const rows = await tx.rows<Row>(
     `with taken as (${taking(ALL, BACK_BATCH, 'not past_urgent')}) ${placing(earliestMs)}`,
+    [Math.floor(nowMs)],
   );
   return rows.map(commandOf);
 }
@@ -122,7 +133,7 @@ function taking(rows: string, limit: { rows: number; bytes: number }, condition:
 
 /** Applications can write to this table, so no value in a row may make the batch fail. */
 function placing(earliestMs: string): string {
-  return `select greatest(least(at_ms, ${CLOCK_MS}), ${earliestMs}) as "atMs", seq & ${MAX_OFFSET} as seq, key, value, headers
+  return `select greatest(least(at_ms, ${steady(CLOCK_MS)}), ${earliestMs}) as "atMs", seq & ${MAX_OFFSET} as seq, key, value, headers
     from taken order by 1, 2`;
 }
 

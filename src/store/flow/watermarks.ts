@@ -3,6 +3,7 @@
  * applied. `processors/router/watermark.ts` explains when one may move.
  */
 
+import { STEP_MS } from '../../core/flow/steps.js';
 import { bigints, integers } from '../pg/arrays.js';
 import { oneRow, type Sql } from '../pg/sql.js';
 
@@ -25,6 +26,15 @@ export interface Reached {
   throughMs: number;
 }
 
+export interface Advance extends Reached {
+  /** The reader has applied all below this offset. */
+  nextOffset: number;
+}
+
+/** The condition that a watermark was stored while the clocks were wrong, and must come down. `nowMs` is the process's time. */
+export const isInFuture = (watermark: string, nowMs: string): string =>
+  `${watermark} > greatest({ns}.now_ms(), ${nowMs}::bigint) + ${STEP_MS}`;
+
 /**
  * That the marks are applied through a time stays true whoever says it, but only on the server that they were applied on.
  * Says whether that server has answered, and whether declarations of series are waiting.
@@ -32,18 +42,21 @@ export interface Reached {
 export async function advanceWatermarks(
   sql: Sql,
   server: string,
-  { front, back }: Record<'front' | 'back', readonly Reached[]>,
+  { front, back }: Record<'front' | 'back', readonly Advance[]>,
+  nowMs: number,
 ): Promise<{ isStored: boolean; waiting: boolean }> {
   return oneRow(
     sql,
     `with front as (
-       insert into {ns}.front_watermarks as w select * from unnest($1::integer[], $2::bigint[]) where {ns}.server_name() = $5 order by 1
-       on conflict (partition) do update set applied_through_ms = excluded.applied_through_ms
-       where w.applied_through_ms < excluded.applied_through_ms
+       insert into {ns}.front_watermarks as w select * from unnest($1::integer[], $2::bigint[], $7::bigint[])
+       where {ns}.server_name() = $5 order by 1
+       on conflict (partition) do update set applied_through_ms = excluded.applied_through_ms, next_offset = excluded.next_offset
+       where w.applied_through_ms < excluded.applied_through_ms or ${isInFuture('w.applied_through_ms', '$6')}
      ), back as (
        update {ns}.watermarks w set applied_through_ms = r.through_ms
        from unnest($3::integer[], $4::bigint[]) r(partition, through_ms)
-       where w.partition = r.partition and w.applied_through_ms < r.through_ms and {ns}.server_name() = $5
+       where w.partition = r.partition and {ns}.server_name() = $5
+         and (w.applied_through_ms < r.through_ms or ${isInFuture('w.applied_through_ms', '$6')})
      )
      select (select position from {ns}.series_commands order by position limit 1) is not null as waiting,
        {ns}.server_name() = $5 as "isStored"`,
@@ -53,6 +66,8 @@ export async function advanceWatermarks(
         bigints(reached, (r) => r.throughMs),
       ]),
       server,
+      Math.ceil(nowMs),
+      bigints(front, (r) => r.nextOffset),
     ],
   );
 }
@@ -61,7 +76,7 @@ export async function advanceWatermarks(
 export async function hasFrontReached(sql: Sql, wanted: readonly Reached[]): Promise<boolean> {
   const { reached } = await oneRow<{ reached: boolean }>(
     sql,
-    `select bool_and(coalesce(f.applied_through_ms >= r.through_ms, false)) as reached
+    `select bool_and(coalesce(f.applied_through_ms between r.through_ms and (select {ns}.now_ms()) + ${STEP_MS}, false)) as reached
      from unnest($1::integer[], $2::bigint[]) r(partition, through_ms) left join {ns}.front_watermarks f using (partition)`,
     [integers(wanted, (r) => r.partition), bigints(wanted, (r) => r.throughMs)],
   );

@@ -17,6 +17,9 @@ const commandAt = (atMs, { offset, timestamp }, writtenMs = timestamp) => ({
   position: makePosition(atMs, 0, offset, 0).toString('hex'),
 });
 
+const clock = { now: () => START_MS + 86_400_000 };
+const noRestamps = { rows: async () => [{ restamps: [], passed: null, latestStampMs: null }] };
+
 function partitionWith(log) {
   const state = { log, logStart: 0, committed: { offset: 0, metadata: '' }, applied: [], errors: [], vouchedMs: 0 };
   const slice = (offset, count) => {
@@ -27,7 +30,8 @@ function partitionWith(log) {
   const rt = {
     signal: new AbortController().signal,
     log: { error: (_fields, message) => state.errors.push(message) },
-    db: { run: async () => {} },
+    clock,
+    db: { ...noRestamps, run: async () => {} },
     kafka: { read: async ({ offset }) => slice(offset, 7) },
     wire: { decodeCommands: async (_record, { position }) => [{ commandId: position }] },
   };
@@ -160,6 +164,8 @@ test.each([
 ])('a reader that takes %s of 12 MB has %i chunks', async (share, count) => {
   const rt = {
     signal: new AbortController().signal,
+    clock,
+    db: noRestamps,
     wire: { decodeCommands: async () => [{}] },
   };
   const claim = { topic: 'schedule', partition: 0, start: { offset: 0, metadata: '' }, revoked: rt.signal };

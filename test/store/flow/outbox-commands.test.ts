@@ -19,7 +19,7 @@ async function outbox(finished) {
     (await sql.rows(`select applied_through_ms as ms from {ns}.${table} where partition = -1`))[0].ms;
   const take = async (how) => {
     await sql.run('begin');
-    const rows = await how(sql);
+    const rows = await how(sql, Date.now());
     await sql.run('commit');
     return rows;
   };
@@ -65,7 +65,7 @@ test('rows keep their order and stay above their watermarks, whenever each is ta
         committed.push(...open[by].splice(0));
       },
       // A watermark passes a row only once the clock has moved on.
-      front: () => sql.run('select pg_sleep(0.002)').then(() => advanceFront(sql)),
+      front: () => sql.run('select pg_sleep(0.002)').then(() => advanceFront(sql, Date.now())),
       back: () => advanceBack(sql),
       urgent: () => takeAbove(takeUrgentCommands, 'front_watermarks'),
       other: () => takeAbove(takeOtherCommands, 'watermarks'),
@@ -103,9 +103,9 @@ test('the front visits no row of a backlog, committed or not, and passes it', as
     return (await sql.rows(text))[0].rows;
   };
   const before = await visited();
-  expect(await advanceFront(sql)).toEqual({ commands: true, reminders: false });
-  const [taken] = await takeUrgentCommands(sql);
-  await advanceFront(sql);
+  expect(await advanceFront(sql, Date.now())).toEqual({ commands: true, reminders: false });
+  const [taken] = await takeUrgentCommands(sql, Date.now());
+  await advanceFront(sql, Date.now());
   expect((await visited()) - before).toBeLessThan(100);
   expect(await advanceBack(sql)).toBe(true);
   expect(await watermark('front_watermarks')).toBeGreaterThanOrEqual(taken.atMs);
