@@ -23,6 +23,7 @@ export {
 export { type ErrorCode, isRipenError, RipenError } from './core/errors.js';
 export { PermanentError, type Retry, RetryError } from './core/flow/retry.js';
 export { SnoozeError } from './core/flow/snooze.js';
+export type { EventName } from './core/flow/watching.js';
 export type { EraseReport } from './core/history/erase-report.js';
 export type { ListedReminder, ListFilter } from './core/history/listing.js';
 export type {
@@ -36,6 +37,7 @@ export type {
 export { storyLines } from './core/history/story.js';
 export type { EraseInput, EraseOptions, RescheduleInput } from './core/input/changes.js';
 export type { CancelInput, Duration, Instant, Repeat, Weekday } from './core/input/fields.js';
+export type { WatchAction, WatchedEvent, Watcher, WatchFunction, WatchOptions } from './core/input/watch.js';
 export type { Failure, Lane, Missed, Outcome } from './core/model.js';
 export type { Logger } from './core/ports.js';
 export type { Role } from './core/roles.js';

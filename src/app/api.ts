@@ -8,6 +8,7 @@ import type { ListedReminder, ListFilter } from '../core/history/listing.js';
 import type { Story } from '../core/history/story.js';
 import type { EraseInput, EraseOptions, RescheduleInput } from '../core/input/changes.js';
 import type { CancelInput, ReminderFields } from '../core/input/fields.js';
+import type { Watcher, WatchOptions } from '../core/input/watch.js';
 import type { CommandOptions } from '../producers/producer.js';
 
 /** Payload types by kind, when none are declared: any kind, with any payload. */
@@ -67,8 +68,13 @@ export interface Ripen<Kinds = AnyKinds, Tx = ClientBase> {
   consume<Given>(
     options: Omit<ConsumeOptions, 'handlers'> & { handlers: GivenHandlers<Kinds, Given, Tx> },
   ): Promise<Consumer>;
+  /**
+   * Makes reminders, and cancels them, from the events on your own topics. One that it scheduled never fires if the event
+   * that cancels it reached its topic a second before the due time, however far behind the watcher is.
+   */
+  watch(options: WatchOptions<ReminderInput<Kinds>>): Promise<Watcher>;
   /** The counts and lateness of all this client's consumers, in Prometheus's text format. Empty until it has had one. */
   metrics(): Promise<string>;
-  /** Stops this client's consumers, waits for its commands, and disconnects. In a handler, it only begins to. */
+  /** Stops this client's consumers and watchers, waits for its commands, and disconnects. In a handler, it only begins to. */
   close(): Promise<void>;
 }

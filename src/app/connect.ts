@@ -1,5 +1,5 @@
 /**
- * `connect`: assembles the client that applications use. Consuming and look-ups are loaded only when they are called.
+ * `connect`: assembles the client that applications use. Consuming, watching and look-ups are loaded only when they are called.
  */
 
 import { randomBytes } from 'node:crypto';
@@ -52,6 +52,8 @@ interface OpenService {
   stopRelay?(): Promise<void>;
 }
 
+type Stoppable = Pick<Consumer, 'stop'>;
+
 interface Client {
   ripen: Ripen;
   /** For commands that are already made. */
@@ -63,7 +65,7 @@ interface Client {
 export function openClient(connections: Connections, own?: OpenService, guard = new BindingGuard(connections)): Client {
   const { namespace, schemaRegistryUrl: registryUrl, sendTimeoutMs: timeoutMs } = connections.settings;
   const wire = openWire({ namespace, registryUrl });
-  const consumers = new Set<Promise<Consumer>>();
+  const running = new Set<Promise<Stoppable>>();
   const routes = new WeakMap<object, ConsumeOptions>();
   let sender: Sender | undefined;
   let closing: Promise<void> | undefined;
@@ -100,8 +102,21 @@ export function openClient(connections: Connections, own?: OpenService, guard = 
     return rt;
   });
 
+  const send: Sink = (commands) => producer.order.send(commands, toKafka);
+
+  /** Starts a consumer or a watcher, which `close` stops. */
+  function untilClosed<Started extends Stoppable>(
+    start: (onStopped: () => void) => Promise<Started>,
+  ): Promise<Started> {
+    if (closing) return Promise.reject(new RipenError('closed', 'this Ripen client is closed.'));
+    const forget = () => running.delete(started);
+    const started = start(forget);
+    running.add(started);
+    started.catch(forget);
+    return started;
+  }
+
   async function startConsumer(options: ConsumeOptions, onStopped: () => void): Promise<Consumer> {
-    if (closing) throw new RipenError('closed', 'this Ripen client is closed.');
     const { checkConsumeOptions, joinGroup } = await import('../consumers/consumer.js');
     const settings = checkConsumeOptions(options);
     const rt = await connections.runtime();
@@ -130,7 +145,7 @@ export function openClient(connections: Connections, own?: OpenService, guard = 
 
   async function close(): Promise<void> {
     // Consumers first: their last handlers may still schedule.
-    await Promise.allSettled([...consumers].map(async (consumer) => (await consumer).stop()));
+    await Promise.allSettled([...running].map(async (started) => (await started).stop()));
     closed = true;
     await producer.order.drain();
     await Promise.all([sender?.drain(), own?.stopRelay?.()]);
@@ -154,18 +169,16 @@ export function openClient(connections: Connections, own?: OpenService, guard = 
       const { listAll } = await import('../ops/lookup/list.js');
       yield* listAll(await connections.runtime(), filter);
     },
-    consume(options) {
-      const forget = () => consumers.delete(consumer);
-      const consumer = startConsumer(options, forget);
-      consumers.add(consumer);
-      consumer.catch(forget);
-      return consumer;
-    },
+    consume: (options) => untilClosed((onStopped) => startConsumer(options, onStopped)),
+    watch: (options) =>
+      untilClosed(async (onStopped) =>
+        (await import('./watch.js')).startWatcher(connections, options, send, onStopped),
+      ),
     metrics: () => metrics(),
     close() {
       closing ??= outsideHandling(close);
       return unlessInHandler(closing, () => true);
     },
   };
-  return { ripen, changes, send: (commands) => producer.order.send(commands, toKafka) };
+  return { ripen, changes, send };
 }

@@ -17,6 +17,10 @@ const Summary = z.looseObject({
   ...PAYLOAD,
 });
 
+const Event = z
+  .object({ watcher: z.string(), topic: z.string(), partition: z.int(), offset: z.int() })
+  .describe('The event from which a watcher made the command.');
+
 export const Story = Summary.extend({
   state: z.enum([...REMINDER_STATES, 'lost']),
   scheduledAt: time.nullable(),
@@ -32,6 +36,8 @@ export const Story = Summary.extend({
     .optional()
     .describe('Given if it fired while no group had a handler for its kind, and none has handled it since.'),
   erasedAt: time.optional(),
+  scheduledByEvent: Event.optional(),
+  cancelledByEvent: Event.optional(),
   cancelledAt: time.nullable(),
   deliveries: z.array(
     z.looseObject({ group: z.string(), dueAt: time, outcome: z.string(), attempts: z.int(), recordedAt: time }),

@@ -28,8 +28,9 @@ import {
   type TestDelivery,
   type TestReminder,
 } from './views.js';
+import { type TestEvent, TestWatchers } from './watchers.js';
 
-export type { TestDatabase, TestDeadLetter, TestDelivery, TestReminder };
+export type { TestDatabase, TestDeadLetter, TestDelivery, TestEvent, TestReminder };
 
 export interface TestOptions<Tx = ClientBase> {
   /** The time at which the test starts. Default: the present. */
@@ -50,6 +51,8 @@ export interface TestRipen<Kinds = AnyKinds, Tx = ClientBase> extends Ripen<Kind
   advance(by: Duration): Promise<void>;
   /** As `advance`, up to and including an instant. */
   advanceTo(instant: Instant): Promise<void>;
+  /** Gives an event to the running watchers of a topic. It rejects where a real one would write a dead letter. */
+  emit(topic: string, event: TestEvent): Promise<void>;
   /** The kit's time. `Date.now()` is left alone. */
   now(): Date;
   /** What has not fired or been cancelled, soonest first. A series shows as its next occurrence. */
@@ -76,6 +79,7 @@ export function createTestRipen<Kinds = AnyKinds, Tx = ClientBase>(
   const timeline = new Timeline(parseInstant(now, 'now'));
   const transactions = new Transactions(timeline, database, callTwice, adapter);
   const simulation = new Simulation({ namespace, timeline, transactions });
+  const watchers = new TestWatchers();
   let closed = false;
 
   function checkOpen(): void {
@@ -125,6 +129,14 @@ export function createTestRipen<Kinds = AnyKinds, Tx = ClientBase>(
     async consume(options) {
       checkOpen();
       return simulation.consume(options);
+    },
+    async watch(options) {
+      checkOpen();
+      return watchers.start(options);
+    },
+    async emit(topic, event) {
+      checkOpen();
+      await transactions.sinkFor(undefined)(await watchers.commandsOf(topic, event, timeline.nowMs));
     },
     // Nothing is measured in simulated time.
     metrics: async () => '',

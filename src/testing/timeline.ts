@@ -16,6 +16,7 @@ import {
   type Series,
   seriesConflict,
 } from '../core/flow/series.js';
+import { eventPositionOf } from '../core/flow/watching.js';
 import type { Command, Delivery, Reminder } from '../core/model.js';
 
 interface Held {
@@ -155,8 +156,11 @@ export class Timeline {
     return this.revisions.some(({ id, position }) => id === copy.id && isInTimeToRevise(position, copy));
   }
 
-  #positionOf({ resendKey }: Command, sequence: number): Buffer {
-    const key = resendKey?.toString('hex');
+  #positionOf(command: Command, sequence: number): Buffer {
+    const ofEvent = eventPositionOf(command);
+    // The kit's time stands still, so an event of the present takes its turn among the test's other calls.
+    if (ofEvent) return positionMs(ofEvent) < this.nowMs ? ofEvent : makePosition(this.nowMs, 0, sequence, 0);
+    const key = command.resendKey?.toString('hex');
     const position = (key && this.#firstPositions.get(key)) || makePosition(this.nowMs, 0, sequence, 0);
     if (key) this.#firstPositions.set(key, position);
     return position;

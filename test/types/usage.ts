@@ -112,3 +112,22 @@ await typed.consume({
 await typed.consume({ group, handlers: { tick: { guard: (_, { tx }) => !tx, run() {} } } });
 declare const declared: import('ripen').ConsumeOptions<Kinds>;
 await typed.consume(declared);
+
+// A watcher's reminders fit their kinds, and a function may name its event's type.
+type OrderEvent = import('ripen').WatchedEvent<{ id: number }>;
+const watching = await connect<{ expiry: { id: number } }>();
+
+await watching.watch({
+  name: 'w',
+  topics: {
+    orders: ({ value }: OrderEvent) => ({ schedule: { id: 'a', kind: 'expiry', payload: value, delay: '15m' } }),
+    payments: async ({ key }) => [key !== null && { cancel: `expiry:${key}` }],
+    audit() {},
+  },
+});
+
+await watching.watch({
+  name: 'w',
+  // @ts-expect-error: the payload does not fit the kind
+  topics: { orders: () => ({ schedule: { id: 'a', kind: 'expiry', payload: 7, delay: '15m' } }) },
+});

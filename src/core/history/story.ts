@@ -21,6 +21,7 @@ import { governs, type Move } from '../flow/move.js';
 import { orderKeyOf } from '../flow/order.js';
 import { isAfter, positionMs } from '../flow/position.js';
 import { occurrenceAfter } from '../flow/series.js';
+import type { EventName } from '../flow/watching.js';
 import { printable } from '../input/bad-input.js';
 import { formatDuration } from '../input/duration.js';
 import type { Repeat } from '../input/fields.js';
@@ -85,6 +86,9 @@ export interface Story extends ShownContent {
   movedFrom?: Date;
   /** When its payload, headers and error texts were erased. Absent if they were not. */
   erasedAt?: Date;
+  /** The events from which a watcher scheduled and cancelled it. Absent for any other command. */
+  scheduledByEvent?: EventName;
+  cancelledByEvent?: EventName;
   cancelledAt: Date | null;
   cancelledBy: 'id' | 'tag' | 'kind' | null;
   /** Whether the cancel stopped its release. Null if there is no cancel, or if that cannot be told yet. */
@@ -534,6 +538,7 @@ export function storyLines(story: Story): string[] {
   if (story.state === 'lost') {
     lines.push('Kafka has lost records, and this may be among them. `ripen recover` sends it again.');
   }
+  if (story.cancelledByEvent) lines.push(`That cancel is from ${eventWords(story.cancelledByEvent)}.`);
   if (story.state === 'due' && !story.owed) {
     lines.push('It is due, and no group has handled it yet. `ripen lag` shows any hold-up.');
   }
@@ -567,10 +572,15 @@ export function payloadText({ payload, payloadBytes }: Payload, maxCharacters: n
   return printable(`${counted(payload.length, 'byte')}, in hex ${hex}`, maxCharacters);
 }
 
+function eventWords({ watcher, topic, partition, offset }: EventName): string {
+  return `the event at offset ${offset} of ${topic} partition ${partition}, through watcher ${watcher}`;
+}
+
 function scheduleLines(story: Story): string[] {
   const { scheduledAt, dueAt, repeat, target, tags, payload, expiresAfterMs, lane } = story;
   const lines: string[] = [];
   if (scheduledAt) lines.push(`Scheduled at ${time(scheduledAt)}.`);
+  if (story.scheduledByEvent) lines.push(`Set by ${eventWords(story.scheduledByEvent)}.`);
   if (repeat) lines.push(`Repeats ${describeRule(parseRule(JSON.stringify(repeat)))}.`);
   if (dueAt) lines.push(`${repeat ? 'Next due' : 'Due'} at ${time(dueAt)}.`);
   if (story.missed) {

@@ -14,6 +14,7 @@ import { readMissed } from '../../store/admin/lookup.js';
 import { findOwed, findWhereabouts, readListeners } from '../../store/admin/lookup-groups.js';
 import { readErasures } from '../../store/flow/erasures.js';
 import { mayBeLost } from '../../store/recovery/kafka-loss.js';
+import { findEvent } from '../../store/watchers/watched.js';
 import { LIVE_WITHIN_MS } from '../groups.js';
 import { catalogLag } from './catalog-lag.js';
 import { gatherFacts } from './facts.js';
@@ -32,10 +33,19 @@ export async function lookUp(rt: Runtime, id: string): Promise<Story | undefined
   const missed = scheduled?.rule ? await readMissed(rt.db, id, anchorOf(scheduled)) : undefined;
   const erasures = await readErasures(rt.db, [scheduled?.reminder ?? { id, tags: [] }]);
   const isLost = known?.situation !== undefined && (await isLostInKafka(rt, id, known.situation));
+  const scheduledByEvent = await findEvent(rt.db, scheduled?.reminder.position);
+  const cancelledByEvent = await findEvent(rt.db, known?.situation?.cancelledBy?.position);
   // The story comes last, because its parsed payload can take thirty times the room of the bytes.
   const catalog = await lag;
   const story = known && tellStory({ ...known.facts, owed, awaitedBy, erasures, missed, isLost }, nowMs);
-  return story && { ...story, catalog };
+  return (
+    story && {
+      ...story,
+      ...(scheduledByEvent && { scheduledByEvent }),
+      ...(cancelledByEvent && { cancelledByEvent }),
+      catalog,
+    }
+  );
 }
 
 /** A series keeps its place in Postgres, so it is never lost. */

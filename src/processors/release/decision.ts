@@ -38,7 +38,7 @@ export interface Fired<Item = Queued> {
 }
 
 export interface Decision<Item> {
-  /** Those that neither fired nor went back to the queue. */
+  /** Those that neither fired nor went back to the queue. One that awaits its watcher has a copy in Postgres. */
   dropped: Item[];
   fired: Fired<Item>[];
   dead: DeadLetter[];
@@ -79,7 +79,7 @@ export function decide<Item extends Entry>(
     item.dueAt = objection?.is === 'undecided' ? view.nowMs + UNDECIDED_POLL_MS : reminder.dueAt;
     if (item.dueAt > view.nowMs) queue.postpone(item);
     else if (needsMs > view.watermarkMs) queue.block(item, needsMs);
-    else if (isMovedAway(reminder, move)) decision.dropped.push(item);
+    else if (isMovedAway(reminder, move) || objection?.is === 'awaits-watcher') decision.dropped.push(item);
     else {
       const { cancelledBy, generation } = view.marks.standing(reminder);
       if (cancelledBy) {

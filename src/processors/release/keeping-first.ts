@@ -20,8 +20,9 @@ import { seriesUnder } from '../../store/flow/series.js';
 import { readWatermark } from '../../store/flow/watermarks.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { type Objection as SeriesObjection, seriesObjections } from '../series/at-release.js';
+import { type WatcherObjection, watcherObjections } from '../watcher/at-release.js';
 
-export type Objection = SeriesObjection | { is: 'not-first' };
+export type Objection = SeriesObjection | WatcherObjection | { is: 'not-first' };
 
 // A catalog that has been silent for this long is not waited for.
 const CATALOG_SILENCE_MS = 20_000;
@@ -33,11 +34,15 @@ export class KeepingFirst {
 
   constructor(private readonly rt: Runtime) {}
 
-  /** The series' objections, and those of `keepFirst`. Must be read after `view`. */
+  /** The objections of series, of watchers and of `keepFirst`. Must be read after `view`. */
   async objections(sql: Sql, reminders: readonly Reminder[], view: MarksView): Promise<Map<Reminder, Objection>> {
     const objections: Map<Reminder, Objection> = await seriesObjections(sql, reminders, view);
+    // While a watcher is behind, an unread cancel may yet free the id.
+    const unwatched = await watcherObjections(this.rt, sql, reminders, view);
+    for (const [reminder, objection] of unwatched) objections.set(reminder, objection);
     const asking = reminders.filter(
-      (each) => each.occurrence === 0 && keepsFirst(each) && !view.marks.standing(each).cancelledBy,
+      (each) =>
+        !unwatched.has(each) && each.occurrence === 0 && keepsFirst(each) && !view.marks.standing(each).cancelledBy,
     );
     if (asking.length === 0) return objections;
     const isTooRecent = ({ position }: Reminder) => positionMs(position) > this.#loggedThroughMs;

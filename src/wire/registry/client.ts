@@ -82,16 +82,23 @@ export class Registry {
     });
   }
 
-  /** The Avro schema with this id, as JSON. `Unreadable` makes dead letters, so it takes the registry's own word. */
-  definitionOf(id: number): Promise<string | Unreadable> {
+  /** The Avro schema with this id, as JSON. */
+  async definitionOf(id: number): Promise<string | Unreadable> {
+    const type = await this.schemaOf(id, 'Avro schema');
+    if (type instanceof Unreadable) return type;
+    return 'schema' in type && typeof type.schema === 'function'
+      ? JSON.stringify(type.schema())
+      : notValid(id, 'Avro schema');
+  }
+
+  /** As the client reads it, with its references. `Unreadable` makes dead letters, so it takes the registry's own word. */
+  schemaOf(id: number, wanted = 'schema'): Promise<object | Unreadable> {
     return this.call(async (registry, _, answer) => {
-      const notAvro = new Unreadable(`Schema id ${id} in the registry is not a valid Avro schema.`);
       try {
-        const type: object = await registry.getSchema(id);
-        return 'schema' in type && typeof type.schema === 'function' ? JSON.stringify(type.schema()) : notAvro;
+        return await registry.getSchema(id);
       } catch (error) {
         const status = statusOf(error);
-        if (status === undefined && typeof answer().schema === 'string') return notAvro;
+        if (status === undefined && typeof answer().schema === 'string') return notValid(id, wanted);
         if (status !== 404 || !isNotFound(answer)) throw error;
         return new Unreadable(`The schema registry at ${this.address} has no schema with id ${id}.`);
       }
@@ -163,6 +170,10 @@ function overhear(agent: Agent): { answer: Answer; stop(): void } {
     }
   };
   return { answer, stop: () => unsubscribe(RESPONSES, listen) };
+}
+
+function notValid(id: number, wanted: string): Unreadable {
+  return new Unreadable(`Schema id ${id} in the registry is not a valid ${wanted}.`);
 }
 
 function isNotFound(answer: Answer): boolean {
