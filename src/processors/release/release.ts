@@ -80,7 +80,7 @@ class Release {
 
   async takeIn(context: ProcessorContext, reader: Reader): Promise<void> {
     for (const batch of await reader.poll(context.signal)) {
-      while (this.#queue.bytes > QUEUE_BUDGET_BYTES) {
+      while (this.#queue.bytes > QUEUE_BUDGET_BYTES * (context.load?.share ?? 1)) {
         if (context.signal.aborted) return;
         if (!this.#ready.evictStalled(context.clock.now())) await this.#room.sleep(FULL_POLL_MS, context.signal);
       }

@@ -106,7 +106,8 @@ class Tiers {
     waiting.wakeAt = dueOut(head, waiting.tierMs);
     this.#waiting.add(waiting);
     const waitMs = waiting.wakeAt - this.context.clock.now();
-    if (batch.appendTime && (waitMs > KEEP_WITHIN_MS || (waitMs > 0 && this.#heldBytes() > HELD_BUDGET_BYTES))) {
+    const budgetBytes = HELD_BUDGET_BYTES * (this.context.load?.share ?? 1);
+    if (batch.appendTime && (waitMs > KEEP_WITHIN_MS || (waitMs > 0 && this.#heldBytes() > budgetBytes))) {
       this.#dropped.set(batch.claim, { seenTo: head.offset + 1, seenAt: head.timestamp });
       batch.claim.rewind(head.offset);
       Object.assign(waiting, { dropped: true, batch: { ...batch, records: [], bytes: 0 } });
