@@ -24,6 +24,7 @@ import { addDeferred } from '../../store/delivery/deferred.js';
 import { addToOutbox } from '../../store/flow/outbox.js';
 import { loadHeaders } from '../../store/pg/arrays.js';
 import type { Sql } from '../../store/pg/sql.js';
+import { askToRedrive, WATCHER_STAGE } from '../../store/watchers/letters.js';
 import { FORMAT_HEADER } from '../../wire/avro/commands.js';
 import { Unreadable } from '../../wire/types.js';
 
@@ -44,6 +45,8 @@ export class Rereader {
   async read(row: DeadRow): Promise<Redrive | string> {
     if (row.groupNo !== null && row.group === null) return 'its group has been removed.';
     if (row.source.startsWith('series/')) return 'its series is damaged. Declare the series again.';
+    if (row.stage === WATCHER_STAGE && !row.error.startsWith('The record batch'))
+      return (tx) => askToRedrive(tx, row.deadNo);
     // Such a letter holds a whole Kafka batch, which no schema describes.
     if (!row.value || row.error.startsWith('The record batch')) return STILL_UNREADABLE;
     if (this.#outage) return this.#outage;
