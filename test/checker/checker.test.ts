@@ -66,6 +66,16 @@ const told = (status, overdueMs, { atMs = 15_000, ...more } = {}) => ({
     ...more,
   })),
 });
+const leasing = { groups: [{ name: 'g', overdueMs: 0, longestAttempt: {} }] };
+const inTransaction = { tx: {} };
+/** The database lost what it committed from 50 to 250, and `lag` said so. */
+const gap = (more = {}) => ({
+  gaps: [{ fromMs: 50, toMs: 250 }],
+  alarms: [{ kind: 'setback' }],
+  ...told('warning', 0, { atMs: 1000, alarms: [{ raisedMs: 900 }] }),
+  ...more,
+});
+const step = (startMs) => ({ steps: [{ byMs: 60_000, startMs, endMs: startMs + 50 }] });
 /** The handler of the kind `late` came after its reminder was due. */
 const owed = (more) => ({ deployedMs: 18_000, ...told('warning', 0, more) });
 
@@ -147,6 +157,11 @@ describe('the checker accepts', () => {
     ['an observer of what was cancelled after its release', [outside, unattempted], [effect(inAudit)], observed()],
     ['an early answer that a frozen worker met late', [pulled], [], snoozed('delivered', 9100, 9250, 12_000)],
     ['a revision that came too late for one occurrence', [series, revision], carrying(1, 1, 2)],
+    ['OK for what a blocked process may have leased', [put()], [effect()], told('ok', 0, leasing)],
+    ['OK for what had an attempt that left no trace', [put()], [effect({ attempt: 2 })], told('ok', 0)],
+    ['a schedule that only the lost database had', [put(inTransaction)], [], gap()],
+    ['a cancel that only the lost database had', [put(), cancel(200, inTransaction)], [effect()], gap()],
+    ['a cancel that missed while a clock was wrong', [put(), cancel(200)], [effect()], step(5000)],
     ['a true verdict', [put()], [effect()], told('critical', 6000)],
     ['a figure that is short by a sample', [put()], [effect()], told('critical', 5000)],
     ['a stage that has the figure', [put()], [effect()], told('critical', 0, { stages: [{ overdueMs: 6000 }] })],
@@ -269,6 +284,15 @@ describe('the checker finds', () => {
     ['revision', 'a payload from the future', [series, revision], carrying(2, 2, 2)],
     ['repeated', 'an occurrence in both versions', [series, revision], [...carrying(1, 2, 2), ...at(3000)]],
     ['lost', 'an occurrence in neither', [series, revision], carrying(1, 2)],
+    ['lost', 'a schedule that Kafka had during a gap', [put()], [], gap()],
+    ['lost', 'a schedule that committed after a gap', [put({ ...inTransaction, ...acked(251) })], [], gap()],
+    ['cancel-ignored', 'a cancel that Kafka had during a gap', [put(), cancel(200)], [effect()], gap()],
+    ['repeated', 'an effect made again after a gap', [put(inTransaction)], at(9000, 9000), gap()],
+    ['false-green', 'a gap with no alarm', [], [], gap(told('warning', 0, { alarms: [] }))],
+    ['alarm', 'a setback where there was none', [], [], gap({ gaps: [] })],
+    ['lost', 'a reminder that waited while a clock was wrong', [put()], [], step(5000)],
+    ['cancel-ignored', 'a cancel after a clock was put right', [put(), cancel(200)], [effect()], step(0)],
+    ['understated', 'what no lease can explain', [put()], [effect({ atMs: 20_501 })], told('critical', 0, leasing)],
     ['false-green', 'OK past the limit', [put()], [effect()], told('ok', 6000)],
     ['false-green', 'a mere warning past the limit', [put()], [effect()], told('warning', 6000)],
     ['false-green', 'an owed kind that is not named', [late], [effect()], owed({ unhandled: [{ kind: 'other' }] })],

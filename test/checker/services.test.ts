@@ -18,6 +18,16 @@ function sound() {
   };
 }
 
+/** The database of `orders` lost what it committed from 100 to 200, and with it the row of a command. */
+const losesRow = (atMs) => (run) => {
+  const [lost] = run.sent.splice(1, 1, { ...run.sent[1], id: 'other' });
+  run.effects.push(...SERVICES.map((group) => ({ group, id: 'other', atMs: 5000 })));
+  Object.assign(run, {
+    ledger: undefined,
+    gaps: [{ service: 'orders', fromMs: 100, toMs: 200 }],
+    tried: [{ ...lost, atMs }],
+  });
+};
 const fires = (group) => (run) => run.effects.push({ group, id: 'cancelled', atMs: 5000 });
 
 test.each([
@@ -27,6 +37,8 @@ test.each([
   ['an effect is missing', ['lost'], (run) => run.effects.shift()],
   ['an effect is doubled', ['repeated'], (run) => run.effects.push(run.effects[0])],
   ['an effect has no command', ['phantom'], (run) => run.effects.push({ ...run.effects[0], id: 'rolled back' })],
+  ['a command was relayed before its row was lost', [], losesRow(150)],
+  ['a command from after the gap has no row', ['phantom'], losesRow(201)],
   ['an effect is early', ['early'], (run) => run.effects[0].atMs--],
   [
     'an outage costs an attempt',

@@ -9,8 +9,8 @@ export const WORKLOADS = {
   main: { install, faults: FAULTS, leastFaults: 10, brokerCount: 3 },
   // The checker must excuse some reminders after each of these, so they stay out of `main`.
   recovery: {
-    // What the database has lost must still be in Kafka.
-    install: (options) => install({ ...options, history: '1d' }),
+    // What the database has lost must still be in Kafka. What is owed waits so long that it always meets an upset.
+    install: (options) => install({ ...options, history: '1d', optional: ['lag-while-owed'] }),
     faults: { ...RECOVERIES, ...memberFaults('serve'), ...memberFaults('consumer') },
     leastFaults: Object.keys(RECOVERIES).length + 4,
     brokerCount: 3,

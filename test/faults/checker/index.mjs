@@ -70,10 +70,8 @@ export function check({ forwarded = [], required = [], ...rest }) {
   violations.push(...judgeOrder(histories, evidence.groups));
 
   const reports = evidence.reports.filter(({ atMs }) => !isStepped(steps, atMs));
-  const verdicts = judgeVerdicts(
-    reports,
-    waits.filter((wait) => isFirstAttemptSeen(wait) && !spansGap(gaps, wait)),
-  );
+  const timed = waits.filter((wait) => isFirstAttemptSeen(wait) && !spansGap(gaps, wait));
+  const verdicts = judgeVerdicts(reports, timed, evidence.faults);
   violations.push(...verdicts.violations.map((each) => ({ ...each, history: histories.get(each.id) })));
   Object.assign(sorts, { 'lag-while-late': verdicts.tested.late, 'lag-while-owed': verdicts.tested.owed });
 
@@ -119,7 +117,7 @@ function judgeId(id, { commands, byGroup }, evidence) {
 }
 
 /** From when a delivery was both due and acknowledged, to its first attempt and its effect. Undefined if it never was. */
-function waitOf({ id, group, version, dueMs, atMs }, { commands, byGroup }, { observers, deployedMs }) {
+function waitOf({ id, group, version, dueMs, atMs, attempt }, { commands, byGroup }, { observers, deployedMs }) {
   const put = commands.find((command) => isPut(command) && command.version === version && isAcked(command));
   // A move or a replace decides what is due, and one that was not acknowledged may arrive at any time.
   const deciding = commands.filter(({ op }) => op === 'reschedule' || op === 'replace');
@@ -128,12 +126,12 @@ function waitOf({ id, group, version, dueMs, atMs }, { commands, byGroup }, { ob
   const calls = byGroup[group].calls.filter((call) => call.dueMs === dueMs);
   const isUnhandled = put.kind === LATE_KIND && !observers.includes(group) && owedMs < deployedMs;
   const begunMs = Math.min(atMs, ...calls.map((call) => call.atMs));
-  return { id, group, put, owedMs, begunMs, atMs, unhandledKind: isUnhandled ? put.kind : undefined };
+  return { id, group, put, owedMs, begunMs, atMs, attempt, unhandledKind: isUnhandled ? put.kind : undefined };
 }
 
-/** A transaction that fails leaves no trace, and an ordered reminder waits for its key's turn as well. */
-const isFirstAttemptSeen = ({ put: { kind, orderKey } }) =>
-  kind !== 'flaky' && !(kind in UNRULY) && orderKey === undefined;
+/** An attempt that fails or crashes may leave no trace, and an ordered reminder waits for its key's turn as well. */
+const isFirstAttemptSeen = ({ attempt = 1, put: { kind, orderKey } }) =>
+  attempt === 1 && !(kind in UNRULY) && orderKey === undefined;
 
 /**
  * A dead process's lease on a send to a target lasts as long as the bound on recovery, and is no setting. A tenant's

@@ -6,19 +6,27 @@
  * the next report, and a report may understate by the time between the two.
  */
 
+// A process may have leased a reminder, which begins the attempt, and be blocked for this long before it calls.
+const LONGEST_BLOCK_MS = 5500;
+const WAKES_WITHIN_MS = 1000;
+
 /**
  * `reports` are those of `ripen lag --json`, oldest first. `waits` are `{ id, group, owedMs, begunMs }`, and have the
  * `unhandledKind` if they came due before any group had a handler for it. Returns the violations, and how many reports
  * were made while something was `late` or `owed`.
  */
-export function judgeVerdicts(reports, waits) {
+export function judgeVerdicts(reports, waits, faults) {
   const violations = [];
   const tested = { late: 0, owed: 0 };
   for (const [index, report] of reports.slice(0, -1).entries()) {
     const { atMs, maxMs, verdict, unhandled } = report;
     const nextMs = reports[index + 1].atMs;
     const leastMs = ({ owedMs }) => atMs - owedMs - (nextMs - atMs);
-    const waiting = waits.filter((wait) => wait.begunMs > nextMs && leastMs(wait) > 0);
+    const stalls = faults.filter(({ harmless, startMs }) => !harmless && startMs <= nextMs);
+    const calledByMs = Math.max(nextMs, atMs + LONGEST_BLOCK_MS, ...stalls.map(({ endMs }) => endMs + WAKES_WITHIN_MS));
+    const leasing = report.groups.filter(({ longestAttempt }) => longestAttempt).map(({ name }) => name);
+    const isWaiting = ({ group, begunMs }) => begunMs > (leasing.includes(group) ? calledByMs : nextMs);
+    const waiting = waits.filter((wait) => isWaiting(wait) && leastMs(wait) > 0);
     const overLimit = waiting.filter((wait) => leastMs(wait) > maxMs);
     const late = overLimit.filter(({ unhandledKind }) => !unhandledKind);
     const owed = overLimit.filter(({ unhandledKind }) => unhandledKind);

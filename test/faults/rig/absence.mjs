@@ -6,8 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { until } from './waiting.mjs';
 
 const KINDS = ['batch', 'single', 'outside'];
-// About 8 s of work for two processes.
-const SLOW_BACKLOG = 160;
+// At least 12 s of work for two processes.
+const SLOW_BACKLOG = 240;
 const LEAST_ABSENCE_MS = 8000;
 
 const numbered = (name, count) => Array.from({ length: count }, (_, index) => `away-${name}:${index}`);

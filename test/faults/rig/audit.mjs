@@ -51,7 +51,8 @@ export function auditOf(pool, ns) {
         begin isolation level repeatable read;
         select group_name as "group", id, version, due_ms::float8 as "dueMs", ${ms('at')} as "atMs",
           attempt, part, note, xact, setting from ${audit}.effects;
-        select name as "group", id, due_ms::float8 as "dueMs", ${ms('recorded_at')} as "atMs", outcome
+        select name as "group", id, due_ms::float8 as "dueMs", ${ms('recorded_at')} as "atMs", outcome,
+            attempts as attempt
           from (table ${ns}.ledger union all table ${audit}.pruned) l join ${ns}.groups using (group_no);
         select name as "group", id, kind, reason, error, encode(value, 'escape') as value
           from ${ns}.dead_letters left join ${ns}.groups using (group_no);

@@ -37,8 +37,11 @@ const ENVIRONMENT = {
 
 const program = (name) => fileURLToPath(new URL(`../programs/${name}.mjs`, import.meta.url));
 
-/** `plan` reaches every process: `seed`, `rate`, `durationMs`, and for a soak `steady` and `sampleEveryMs`. */
-export async function install({ cluster, build, namespace, dir, plan, history = HISTORY }) {
+/**
+ * `plan` reaches every process: `seed`, `rate`, `durationMs`, and for a soak `steady` and `sampleEveryMs`. Every sort of
+ * reminder must be judged, but for the `optional` ones.
+ */
+export async function install({ cluster, build, namespace, dir, plan, history = HISTORY, optional = [] }) {
   mkdirSync(dir, { recursive: true });
   const { Workspace } = await build.load('dev/workspace.js');
   const { freePort } = await build.load('dev/ports.js');
@@ -57,7 +60,7 @@ export async function install({ cluster, build, namespace, dir, plan, history = 
     RIPEN_TARGET_TOPICS: target.topic,
   };
   // A soak leaves out what is kept for good.
-  const absent = plan.steady ? ['target-topic', 'erased', 'conflict', 'revised'] : [];
+  const absent = plan.steady ? ['target-topic', 'erased', 'conflict', 'revised'] : optional;
   const required = SORT_NAMES.filter((sort) => !absent.includes(sort));
   // One more than there are of `serve`, for the one that joins.
   const ports = [await freePort(), await freePort(), await freePort()];
