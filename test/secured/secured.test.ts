@@ -182,13 +182,14 @@ test("a team's principal and role run their own namespace, and can neither read 
   const own = { ...login('plain', 'team'), databaseUrl };
   const ripen = await deliver('of-the-team', { server: {}, producer: own, consumer: own });
   await until(async () => expect(await ripen.get('of-the-team')).toMatchObject({ id: 'of-the-team' }));
-  const env = environment({ RIPEN_KAFKA_USERNAME: 'team', DATABASE_URL: databaseUrl });
+  const env = environment({ RIPEN_KAFKA_SASL: 'plain', RIPEN_KAFKA_USERNAME: 'team', DATABASE_URL: databaseUrl });
   for (const args of [
     ['token', 'create', 'ada'],
     ['resume', '--group', 'g'],
     ['lag', '--max', '1h'],
   ]) {
-    expect(await cli(args, env)).toMatchObject({ code: 0 });
+    const { code, stderr } = await cli(args, env);
+    expect(code, stderr).toBe(0);
   }
   expect((await cli(['audit'], env)).stdout).toMatch(/as role team +token create/);
   await expect((await open(own).runtime()).db.run('delete from {ns}.audit')).rejects.toThrow('permission denied');
