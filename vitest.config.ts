@@ -8,7 +8,7 @@ const EXTRA_SUITES = ['clients', 'browser', 'secured', 'alerts', 'package', 'nex
 const OUTAGES = [
   'test/app/drill.test.ts',
   'test/dev/stack.test.ts',
-  'test/flow/{binding,crashes,new-kafka,recreated-topics}.test.ts',
+  'test/flow/{binding,clock-steps,crashes,new-kafka,recreated-topics}.test.ts',
   'test/kafka/consume/{reader,truncation}.test.ts',
   'test/ops/lag/roles.test.ts',
   'test/processors/janitor/{replicas,retention}.test.ts',
