@@ -18,6 +18,7 @@ import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
 import { openBundles, writeDeadLetters } from '../tiers/bundles.js';
 import { forward } from '../tiers/forward.js';
+import { returnWatched } from '../watcher/at-release.js';
 import { decide, movesOf, unreadableEntry } from './decision.js';
 import { readGap } from './gaps.js';
 import { KeepingFirst } from './keeping-first.js';
@@ -51,7 +52,11 @@ export function runRelease(context: ProcessorContext): Promise<void> {
       ]).finally(() => release.sent());
     });
   };
-  return together(context.signal, [...LANES.map(runLane), (signal) => runSequencer({ ...context, signal })]);
+  return together(context.signal, [
+    ...LANES.map(runLane),
+    (signal) => runSequencer({ ...context, signal }),
+    (signal) => returnWatched({ ...context, signal }),
+  ]);
 }
 
 class Release {

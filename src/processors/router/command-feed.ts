@@ -11,6 +11,7 @@ import {
 import { contentKeyOf } from '../../core/flow/import-ids.js';
 import { makePosition } from '../../core/flow/position.js';
 import type { Placed } from '../../core/flow/reminder.js';
+import { placeEvents } from '../../core/flow/watching.js';
 import type { RawRecord } from '../../core/model.js';
 import type { Batch, Claim, InRecord } from '../../kafka/types.js';
 import type { Running } from '../../runtime/context.js';
@@ -81,9 +82,9 @@ export async function placeRecord(wire: Wire, record: RawRecord, place: Place, i
   });
 }
 
-/** Moves each imported row to its version's position, and any other command that has a resend key to its first one. */
+/** Moves a watcher's command to its event's position, an imported row to its version's, and any other resend to its first. */
 export async function placeResends(sql: Sql, all: readonly Placed[]): Promise<void> {
-  const placed = await placeImportedRows(sql, all);
+  const placed = await placeImportedRows(sql, placeEvents(all));
   const resends = await withFirstPositions(sql, placed, (command) => command.resendKey);
   if (resends.length === 0) return;
   for (const [item, first] of resends) item.position = first;
