@@ -9,9 +9,11 @@ import { ordered, pull } from './order.js';
 import { hundredMillion, largeLedger } from './scale.js';
 import { series } from './series.js';
 import { serviceDrain, serviceOutbox } from './service.js';
+import { besideDrain, besideOutage, idleTeams } from './teams.js';
 import { tenMillion } from './ten-million.js';
 import { lineDrain, lineLateness, lineWaiting, targetTopic } from './topics.js';
 import { parked, waiting } from './waiting.js';
+import { watchBacklog, watchLateness } from './watch.js';
 
 const all = (ripen, graphile, boss, bullmq) => ({ ripen, 'graphile-worker': graphile, 'pg-boss': boss, bullmq });
 const pair = (ripen, graphile) => ({ ripen, 'graphile-worker': graphile });
@@ -75,8 +77,17 @@ export const SCENARIOS = {
   ordered: scenario(alone(50), ordered),
   pull: scenario(alone(25), pull),
   'target-topic': scenario(alone(55), targetTopic),
+  watch: scenario(alone(200), watchBacklog),
+  'watch-lateness': scenario(alone(30), watchLateness),
+  'teams-idle': scenario(alone(70), idleTeams),
+  'teams-drain': scenario(alone(70), besideDrain),
+  'teams-outage': scenario(alone(30), besideOutage),
   ...ISOLATION,
 };
 
 /** Names that stand for several scenarios. */
-export const SETS = { isolation: Object.keys(ISOLATION), service: ['service-drain', 'service-outbox'] };
+export const SETS = {
+  isolation: Object.keys(ISOLATION),
+  service: ['service-drain', 'service-outbox'],
+  teams: ['teams-idle', 'teams-drain', 'teams-outage'],
+};

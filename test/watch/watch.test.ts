@@ -121,6 +121,11 @@ test.concurrent('two processes share the work, read added partitions, and say wh
   await expect(site.ripen.watch({ name: 'w', topics: { 'no.such.topic'() {} } })).rejects.toThrow('does not exist');
   await site.produce(site.orders, [{ id: 'before the start' }]);
   const watchers = [await site.watch('0s'), await site.watch('0s')];
+  // As after a step of Postgres's clock.
+  const ahead = Date.now() + 3_600_000;
+  await site.sql('update {ns}.watched set through_ms = $1, sent_ms = $1, next_through_ms = $1, next_sent_ms = $1', [
+    ahead,
+  ]);
   await site.kafka.admin.addPartitions(site.orders, 3);
   await until(async () => expect(await site.kafka.writer.partitionCount(site.orders)).toBe(3));
   for (const partition of [0, 1, 2]) await site.produce(site.orders, [{ id: `p${partition}` }], partition);

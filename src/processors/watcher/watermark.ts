@@ -77,7 +77,8 @@ export class WatcherWatermark {
       };
     });
     if (reached.length === 0) return;
-    if (this.#hasSent) {
+    // The time may have been read from a clock that has since been put back.
+    if (this.#hasSent || this.#sentMs > throughMs + 1) {
       this.#hasSent = false;
       this.#sentMs = await databaseNow(db).catch((error) => {
         this.#hasSent = true;

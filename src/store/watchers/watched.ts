@@ -19,10 +19,11 @@ export interface Source extends MirroredOffset {
 /** A topic that no process of its watcher has named for this long has been dropped from it. */
 const DROPPED_AFTER_MS = 30_000;
 
-/** Each watcher's watermark, given that the marks are complete through `marksMs`. */
+/** Each watcher's watermark, given that the marks are complete through `marksMs`. One from a clock that has since been put back counts for nothing. */
 export function watermarksAt(marksMs: string): string {
   return `select watcher,
-      min(case when next_sent_ms <= ${marksMs} then next_through_ms when sent_ms <= ${marksMs} then through_ms else 0 end) as through_ms,
+      min(case when next_sent_ms <= ${marksMs} and next_through_ms <= {ns}.now_ms() then next_through_ms
+        when sent_ms <= ${marksMs} and through_ms <= {ns}.now_ms() then through_ms else 0 end) as through_ms,
       max(declared_ms) as declared_ms, array_agg(source_no) as source_nos
     from {ns}.watched where declared_ms is not null group by watcher`;
 }
@@ -104,7 +105,8 @@ export async function advanceSources(
        (through_ms, sent_ms, next_through_ms, next_sent_ms) = (
          select case when moves then w.next_through_ms else w.through_ms end, case when moves then w.next_sent_ms else w.sent_ms end,
            case when moves then r.through_ms else w.next_through_ms end, case when moves then $6 else w.next_sent_ms end
-         from (select r.through_ms > w.next_through_ms and w.next_sent_ms <= m.through_ms as moves from {ns}.marks_watermark m) m)
+         from (select r.through_ms > w.next_through_ms and w.next_sent_ms <= m.through_ms
+           or greatest(w.next_through_ms, w.next_sent_ms) > {ns}.now_ms() as moves from {ns}.marks_watermark m) m)
      from unnest($1::integer[], $2::text[], $3::bigint[], $4::text[], $5::bigint[]) r(source_no, topic_id, next_offset, note, through_ms)
      where w.source_no = r.source_no`,
     [
