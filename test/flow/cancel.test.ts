@@ -7,7 +7,6 @@ import {
   inTransaction,
   now,
   numbered,
-  outcomes,
   recordsIn,
   sendPlain,
   untilApplied,
@@ -102,7 +101,7 @@ test.concurrent('a cancel frees a fired id, and saving the same time twice does 
   expect(await t.effects()).toEqual(['freed', 'freed', 'moved', 'moved', 'same-time', 'tagged']);
 });
 
-test.concurrent('a cancel stops retries, and a replace to the same time does not', async ({ onTestFinished }) => {
+test.concurrent('a cancel stops retries, and so does a replace to the same time', async ({ onTestFinished }) => {
   const t = await install({ finished: onTestFinished });
   await t.serve();
   const run = ({ attempt }) => (attempt === 1 ? Promise.reject(new Error('down')) : undefined);
@@ -113,12 +112,16 @@ test.concurrent('a cancel stops retries, and a replace to the same time does not
   await t.ripen.replace({ id: 'saved-again', dueAt });
   await t.ripen.cancel('by-id');
   await t.ripen.cancel({ tag: 'by-tag' });
-  await t.settled(2);
-  await untilDrained(t);
+  await t.settled(3);
+  await untilCount(t, `pending where generation <> '' and failed = 1`, 1);
   await t.sql('update {ns}.pending set run_at_ms = 0');
-  const rows = await t.settled(3);
-  expect(outcomes(rows)).toEqual({ 'by-id': 'cancelled', 'by-tag': 'cancelled', 'saved-again': 'delivered' });
-  expect(rows.map(({ attempts }) => attempts)).toEqual([1, 1, 2]);
+  const rows = (await t.settled(4)).map(({ id, outcome, attempts }) => `${id} ${outcome} ${attempts}`);
+  expect(rows.sort()).toEqual([
+    'by-id cancelled 1',
+    'by-tag cancelled 1',
+    'saved-again cancelled 1',
+    'saved-again delivered 2',
+  ]);
 });
 
 test.concurrent('of thousands of replaces the last fires, even if an old one is resent', async ({ onTestFinished }) => {

@@ -152,3 +152,20 @@ describe.concurrent('pull', () => {
     }
   });
 });
+
+test('a lease that ran out while the database was away can still be settled', async () => {
+  const { receive, next, settle, schedule, ledger } = await worker('outage');
+  await schedule('a');
+  const item = await next('1s');
+  await t.sql('alter table {ns}.pending rename to away');
+  try {
+    await until(async () => expect(await receive()).toBeUndefined());
+    const ranOut = `select from {ns}.away where kind = 'outage' and run_at_ms < {ns}.now_ms()`;
+    await until(async () => expect(await t.sql(ranOut)).toHaveLength(1));
+  } finally {
+    await t.sql('alter table {ns}.away rename to pending');
+  }
+  expect(await receive({ wait: '1s', lease: '10m' })).toEqual([]);
+  expect(await settle(item, 'done')).toBe(true);
+  expect(await ledger()).toEqual(['delivered 1']);
+});

@@ -231,7 +231,8 @@ test.concurrent('an effect happens once, whatever is lost between its commit and
       for each row when (new.outcome = 'delivered') execute function {ns}.refuse()`);
   await it.ripen.schedule({ id: 'ledger-run', kind: 'crashes-run', delay: '0s' });
   await until(async () => expect(await shop.effects()).toContain('ledger-run'));
-  await it.ripen.schedule({ id: 'ledger-lost', kind: 'crashes', delay: '0s' });
+  // The ordinary lane waits for that one's row.
+  await it.ripen.schedule({ id: 'ledger-lost', kind: 'crashes', delay: '0s', lane: 'bulk' });
   await until(async () => expect(await shop.effects()).toContain('ledger-lost'));
   await consumer.stop();
   await it.sql('delete from {ns}.refused');

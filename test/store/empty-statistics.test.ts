@@ -31,7 +31,7 @@ const fill = (table, rows) => `insert into {ns}.${table} ${FILLS[table]} from ge
 const leased = Array.from({ length: BATCH }, (_, index) => ({ pendingNo: index + 1, lease: index + 1 }));
 const attempt = { outcome: 'delivered', attempts: 1, crashes: 0, failed: 0, failures: [], runAt: 0, key: null };
 const attempts = leased.map((lease) => ({ ...lease, ...attempt }));
-const leasing = { groupNo: 1, lease: 1, leaseMs: 1000, takeOver: false };
+const leasing = { groupNo: 1, lease: 1, untilMs: 1000, expiredMs: -1 };
 const head = { kind: 'k', lane: 'ordinary', runAt: 0 };
 
 /** The most rows that any one step of the plan gave or turned down. */

@@ -79,7 +79,8 @@ test('keeps reminders for a stopped group, and asks a second one where to start'
 
 test('gives a group that gains a kind what is owed, and not what another has handled', async () => {
   const run = { run() {} };
-  const { ripen } = await kitWith(run);
+  const ripen = createTestRipen({ now });
+  await ripen.consume({ group: 'g', handlers: { default: run } });
   await ripen.consume({ group: 'late', handlers: { other: run }, from: 'latest' });
   await ripen.consume({ group: 'audit', handlers: { '*': run }, observe: true });
   await ripen.scheduleMany([

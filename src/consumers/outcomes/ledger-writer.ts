@@ -6,7 +6,7 @@ import { keepTrying } from '../../runtime/loops.js';
 import { addDeadLetters, commandSource, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import { addDeferred } from '../../store/delivery/deferred.js';
 import { AlreadyRecorded, addToLedger, correctOutcomes, readPriors, stampRerun } from '../../store/delivery/ledger.js';
-import { addPending, newLease } from '../../store/delivery/pending.js';
+import { addPending, leaseEnd, newLease } from '../../store/delivery/pending.js';
 import type { Sql, Transaction } from '../../store/pg/sql.js';
 import type { LostTime } from '../../store/recovery/services.js';
 import type { ConsumerContext } from '../context.js';
@@ -61,13 +61,13 @@ export class LedgerWriter {
     );
 
     const pending = accepted.filter((work) => work.outcome === 'pending');
-    const add = (rows: readonly WorkRow[], leasing?: { lease: number; leaseMs: number }) =>
+    const add = (rows: readonly WorkRow[], leasing?: { lease: number; untilMs: number }) =>
       addPending(tx, groupNo, rows, wire.encodeStoredDelivery, leasing);
     await add(pending.filter((work) => !work.isUnderWay).map((work) => work.row));
     const underWay = pending.filter((work) => work.isUnderWay);
     const leases = await add(
       underWay.map((work) => work.row),
-      { lease: newLease(random), leaseMs },
+      { lease: newLease(random), untilMs: leaseEnd(context.clock, leaseMs) },
     );
     await addDeferred(tx, groupNo, [
       ...bundlesOf(context, [...over]),

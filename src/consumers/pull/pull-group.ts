@@ -7,7 +7,7 @@
 import { isRipenError } from '../../core/errors.js';
 import { chunks, groupBy } from '../../core/lists.js';
 import type { Runtime } from '../../runtime/context.js';
-import { type Lease, nameOf, renewLeases } from '../../store/delivery/pending.js';
+import { type Lease, leaseEnd, nameOf, renewLeases } from '../../store/delivery/pending.js';
 import { type Head, type PendingRow, readLeased } from '../../store/delivery/queue.js';
 import { momentOf } from '../attempts/calls.js';
 import { checkBeforeAttempt, toWorks } from '../attempts/checks.js';
@@ -126,7 +126,7 @@ export class PullGroup {
     }
     const settled = (await this.#record(ended)).map(settlementOf);
     for (const [leaseMs, leases] of groupBy(extended, (each) => each.leaseMs)) {
-      settled.push(...(await renewLeases(db, leases, leaseMs)));
+      settled.push(...(await renewLeases(db, leases, leaseEnd(this.#context.clock, leaseMs))));
     }
     return settled;
   }

@@ -4,7 +4,15 @@ import { groupBy } from '../../core/lists.js';
 import { keepTrying, untilStopped } from '../../runtime/loops.js';
 import { Wakeup } from '../../runtime/wakeup.js';
 import { addDeadLetters } from '../../store/delivery/dead-letters.js';
-import { finishPending, keepLeases, type Lease, nameOf, putBack, renewLeases } from '../../store/delivery/pending.js';
+import {
+  finishPending,
+  keepLeases,
+  type Lease,
+  leaseEnd,
+  nameOf,
+  putBack,
+  renewLeases,
+} from '../../store/delivery/pending.js';
 import type { Transaction } from '../../store/pg/sql.js';
 import { Interrupted, type Interruption } from '../attempts/calls.js';
 import type { ConsumerContext } from '../context.js';
@@ -140,7 +148,7 @@ export class Leases {
     if (inHand.length === 0) return;
     const { db, group, clock } = this.context;
     const leases = inHand.map(([work]) => leaseOf(work));
-    const kept = await renewLeases(db, leases, group.settings.leaseMs).catch((error) => {
+    const kept = await renewLeases(db, leases, leaseEnd(clock, group.settings.leaseMs)).catch((error) => {
       this.queue.troubleAt = clock.now();
       throw error;
     });

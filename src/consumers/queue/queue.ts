@@ -6,7 +6,7 @@ import { BoundedMemo } from '../../core/bounded-memo.js';
 import { QUEUE_LANES } from '../../core/model.js';
 import type { Runtime } from '../../runtime/context.js';
 import { lineageOf } from '../../runtime/lineage.js';
-import { newLease } from '../../store/delivery/pending.js';
+import { leaseEnd, newLease } from '../../store/delivery/pending.js';
 import {
   type Head,
   type LeaseOptions,
@@ -110,8 +110,14 @@ export class Queue {
     this.#isRung = false;
     this.#scannedAt = clock.now();
     // After an outage every lease has run out. Their holders get a lease's time to renew them.
-    const takeOver = clock.now() - this.troubleAt > leaseMs;
-    const options = { groupNo: group.settings.groupNo, lease: newLease(random), leaseMs, takeOver };
+    const nowMs = Math.floor(clock.now());
+    const expiredMs = nowMs - this.troubleAt > leaseMs ? nowMs : -1;
+    const options = {
+      groupNo: group.settings.groupNo,
+      lease: newLease(random),
+      untilMs: leaseEnd(clock, leaseMs),
+      expiredMs,
+    };
     const due = [...this.#heads]
       .filter(([, { kind, runAt }]) => runAt <= this.#scannedAt && group.routeFor(kind) && !group.isPaused(kind))
       .sort(([, a], [, b]) => QUEUE_LANES.indexOf(a.lane) - QUEUE_LANES.indexOf(b.lane));

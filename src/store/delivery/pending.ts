@@ -30,6 +30,8 @@ export const nameOf = ({ pendingNo, lease }: Lease): string => `${pendingNo}-${l
 
 export const newLease = (random: () => number): number => Math.floor(random() * Number.MAX_SAFE_INTEGER);
 
+export const leaseEnd = (clock: { now(): number }, leaseMs: number): number => Math.ceil(clock.now() + leaseMs);
+
 export interface NewPending extends Attempts {
   delivery: Delivery;
   lane: QueueLane;
@@ -72,10 +74,10 @@ export async function addPending(
   groupNo: number,
   rows: readonly NewPending[],
   encode: (delivery: Delivery) => Buffer,
-  leasing?: { lease: number; leaseMs: number },
+  leasing?: { lease: number; untilMs: number },
 ): Promise<Lease[]> {
   if (rows.length === 0) return [];
-  const values = [groupNo, leasing?.leaseMs ?? null];
+  const values = [groupNo, leasing?.untilMs ?? null];
   const columns: Columns<NewPending> = {
     ...COLUMNS,
     body: ['bytea', (r) => encode(r.delivery)],
@@ -88,7 +90,7 @@ export async function addPending(
     `with added as (
        insert into {ns}.pending (group_no, ${NAMES}, body, lease, failures, leased_ms, run_at_ms, resume_ms)
        select $1, ${NAMES}, body, lease, failures::jsonb, case when lease is not null then now_ms end,
-         coalesce(now_ms + $2::bigint, ${runAtInLine('run_at_ms')}), ${resumeInLine('run_at_ms')}
+         coalesce($2::bigint, ${runAtInLine('run_at_ms')}), ${resumeInLine('run_at_ms')}
        from ${selectRows(rows, columns, values)} p, {ns}.now_ms()
        returning pending_no, lease
      )
@@ -177,17 +179,17 @@ export function putBack<Row extends Lease & Attempts & Pick<NewPending, 'runAt' 
   );
 }
 
-/** Extends leases, and returns those that are still held. A row whose outcome is being written is left alone. */
-export function renewLeases<Row extends Lease>(sql: Sql, leases: readonly Row[], leaseMs: number): Promise<Row[]> {
+/** Makes leases last until that time, and returns those that are still held. A row whose outcome is being written is left alone. */
+export function renewLeases<Row extends Lease>(sql: Sql, leases: readonly Row[], untilMs: number): Promise<Row[]> {
   return changeLeased(
     sql,
     leases,
     () => true,
     `with own as (select ${NAME} as name from ${OWN_ROWS}), renewed as (
-       update {ns}.pending set run_at_ms = {ns}.now_ms() + $3
+       update {ns}.pending set run_at_ms = $3
        where pending_no = any(array(select pending_no from ${OWN_ROWS} for no key update skip locked))
      )`,
-    leaseMs,
+    untilMs,
   );
 }
 

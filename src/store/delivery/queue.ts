@@ -35,9 +35,10 @@ export interface Head {
 export interface LeaseOptions {
   groupNo: number;
   lease: number;
-  leaseMs: number;
-  /** Whether to take rows whose lease has run out. */
-  takeOver: boolean;
+  /** Leases go by the process's clock, which rides out a step of Postgres's. */
+  untilMs: number;
+  /** Rows whose lease had run out by this time are taken over. */
+  expiredMs: number;
 }
 
 /** The soonest row of each kind and lane, by one index probe apiece. */
@@ -62,7 +63,7 @@ const CRASHES = 'crashes + (lease is not null)::integer';
 
 // A retry waits for the watermark as a reminder does, so a cancel sent during an outage still stops it.
 const IS_DUE = `run_at_ms <= (select {ns}.now_ms())
-  and case when lease is null then run_at_ms <= (select through_ms + ${CANCEL_NOTICE_MS} from {ns}.marks_watermark) else $4 end`;
+  and run_at_ms <= case when lease is null then (select through_ms + ${CANCEL_NOTICE_MS} from {ns}.marks_watermark) else $4::bigint end`;
 const OF_HEAD = `kind = $5 and lane = $6 and ${CRASHES} < ${SUSPECT_CRASHES}`;
 
 const LEASED_ROW = `pending_no as "pendingNo", lease, id, kind, attempts - 1 as attempts, crashes, failed, rerun, failures,
@@ -71,7 +72,7 @@ const LEASED_ROW = `pending_no as "pendingNo", lease, id, kind, attempts - 1 as 
 const due = (filter: string, limit: string, columns = 'pending_no') => `select ${columns} from {ns}.pending
   where group_no = $1 and ${filter} and ${IS_DUE} order by run_at_ms limit ${limit} for update skip locked`;
 const leasing = (rows: string) => `
-  update {ns}.pending set lease = $2, leased_ms = {ns}.now_ms(), run_at_ms = {ns}.now_ms() + $3,
+  update {ns}.pending set lease = $2, leased_ms = {ns}.now_ms(), run_at_ms = $3,
     attempts = attempts + 1, crashes = ${CRASHES}
   where pending_no = any(array(${rows}))
   returning ${LEASED_ROW}`;
@@ -92,15 +93,15 @@ const LEASE_IN_TURNS = `
   ), open as materialized (
     select name, room from keys, lateral (
       select $10::integer - count(*) as room from {ns}.pending
-      where group_no = $1 and key = name and lease is not null and (run_at_ms > (select {ns}.now_ms()) or not $4) offset 0
+      where group_no = $1 and key = name and lease is not null and run_at_ms > $4::bigint offset 0
     ) r
     where room > 0 and exists (select from {ns}.pending where group_no = $1 and key = name and ${OF_HEAD} and ${IS_DUE} offset 0)
     limit $7
   ) ${leasing(`select p.* from open, lateral (
     ${due(`key = name and ${OF_HEAD}`, 'least(room, $7 / (select count(*) from open))')}) p`)}`;
 
-function headValues({ groupNo, lease, leaseMs, takeOver }: LeaseOptions, head: Head, limit: number): unknown[] {
-  return [groupNo, lease, leaseMs, takeOver, head.kind, head.lane, limit];
+function headValues({ groupNo, lease, untilMs, expiredMs }: LeaseOptions, head: Head, limit: number): unknown[] {
+  return [groupNo, lease, untilMs, expiredMs, head.kind, head.lane, limit];
 }
 
 /** Leases the soonest rows that are due, and no further one once their bodies have reached `bytes`. */
@@ -146,7 +147,7 @@ export function leaseInTurns(db: Database, options: LeaseOptions, head: Head, li
 }
 
 export function leaseSuspect(sql: Sql, options: LeaseOptions, kinds: readonly string[]): Promise<PendingRow[]> {
-  return sql.rows(LEASE_SUSPECT, [options.groupNo, options.lease, options.leaseMs, options.takeOver, kinds]);
+  return sql.rows(LEASE_SUSPECT, [options.groupNo, options.lease, options.untilMs, options.expiredMs, kinds]);
 }
 
 /** Where to look for waiting rows that a cancel may have stopped. */

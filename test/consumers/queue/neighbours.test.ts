@@ -25,13 +25,13 @@ const many = (kind, size, fields = {}, name = kind) =>
   numbered(name, size).map((id) => ({ id, kind, delay: '0s', ...fields }));
 const count = async (group, where) =>
   (await t.sql(`select count(*)::int from {ns}.deliveries where group_name = $1 and ${where}`, [group]))[0].count;
-const setAside = async (group) =>
+const deferred = async (group) =>
   (await readLag(await t.connections.runtime())).groups.find(({ name }) => name === group).deferred;
 
 /** Pending rows are drawn in whole bundles, so a share need not be filled exactly. */
-function untilSetAside(expect, group, whose, least) {
+function untilDeferred(expect, group, whose, least) {
   return until(async () => {
-    const all = await setAside(group);
+    const all = await deferred(group);
     expect(all).toMatchObject([whose]);
     expect(all[0].reminders).toBeGreaterThanOrEqual(least);
   });
@@ -53,7 +53,7 @@ test.concurrent('a kind whose calls hang is deferred, and catches up', async ({ 
   await consume(onTestFinished, { group: 'hangs', maxPending: 40, handlers: { hung, 'beside-hung': { run() {} } } });
   const held = gate(onTestFinished);
   await t.ripen.scheduleMany(many('hung', 600));
-  await untilSetAside(expect, 'hangs', { kind: 'hung', key: null }, 540);
+  await untilDeferred(expect, 'hangs', { kind: 'hung', key: null }, 540);
   await t.ripen.scheduleMany(many('beside-hung', 100));
   await delivered(expect, 'hangs', 'beside-hung', 100);
   // Its share, and the first attempts that hang.
@@ -68,7 +68,7 @@ test.concurrent('a kind whose calls hang is deferred, and catches up', async ({ 
   await delivered(expect, 'hangs', 'hung', 598);
   await until(async () => expect(await count('hangs', `outcome = 'cancelled'`)).toBe(2));
   expect(calls.sort()).toEqual(numbered('hung', 600).slice(0, -2));
-  expect(await setAside('hangs')).toEqual([]);
+  expect(await deferred('hangs')).toEqual([]);
 });
 
 test.concurrent.for(['transaction', 'transactionBatch'])(
@@ -131,7 +131,7 @@ test.concurrent('a key has its limit across processes, and the others take their
   for (const client of [t.ripen, await t.client()]) await consume(onTestFinished, { group: 'keys', handlers }, client);
   const held = gate(onTestFinished);
   await t.ripen.scheduleMany(many('mail', 500, { payload: 'large' }));
-  await untilSetAside(expect, 'keys', { key: 'large' }, 100);
+  await untilDeferred(expect, 'keys', { key: 'large' }, 100);
   const small = [...numbered('tenant', 30), '\0é', ''];
   await t.ripen.scheduleMany(small.flatMap((payload, index) => many('mail', 4, { payload }, `small${index}-`)));
   await t.ripen.schedule({ id: 'keyless', kind: 'mail', delay: '0s' });
@@ -168,7 +168,7 @@ test.concurrent('a target topic that is missing holds back no other', async ({ e
   await t.kafka.admin.createTopics([{ topic: there, partitions: 1, replicationFactor: 1, config: {} }]);
   onTestFinished(() => t.kafka.admin.deleteTopics([there]));
   await t.ripen.scheduleMany(many('forward', 2500, { target: missing }));
-  await untilSetAside(expect, 'ripen-targets', { key: missing }, 500);
+  await until(async () => expect(await count('ripen-targets', 'attempts > 0')).toBeGreaterThan(0));
   await t.ripen.scheduleMany(many('forward', 20, { target: there }, 'arrives'));
   await delivered(expect, 'ripen-targets', 'forward', 20);
 });

@@ -50,7 +50,7 @@ test('a cancel by tag is judged in the partition of the reminder, else by its ea
 test.each([
   ['a cancel', [[1, 20]], 0, true],
   ['a replace to another time', [[1, 20, 600]], 0, true],
-  ['a replace to the same time', [[1, 20, 500]], 0, false],
+  ['a replace to the same time', [[1, 20, 500]], 0, true],
   [
     'a cancel and then a replace to the same time',
     [
@@ -58,7 +58,7 @@ test.each([
       [2, 30, 500],
     ],
     0,
-    false,
+    true,
   ],
   ['a replace of its series', [[1, 20, null, true]], 500, false],
   [

@@ -29,15 +29,14 @@ test.for([
   ['one whose mark came too late for release', cancel('a'), { markMs: 55_000, relayedMs: 55_000 }, 'cancelled'],
   ['one that the router has yet to read', cancel('a'), { relayedMs: 60_000 }, 'cancelled'],
   ['one whose mark has been pruned', cancel('a'), { relayedMs: 9000 }, 'stands'],
-  ['one written after the due time', cancel('a'), { atMs: 51_000 }, 'stands'],
-  ['the same, before a retry', cancel('a'), { atMs: 51_000, anyTime: true }, 'cancelled'],
+  ['one written after the due time', cancel('a'), { atMs: 51_000 }, 'cancelled'],
   ['a replace to the same due time', replace({ dueAt: new Date(50_000) }), {}, 'cancelled'],
-  ['the same, after it', replace({ dueAt: new Date(50_000) }), { atMs: 51_000, anyTime: true }, 'stands'],
+  ['the same, after it', replace({ dueAt: new Date(50_000) }), { atMs: 51_000 }, 'cancelled'],
   ['a replace by a series', series, {}, 'undecided'],
   ['one that changed nothing', series, { relayedMs: 55_000 }, 'stands'],
   ['one that changed the series', series, { relayedMs: 55_000, markMs: 55_000 }, 'cancelled'],
-])('%s', ([, command, { atMs = 20_000, relayedMs = null, markMs, anyTime = false }, verdict]) => {
+])('%s', ([, command, { atMs = 20_000, relayedMs = null, markMs }, verdict]) => {
   const left = markMs ? [{ commandId, position: at(markMs) }] : [];
   const cancels = new ServiceCancels([{ command, seq: 1, atMs, relayedMs }], { left, watermarkMs: 60_000 });
-  expect(cancels.judge(delivery, anyTime)).toBe(verdict);
+  expect(cancels.judge(delivery)).toBe(verdict);
 });
