@@ -4,6 +4,5 @@ drop function {ns}.refuse_old_relay cascade;
 alter table {ns}.installation drop column takeover_ms;
 
 -- Where no relay with a front has run, the outbox's front starts where its back stands.
-update {ns}.front_watermarks
-set applied_through_ms = coalesce((select applied_through_ms from {ns}.watermarks where partition = -1), {ns}.now_ms() - 1)
-where partition = -1 and applied_through_ms = 0;
+update {ns}.front_watermarks f set applied_through_ms = w.applied_through_ms from {ns}.watermarks w
+where f.partition = -1 and w.partition = -1 and f.applied_through_ms = 0;

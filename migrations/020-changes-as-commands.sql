@@ -3,7 +3,7 @@ alter table {ns}.marks add column continues boolean not null default false;
 
 -- Moves and erasures are commands on `schedule`. Of two moves, the one with the later position stands.
 alter table {ns}.moves drop column times, add column position bytea;
-update {ns}.moves set position = substring(int8send(moved_ms) from 3) || '\x00000000000000000000'::bytea;
+update {ns}.moves set position = substring(int8send(moved_ms) from 3) || decode(repeat('00', 10), 'hex');
 alter table {ns}.moves alter column position set not null;
 
 -- Whether the tables have been gone through since `through` was last raised. Those stored so far had been.

@@ -62,5 +62,5 @@ test('an order key is checked, and exported as a field of its own', () => {
   expect(() => command({ headers: { 'ripen-order-key': 'k' } })).toThrow('reserved');
   const row = { ...command({ orderKey: 'k', headers: { x: 'y' } }), dueAt: null, state: 'waiting' };
   expect(JSON.parse(toJsonLine(row))).toMatchObject({ orderKey: 'k', headers: { x: 'y' } });
-  expect(toCsvLine(row)).toMatch(/,k$/);
+  expect(toCsvLine(row)).toMatch(/,k,$/);
 });

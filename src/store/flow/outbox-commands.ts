@@ -46,6 +46,7 @@ const OUTBOX_ROW = `partition = ${OUTBOX_WATERMARK}`;
 // `at_ms + 0` is how the index spells the time.
 const URGENT = '{ns}.outbox_commands where urgent order by at_ms + 0, seq';
 const ALL = '{ns}.outbox_commands order by at_ms, seq';
+const FRONT_MS = '(select front_ms from goal)';
 const LOCK_BACK = `pg_try_advisory_xact_lock(hashtextextended('ripen relay {ns}', 0))`;
 
 /**
@@ -80,11 +81,11 @@ export async function advanceBack(sql: Sql): Promise<boolean> {
      ), advanced as (
        update {ns}.watermarks set applied_through_ms = (select ms from goal)
        where ${OUTBOX_ROW} and (select ${LOCK_BACK})
-         -- It is ahead of the front's only if that has come down after a step of the clock.
-         and (applied_through_ms < (select ms from goal) or applied_through_ms > (select front_ms from goal) + ${STEP_MS})
+         -- After a step of the clock, it follows the front's down.
+         and (applied_through_ms < (select ms from goal) or ${isInFuture('applied_through_ms', FRONT_MS)})
        returning applied_through_ms as ms
      ), forgotten as (delete from {ns}.late_transactions where at_ms <= (select ms + 1 from advanced)
-       or at_ms > (select front_ms from goal) + ${STEP_MS})
+       or ${isInFuture('at_ms', FRONT_MS)})
      select exists (select from oldest where not urgent) as commands`,
   );
   return commands;
