@@ -35,6 +35,10 @@ export const Story = Summary.extend({
     .object({ status: z.enum(['unhandled', 'coming', 'dismissed']), declinedBy: z.array(z.string()) })
     .optional()
     .describe('Given if it fired while no group had a handler for its kind, and none has handled it since.'),
+  audit: z
+    .array(z.looseObject({ at: time, who: z.string(), action: z.string() }))
+    .optional()
+    .describe('The latest things that operators did to the id, or to one of its tags.'),
   erasedAt: time.optional(),
   scheduledByEvent: Event.optional(),
   cancelledByEvent: Event.optional(),

@@ -144,6 +144,8 @@ test('a recovery of one lost tier can be interrupted, and goes on from where it 
   await t.kafka.admin.deleteTopics([t.names.tier(10_000), t.names.tier(5000)]);
   await setup(t.options);
 
+  expect(await t.ripen.get(ids[0])).toMatchObject({ state: 'lost' });
+
   const stop = new AbortController();
   await (await findNewKafka(rt))[0].execute(() => stop.abort(), stop.signal);
   expect(await count(t, 'parked')).toBe(1000);

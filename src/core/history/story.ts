@@ -3,6 +3,7 @@
  * follow: the types, how a story is told from the facts, where the id's present reminder stands, and the story in words.
  */
 
+import { type Action, type AuditEntry, describeAudit } from '../audit.js';
 import { describeRule, firstOccurrence, nextOccurrence, parseRule, type Rule, toRepeat } from '../calendar/rule.js';
 import { withoutGivingWay } from '../flow/conflicts.js';
 import { covers, type Erasure } from '../flow/erasure.js';
@@ -108,8 +109,14 @@ export interface Story extends ShownContent {
   awaitedBy?: AwaitingGroup[];
   /** Set if it has fired, and no group has handled it or had a handler for its kind. */
   owed?: Owed;
+  /** The latest things that operators did to the id, or to a tag that it had then, oldest first. Absent if none. */
+  audit?: StoryAction[];
   /** Null if Kafka did not say in time. */
   catalog: CatalogLag | null;
+}
+
+export interface StoryAction extends Action {
+  at: Date;
 }
 
 export interface MissedOccurrences {
@@ -214,6 +221,8 @@ export interface StoryFacts {
   discarded?: readonly DiscardedLetter[];
   owed?: Owed | undefined;
   isLost?: boolean;
+  /** Newest first: those that name the id, or a tag of its reminder. */
+  audit?: readonly AuditEntry[];
   awaitedBy?: readonly AwaitingGroup[];
   catalog?: CatalogLag | null;
 }
@@ -239,6 +248,17 @@ export function tellStory(facts: StoryFacts, nowMs: number): Story | undefined {
     covers(each, reminder ?? { id: facts.id, tags: [], position: BEFORE_ALL }),
   );
   const { owed } = facts;
+  const audit = (facts.audit ?? [])
+    .filter(({ subject, atMs }) => subject.id === facts.id || atMs >= (situation.scheduledAt ?? 0))
+    .map(({ atMs, who, via, action, subject, confirmed }) => ({
+      at: new Date(atMs),
+      who,
+      via,
+      action,
+      subject,
+      confirmed,
+    }))
+    .reverse();
   const awaitedBy = facts.awaitedBy?.filter(({ group }) => !owed?.declinedBy.includes(group));
   return {
     id: facts.id,
@@ -266,6 +286,7 @@ export function tellStory(facts: StoryFacts, nowMs: number): Story | undefined {
     ...(facts.discarded?.length && { discarded: facts.discarded.toSorted((a, b) => a.deadNo - b.deadNo) }),
     ...(awaitedBy?.length && { awaitedBy }),
     ...(owed && { owed }),
+    ...(audit.length > 0 && { audit }),
     catalog: facts.catalog ?? null,
   };
 }
@@ -544,6 +565,8 @@ export function storyLines(story: Story): string[] {
   }
   lines.push(...story.deliveries.map(deliveryLine), ...(story.awaitedBy ?? []).map(awaitingLine));
   lines.push(...owedLines(story), ...[...(story.discarded ?? []), ...story.deadLetters].map(deadLetterLine));
+  for (const done of story.audit ?? [])
+    lines.push(`An operator's action at ${time(done.at)}: ${printable(describeAudit(done), 2000)}.`);
   if (story.earlierDeliveries.length > 0) {
     lines.push('Earlier under this id:', ...story.earlierDeliveries.map((delivery) => `  ${deliveryLine(delivery)}`));
   }

@@ -2,6 +2,7 @@ import type { AwaitingGroup } from '../../core/history/awaiting.js';
 import {
   anchorOf,
   groupsThatLack,
+  HISTORY_COMMANDS,
   type Situation,
   type Story,
   tellStory,
@@ -10,6 +11,7 @@ import {
 import { checkText, MAX_ID_BYTES } from '../../core/input/limits.js';
 import { LANES } from '../../core/model.js';
 import type { Runtime } from '../../runtime/context.js';
+import { readAudit } from '../../store/admin/audit.js';
 import { readMissed } from '../../store/admin/lookup.js';
 import { findOwed, findWhereabouts, readListeners } from '../../store/admin/lookup-groups.js';
 import { readErasures } from '../../store/flow/erasures.js';
@@ -33,11 +35,12 @@ export async function lookUp(rt: Runtime, id: string): Promise<Story | undefined
   const missed = scheduled?.rule ? await readMissed(rt.db, id, anchorOf(scheduled)) : undefined;
   const erasures = await readErasures(rt.db, [scheduled?.reminder ?? { id, tags: [] }]);
   const isLost = known?.situation !== undefined && (await isLostInKafka(rt, id, known.situation));
+  const audit = await readAudit(rt.db, { ids: [id], tags: scheduled?.reminder.tags ?? [], limit: HISTORY_COMMANDS });
   const scheduledByEvent = await findEvent(rt.db, scheduled?.reminder.position);
   const cancelledByEvent = await findEvent(rt.db, known?.situation?.cancelledBy?.position);
   // The story comes last, because its parsed payload can take thirty times the room of the bytes.
   const catalog = await lag;
-  const story = known && tellStory({ ...known.facts, owed, awaitedBy, erasures, missed, isLost }, nowMs);
+  const story = known && tellStory({ ...known.facts, owed, awaitedBy, erasures, missed, isLost, audit }, nowMs);
   return (
     story && {
       ...story,
@@ -49,10 +52,14 @@ export async function lookUp(rt: Runtime, id: string): Promise<Story | undefined
 }
 
 /** A series keeps its place in Postgres, so it is never lost. */
-async function isLostInKafka({ db }: Runtime, id: string, { state, scheduled, scheduledAt, dueAt }: Situation) {
+async function isLostInKafka({ db, names }: Runtime, id: string, { state, scheduled, scheduledAt, dueAt }: Situation) {
   if ((state !== 'waiting' && state !== 'due') || scheduled?.rule || scheduledAt === null || dueAt === null)
     return false;
-  return mayBeLost(db, id, { scheduledMs: scheduledAt, dueAt });
+  return mayBeLost(
+    db,
+    { id, scheduledMs: scheduledAt, dueAt },
+    LANES.map((lane) => names.ready(lane)),
+  );
 }
 
 async function awaitingGroups({ db }: Runtime, id: string, situation: Situation): Promise<AwaitingGroup[]> {

@@ -53,13 +53,20 @@ export async function endLoss(tx: Transaction): Promise<void> {
   await tx.run(`with ended as (delete from {ns}.kafka_loss) delete from {ns}.alarms where kind = 'recreated'`);
 }
 
-/** Whether a single reminder that has not been handled was in Kafka, and not in a table, when a loss was noticed. */
-export async function mayBeLost(sql: Sql, id: string, { scheduledMs, dueAt }: { scheduledMs: number; dueAt: number }) {
-  const text = `select exists (select from {ns}.kafka_loss, {ns}.installation
-      where $2 <= noticed_ms and ($3 <= noticed_ms + longest_horizon_ms or $2 > routed_ms))
+/**
+ * Whether a single reminder that has not been handled was in Kafka, and not in a table, when a loss was noticed. A loss
+ * in `readyTopics` alone touches only what was due.
+ */
+export async function mayBeLost(
+  sql: Sql,
+  { id, scheduledMs, dueAt }: { id: string; scheduledMs: number; dueAt: number },
+  readyTopics: readonly string[],
+): Promise<boolean> {
+  const text = `select exists (select from {ns}.kafka_loss, {ns}.installation where $2 <= noticed_ms
+      and ($3 <= noticed_ms or (not topics <@ $4::text[] and ($3 <= noticed_ms + longest_horizon_ms or $2 > routed_ms))))
     and not exists (select from {ns}.parked where id = $1)
     and not exists (select from {ns}.ordered where due_ms = $3 and id = $1) as lost`;
-  return (await oneRow<{ lost: boolean }>(sql, text, [id, scheduledMs, dueAt])).lost;
+  return (await oneRow<{ lost: boolean }>(sql, text, [id, scheduledMs, dueAt, readyTopics])).lost;
 }
 
 /** What the catalog has read of a `schedule` with another id says nothing about this one. */
