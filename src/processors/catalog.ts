@@ -1,4 +1,5 @@
 /** Logs commands to Postgres, for `show` and `list`, and looks there for ids that are used twice. */
+import { steadyMs } from '../core/flow/steps.js';
 import { alignWait } from '../core/shared-wakeups.js';
 import { catalogGoal } from '../runtime/catalog-goal.js';
 import { keepRunning, keepTrying, together, untilStopped } from '../runtime/loops.js';
@@ -32,11 +33,11 @@ function keepWatermark(context: ProcessorContext): Promise<void> {
   const { clock, db, kafka, names, signal } = context;
   return keepRunning(context, "advance the catalog's watermark", async () => {
     const [topic] = await kafka.admin.describeTopics([names.schedule]);
-    const throughMs = (await databaseNow(db)) - 1;
+    const throughMs = steadyMs(await databaseNow(db), clock) - 1;
     const isMet = await catalogGoal(context);
     for (let polls = 0; polls < GOAL_POLLS && !signal.aborted; polls++) {
       if (topic && (await isMet())) {
-        await advanceCatalogWatermark(db, throughMs, topic);
+        await advanceCatalogWatermark(db, { throughMs, nowMs: clock.now() }, topic);
         break;
       }
       await clock.sleep(GOAL_POLL_MS, signal);

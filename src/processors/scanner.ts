@@ -7,6 +7,7 @@
 import type { Cursor } from '../core/calendar/rule.js';
 import { positionMs } from '../core/flow/position.js';
 import { advanceSeries, SERIES_LEAD_MS, type Skip } from '../core/flow/series.js';
+import { steadyMs } from '../core/flow/steps.js';
 import { alignWait } from '../core/shared-wakeups.js';
 import { keepRunning, together } from '../runtime/loops.js';
 import { addDeadLetters } from '../store/delivery/dead-letters.js';
@@ -76,13 +77,14 @@ async function scanSeries(context: ProcessorContext): Promise<void> {
 }
 
 /** Occurrences and cursors change in one transaction, so none is skipped or written twice. */
-async function advance({ wire }: ProcessorContext, tx: Transaction, throughMs: number) {
+async function advance({ clock, wire }: ProcessorContext, tx: Transaction, throughMs: number) {
   const rows = await lockDueSeries(tx, throughMs, BATCH);
   const { readable, dead } = await withPatterns(wire, 'scanner', rows);
   const { marks, nowMs } = await readMarks(
     tx,
     readable.map(({ pattern }) => pattern),
   );
+  const window = { nowMs: steadyMs(nowMs, clock), throughMs, limit: OCCURRENCES_PER_SERIES };
   const declaredThroughMs = await readDeclaredThrough(tx);
   const gone = dead.map(({ id }) => id);
   const moves: { id: string; next: Cursor | null }[] = [];
@@ -97,7 +99,7 @@ async function advance({ wire }: ProcessorContext, tx: Transaction, throughMs: n
       if (positionMs(cancelledBy.position) <= declaredThroughMs) gone.push(series.id);
     } else if (written.length >= OCCURRENCE_BUDGET.count || bytes >= OCCURRENCE_BUDGET.bytes) more = true;
     else {
-      const { occurrences, skips, next } = advanceSeries(series, { nowMs, throughMs, limit: OCCURRENCES_PER_SERIES });
+      const { occurrences, skips, next } = advanceSeries(series, window);
       for (const reminder of occurrences) written.push({ reminder, body: wire.encodeReminder(reminder) });
       skipped.push(...skips);
       bytes += occurrences.length * series.body.length;

@@ -7,6 +7,7 @@
 import { keepsFirst } from '../../core/flow/keep-first.js';
 import type { IdMark, Subject } from '../../core/flow/marks.js';
 import { declareSeries, type Series } from '../../core/flow/series.js';
+import { steadyMs } from '../../core/flow/steps.js';
 import { groupBy } from '../../core/lists.js';
 import { keepRunning } from '../../runtime/loops.js';
 import { reportDead } from '../../runtime/reading.js';
@@ -32,7 +33,10 @@ export function applyDeclarations(context: ProcessorContext, waiting: Wakeup): P
   });
 }
 
-async function applyBatch({ wire }: ProcessorContext, tx: Transaction): Promise<{ taken: number; dead: DeadLetter[] }> {
+async function applyBatch(
+  { clock, wire }: ProcessorContext,
+  tx: Transaction,
+): Promise<{ taken: number; dead: DeadLetter[] }> {
   const rows = await takeSeriesCommands(tx, BATCH);
   if (rows.length === 0) return { taken: 0, dead: [] };
   const declared = await withPatterns(wire, 'router', rows);
@@ -54,7 +58,7 @@ async function applyBatch({ wire }: ProcessorContext, tx: Transaction): Promise<
     const { id, body, pattern } = declaration;
     const firedIn = fired.get(id)?.map(({ generation }) => generation) ?? [];
     if (late.has(pattern)) continue;
-    const result = declareSeries(declaration, { current: current.get(id), firedIn }, marks, nowMs);
+    const result = declareSeries(declaration, { current: current.get(id), firedIn }, marks, steadyMs(nowMs, clock));
     if ('mark' in result && result.mark) newMarks.push(result.mark);
     if (result.is === 'revised') revisions.push(pattern);
     if ('series' in result) {

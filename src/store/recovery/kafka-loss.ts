@@ -1,4 +1,5 @@
 /** The record of a loss in Kafka, from when it is noticed until it is recovered. */
+import { isInFuture } from '../flow/watermarks.js';
 import { oneRow, type Sql, type Transaction } from '../pg/sql.js';
 
 /** The row of the catalog, or the series, after which a recovery goes on. */
@@ -72,14 +73,15 @@ export async function mayBeLost(
 /** What the catalog has read of a `schedule` with another id says nothing about this one. */
 export async function advanceCatalogWatermark(
   sql: Sql,
-  throughMs: number,
+  { throughMs, nowMs }: { throughMs: number; nowMs: number },
   of: { topic: string; topicId?: string | undefined },
 ) {
   await sql.run(
     `insert into {ns}.catalog_watermark as old (through_ms)
      select $1 where not exists (select from {ns}.topics where topic = $2 and topic_id <> $3)
-     on conflict (singleton) do update set through_ms = excluded.through_ms where old.through_ms < excluded.through_ms`,
-    [throughMs, of.topic, of.topicId ?? null],
+     on conflict (singleton) do update set through_ms = excluded.through_ms
+       where old.through_ms < excluded.through_ms or ${isInFuture('old.through_ms', '$4')}`,
+    [throughMs, of.topic, of.topicId ?? null, Math.ceil(nowMs)],
   );
 }
 

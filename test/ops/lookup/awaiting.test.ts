@@ -19,7 +19,7 @@ test('a story has a line for each group, keeps a discarded error, and reads one 
     t.serve(),
   ]);
   await stopped.stop();
-  await t.ripen.scheduleMany(Array.from({ length: 8 }, (_, n) => ({ id: `ahead${n}`, kind: 'flood', delay: '0s' })));
+  await t.ripen.scheduleMany(Array.from({ length: 300 }, (_, n) => ({ id: `ahead${n}`, kind: 'flood', delay: '0s' })));
   await until(async () => expect(await t.sql('select from {ns}.deferred')).not.toEqual([]));
   await t.ripen.scheduleMany(['mail', 'broken', 'flood'].map((kind) => ({ id: kind, kind, delay: '0s' })));
 
