@@ -20,8 +20,6 @@ import { gatherFacts, weighFacts } from './facts.js';
 import { type ListCursor, readCursor, stepFrom, writeCursor } from './list-cursor.js';
 import { countFitting, MAX_PAGE_BYTES, pageSize } from './paging.js';
 
-export type { ListItem };
-
 export interface ListQuery extends ListFilter {
   /** The `next` of the previous page. */
   after?: string | undefined;

@@ -110,7 +110,8 @@ test.concurrent('Missed runs: after three hours, 0, 1 or 36, in phase', async ({
       await t.ripen.schedule({ id, repeat: { every: '5m', missed: id } }, { tx });
   });
   await t.sql(
-    `update {ns}.outbox_commands set at_ms = ${declaredAt}; update {ns}.watermarks set applied_through_ms = 0`,
+    `update {ns}.outbox_commands set at_ms = ${declaredAt}; update {ns}.watermarks set applied_through_ms = 0;
+     update {ns}.front_watermarks set applied_through_ms = 0`,
   );
   await t.serve();
   const nextDueAt = declaredAt + 185 * 60_000;
