@@ -11,6 +11,7 @@
  * It goes by when events arrived and never by their timestamps, so it moves on an idle topic, and not past a backlog. The
  * end counts records behind an open transaction, which cannot be read yet, so such a transaction holds it back.
  */
+import { steadyMs } from '../../core/flow/steps.js';
 import type { Claim, Reader } from '../../kafka/types.js';
 import type { Runtime } from '../../runtime/context.js';
 import { databaseNow } from '../../store/pg/sql.js';
@@ -52,11 +53,11 @@ export class WatcherWatermark {
   }
 
   async tick(reader: Reader): Promise<void> {
-    const { db, kafka } = this.rt;
+    const { clock, db, kafka } = this.rt;
     const { sources } = this;
     const owned = reader.claims().filter((claim) => sources.numberOf(claim) !== undefined);
     // Less one, because an event may yet arrive within this millisecond.
-    const throughMs = (await databaseNow(db)) - 1;
+    const throughMs = steadyMs(await databaseNow(db), clock) - 1;
     const ends = owned.length > 0 ? await kafka.admin.offsets(owned, 'end') : [];
     await sources.refresh();
     const reached = owned.flatMap((claim, index) => {
