@@ -347,6 +347,8 @@ describe('the checker counts', () => {
     ['keep-first', [put(), rival({ keepFirst: true })], [effect()]],
     ['chain', [chain], links(1, 2, 3)],
     ['revised', [series, revision], carrying(1, 2, 2)],
+    ['watched', [put({ watched: true })], [effect()]],
+    ['cancelled-by-event', [put(), cancel(200, { watched: true })], []],
     ['pulled', [pulled], [], { ...snoozed('delivered', 9100), snoozes: [] }],
     ['snoozed', [put({ kind: 'snoozing' })], [effect()], { calls: [call('k', { snoozes: true }), call('k')] }],
     ['snoozed-by-pull', [pulled], [], snoozed('delivered', 9100, 12_000)],

@@ -196,13 +196,28 @@ async function cutFromController(run, random) {
   return isReplaced;
 }
 
+/** The watcher reads some orders and dies. Half of them are paid in time, and it returns only after they are due. */
+async function killWatcherAcrossDeadline({ watchers, send }) {
+  const name = `unwatched-${randomUUID()}`;
+  const ids = Array.from({ length: 24 }, (_, index) => `${name}:${index}`);
+  const delayMs = 5000;
+  if (!(await send({ op: 'schedule', ids, version: 1, kind: 'batch', delayMs, watched: true }))) return false;
+  const deadline = sleep(delayMs + 2000);
+  await sleep(1500);
+  await Promise.all(watchers.map((watcher) => watcher.kill()));
+  await send({ op: 'cancel', ids: ids.slice(12), watched: true });
+  await killMembers(watchers, deadline);
+}
+
 /** Delivery should go on through these, so the time that they last counts against an overlapping fault's recovery. */
-export const isHarmless = (kind) => /client|skew|malformed/.test(kind) || kind in NEIGHBOURS;
+export const isHarmless = (kind) => /client|watcher|skew|malformed/.test(kind) || kind in NEIGHBOURS;
 
 export const FAULTS = {
   ...memberFaults('serve'),
   ...memberFaults('consumer'),
   ...memberFaults('client'),
+  ...memberFaults('watcher'),
+  'kill-watcher-across-deadline': { uses: ['watcher'], inject: killWatcherAcrossDeadline },
   ...membershipFaults('serve'),
   ...membershipFaults('consumer'),
   ...serverFaults('broker', ['kafka', 'jvm'], ({ brokers }, random) => random.pick(brokers)),

@@ -102,6 +102,11 @@ export const MUTANTS = {
     kinds: ['malformed-records'],
     patches: [{ file: 'dist/ops/lag/lag.js', find: 'judge(figures, maxMs)', put: 'judge(figures, 60 * maxMs)' }],
   },
+  'no-watcher-watermark': {
+    breaks: 'cancel-ignored',
+    kinds: ['kill-watcher-across-deadline'],
+    patches: [{ file: 'dist/processors/watcher/at-release.js', find: 'if (watched.length === 0)', put: 'if (true)' }],
+  },
   // A reader goes on from the offset that Kafka has, although the database has lost what came before it.
   'believes-kafka': {
     workload: 'recovery',

@@ -135,10 +135,10 @@ const isFirstAttemptSeen = ({ attempt = 1, put: { kind, orderKey } }) =>
 
 /**
  * A dead process's lease on a send to a target lasts as long as the bound on recovery, and is no setting. A tenant's
- * backlog and a slow kind wait for their own limits, and the late kind for its handler.
+ * backlog and a slow kind wait for their own limits, the late kind for its handler, and a watcher's for it.
  */
 const isBoundToRecover = ({ id, put }) =>
-  !put.target && !id.startsWith('tenant-') && put.kind !== 'slow' && put.kind !== LATE_KIND;
+  !put.target && !put.watched && !id.startsWith('tenant-') && put.kind !== 'slow' && put.kind !== LATE_KIND;
 
 function* judgeRun({ effects, dead, malformed, alarms, crashes, replays, gaps, steps }, histories, faults) {
   if (effects.length === 0) yield ['lost', 'nothing at all was delivered'];

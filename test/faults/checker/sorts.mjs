@@ -45,6 +45,8 @@ export const SORTS = {
   chain: delivered(({ kind }) => kind === 'chain'),
   revised: ({ commands, effects }) =>
     commands.some((c) => c.revises && effects.some(({ version }) => version === c.version)),
+  watched: delivered(({ watched }) => watched),
+  'cancelled-by-event': cancelled(({ watched }) => watched),
   pulled: delivered(({ kind }) => kind === 'pulled'),
   snoozed: ({ effects, byGroup }) => effects.some(({ group }) => byGroup[group].calls.some(({ snoozes }) => snoozes)),
   'snoozed-by-pull': ({ effects, byGroup }) => effects.length > 0 && byGroup[PULL_GROUP]?.snoozes.length > 0,

@@ -11,7 +11,7 @@ const LONGEST_BLOCK_MS = 5500;
 const WAKES_WITHIN_MS = 1000;
 
 /**
- * `reports` are those of `ripen lag --json`, oldest first. `waits` are `{ id, group, owedMs, begunMs }`, and have the
+ * `reports` are those of `ripen lag --json`, oldest first. `waits` are `{ id, group, put, owedMs, begunMs }`, and have the
  * `unhandledKind` if they came due before any group had a handler for it. Returns the violations, and how many reports
  * were made while something was `late` or `owed`.
  */
@@ -45,14 +45,15 @@ export function judgeVerdicts(reports, waits, faults) {
       const unnamed = owed.filter(({ unhandledKind }) => !unhandled.some(({ kind }) => kind === unhandledKind));
       note('false-green', unnamed, () => 'did not name its kind');
     }
-    const understated = waiting.filter((wait) => !wait.unhandledKind && leastMs(wait) > overdueMs(report, wait.group));
-    note('understated', understated, ({ group }) => `gave ${overdueMs(report, group)} ms`);
+    const understated = waiting.filter((wait) => !wait.unhandledKind && leastMs(wait) > overdueMs(report, wait));
+    note('understated', understated, (wait) => `gave ${overdueMs(report, wait)} ms`);
   }
   return { violations, tested };
 }
 
 /** The worst figure on the way to a group. The catalog is not on that way. */
-function overdueMs({ stages, watermarks, groups }, group) {
+function overdueMs({ stages, watermarks, groups, watchers = [] }, { group, put }) {
   const onTheWay = [...stages.filter(({ role }) => role !== 'catalog'), ...groups.filter(({ name }) => name === group)];
+  if (put.watched) onTheWay.push(...watchers);
   return Math.max(0, ...onTheWay.map((each) => each.overdueMs), ...watermarks.map(({ behindMs }) => behindMs));
 }

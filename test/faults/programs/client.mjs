@@ -29,8 +29,8 @@ const send = commandSender({ ripen, pool, kafka, dir, now, onError: () => errors
 function stage(name, size) {
   const random = seeded(`${seed}/${name}`);
   const ids = Array.from({ length: size }, (_, index) => `${name}:${index}`);
-  function route({ op, tx, plain, sweep }) {
-    if (tx || plain || op === 'reschedule' || op === 'erase') return {};
+  function route({ op, tx, plain, watched, sweep }) {
+    if (tx || plain || watched || op === 'reschedule' || op === 'erase') return {};
     if (random.chance(0.2)) return { tx: { holdMs: random.pick([0, 0, 0, 50, 800]) } };
     // No header cancels by kind.
     return !sweep && random.chance(0.03) ? { plain: true } : {};

@@ -7,7 +7,7 @@ import { sendPlain } from './plain-records.mjs';
 
 /**
  * Returns a function that sends one command for all its `ids`, and resolves with whether it was acknowledged.
- * A command with `tx` needs `pool`, and a `plain` one needs `kafka`: `{ brokers, namespace }`.
+ * A command with `tx` needs `pool`, and a `plain` or `watched` one needs `kafka`: `{ brokers, namespace }`.
  */
 export function commandSender({ ripen, pool, kafka, dir, now, onError }) {
   const note = openJournal(dir, 'commands');
@@ -40,7 +40,7 @@ export function commandSender({ ripen, pool, kafka, dir, now, onError }) {
     );
 
   function send(command) {
-    if (command.plain)
+    if (command.plain || command.watched)
       return sendPlain(
         kafka,
         command,

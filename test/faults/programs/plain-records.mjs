@@ -1,4 +1,7 @@
-/** Commands as records with headers, as docs/protocol.md describes them, alone or in a Kafka transaction. */
+/**
+ * Commands that a stock client sends: as records with headers, as docs/protocol.md describes them, alone or in a Kafka
+ * transaction, or as one event for the watcher.
+ */
 import { randomInt, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withClient } from '../stock-client.mjs';
@@ -28,15 +31,21 @@ function recordOf(op, reminder) {
   return { key: reminder.id, value: JSON.stringify(reminder.payload), headers };
 }
 
+function recordsOf({ op, tag, watched }, reminders, now) {
+  if (watched)
+    return [op === 'cancel' ? 'payments' : 'orders', [{ value: JSON.stringify(reminders), timestamp: now() }]];
+  if (!tag) return ['schedule', reminders.map((reminder) => recordOf(op, reminder))];
+  return ['schedule', [{ value: null, headers: { 'ripen-cancel-tag': tag, 'ripen-command-id': randomUUID() } }]];
+}
+
 /**
  * Resolves with the command's `status`, and the `error` if there was one. `kafkaTransaction` is `commit`, `abort` or
  * `abandon`. A command counts from its commit, so its `sentMs` is when the commit was asked for, after `openMs`.
  */
-export async function sendPlain({ brokers, namespace }, { op, tag, kafkaTransaction, openMs = 0 }, reminders, now) {
-  const messages = tag
-    ? [{ value: null, headers: { 'ripen-cancel-tag': tag, 'ripen-command-id': randomUUID() } }]
-    : reminders.map((reminder) => recordOf(op, reminder));
-  const batch = { topic: `${namespace}.schedule`, acks: -1, messages };
+export async function sendPlain({ brokers, namespace }, command, reminders, now) {
+  const { kafkaTransaction, openMs = 0 } = command;
+  const [topic, messages] = recordsOf(command, reminders, now);
+  const batch = { topic: `${namespace}.${topic}`, acks: -1, messages };
   // All to one partition. When kafkajs retries a send, it leaves out the brokers that have answered, so it drops the
   // records of a partition that has moved to one of them, and still reports success.
   const pick = randomInt(2 ** 16);

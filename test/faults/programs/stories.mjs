@@ -69,6 +69,14 @@ async function pulled(s) {
   await s.cancel({ ids: s.ids.filter((_, index) => index % 2 === 0) });
 }
 
+/** An order, and for half of the ids a payment that is timely, barely timely or too late. */
+async function watched(s) {
+  const delayMs = s.delayMs(3000);
+  if (!(await s.put('schedule', 1, { watched: true, delayMs }))) return;
+  await s.sleep(delayMs - s.random.pick([delayMs, delayMs, 2000, 1300, 0]));
+  await s.cancel({ watched: true, ids: s.ids.filter((_, index) => index % 2 === 0) });
+}
+
 /** A third of the ids are scheduled before the range that is cancelled, a third in it and a third after it. */
 async function cancelByKind(s) {
   const dueMs = s.now() + s.longestMs();
@@ -163,6 +171,7 @@ export const STORIES = [
     run: (s) => s.put('schedule', 1, { kind: 'chain', dueMs: s.now() + s.delayMs() }),
     isRequired: true,
   },
+  { name: 'watched', weight: 3, size: 8, run: watched, accumulates: true, isRequired: true },
   { name: 'late', weight: 2, size: 6, run: once({ kind: LATE_KIND }) },
   { name: 'cancel-outside', weight: 2, size: 4, run: cancelled({ kind: 'outside' }) },
   { name: 'replace', weight: 8, size: 12, run: replaced() },

@@ -60,7 +60,9 @@ export async function install({ cluster, build, namespace, dir, plan, history = 
     RIPEN_TARGET_TOPICS: target.topic,
   };
   // A soak leaves out what is kept for good.
-  const absent = plan.steady ? ['target-topic', 'erased', 'conflict', 'revised'] : optional;
+  const absent = plan.steady
+    ? ['target-topic', 'erased', 'conflict', 'revised', 'watched', 'cancelled-by-event']
+    : optional;
   const required = SORT_NAMES.filter((sort) => !absent.includes(sort));
   // One more than there are of `serve`, for the one that joins.
   const ports = [await freePort(), await freePort(), await freePort()];
@@ -76,9 +78,13 @@ export async function install({ cluster, build, namespace, dir, plan, history = 
   const setUp = () =>
     until('setup', () => library.setup({ ...options, partitions, tiers: ['5s', '10s'], horizon: `${HORIZON_MS}ms` }));
   await setUp();
-  await Promise.all([audit.create(), target.create()]);
+  await Promise.all([
+    audit.create(),
+    target.create(),
+    ...['orders', 'payments'].map((name) => cluster.kafka.createTopic(`${namespace}.${name}`)),
+  ]);
   const ripen = await library.connect(options);
-  const send = commandSender({ ripen, dir, now: Date.now });
+  const send = commandSender({ ripen, kafka: { brokers: options.brokers, namespace }, dir, now: Date.now });
 
   const serves = [];
 
@@ -171,6 +177,7 @@ export async function install({ cluster, build, namespace, dir, plan, history = 
     reports,
     serves,
     consumers: [add('consumer'), add('consumer')],
+    watchers: [add('watcher')],
     clients: [],
     noteFault: openJournal(dir, 'faults'),
     noteGap: openJournal(dir, 'gaps'),

@@ -62,6 +62,11 @@ export function kafkaTools(ports) {
       });
     },
 
+    createTopic(topic, configEntries = []) {
+      const topics = [{ topic, numPartitions: 2, replicationFactor: ports.length, configEntries }];
+      return until(topic, () => admin((client) => client.createTopics({ topics })).then(() => true));
+    },
+
     produce: (topic, message) =>
       using(kafka().producer({ createPartitioner: () => () => message.partition }), (producer) =>
         producer.send({ topic, acks: -1, messages: [message] }),

@@ -24,12 +24,8 @@ export function targetTopic(cluster, topic) {
 
   return {
     topic,
-    create() {
-      // The broker's own time, so that a record that came early shows whatever the sender's clock said.
-      const configEntries = [{ name: 'message.timestamp.type', value: 'LogAppendTime' }];
-      const topics = [{ topic, numPartitions: 2, replicationFactor: brokers.length, configEntries }];
-      return until('the target topic', () => admin((client) => client.createTopics({ topics })).then(() => true));
-    },
+    // The broker's own time, so that a record that came early shows whatever the sender's clock said.
+    create: () => cluster.kafka.createTopic(topic, [{ name: 'message.timestamp.type', value: 'LogAppendTime' }]),
     async read() {
       await until('the target topic to be read', catchUp);
       return [...records.values()].map(({ key, value, timestamp, headers }) => ({
