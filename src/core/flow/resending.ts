@@ -4,7 +4,7 @@
  */
 
 /** A group that has the reminder's kind. */
-export interface Reader {
+export interface Recipient {
   groupNo: number;
   observes: boolean;
   isTargets: boolean;
@@ -13,7 +13,7 @@ export interface Reader {
 }
 
 /** When some owed reminders fired. */
-export interface Stretch {
+export interface GivenUp {
   fromMs: number;
   lastMs: number;
 }
@@ -24,19 +24,19 @@ export interface Past {
   hasTarget: boolean;
   /** The groups that have it in their ledgers. */
   recorders: readonly number[];
-  readers: readonly Reader[];
+  recipients: readonly Recipient[];
   /** Of its kind: what is owed, and is not to be delivered unasked. */
-  givenUp: readonly Stretch[];
+  givenUp: readonly GivenUp[];
 }
 
 /** Undefined if it is not to be sent again. Otherwise, the groups that must not get it. */
-export function resendWithout({ firedMs, hasTarget, recorders, readers, givenUp }: Past): Reader[] | undefined {
+export function resendWithout({ firedMs, hasTarget, recorders, recipients, givenUp }: Past): Recipient[] | undefined {
   if (hasTarget) return recorders.length === 0 ? [] : undefined;
-  const lacking = readers.filter(({ groupNo, isTargets }) => !isTargets && !recorders.includes(groupNo));
+  const lacking = recipients.filter(({ groupNo, isTargets }) => !isTargets && !recorders.includes(groupNo));
   const meant = lacking.filter(({ sinceMs }) => sinceMs <= firedMs);
-  const isHandled = recorders.some((no) => !readers.some(({ groupNo, observes }) => groupNo === no && observes));
+  const isHandled = recorders.some((no) => !recipients.some(({ groupNo, observes }) => groupNo === no && observes));
   if (isHandled || meant.some(({ observes }) => !observes)) {
-    return meant.length > 0 ? lacking.filter((reader) => !meant.includes(reader)) : undefined;
+    return meant.length > 0 ? lacking.filter((recipient) => !meant.includes(recipient)) : undefined;
   }
   // It is owed, or had yet to be released.
   return givenUp.some(({ fromMs, lastMs }) => firedMs >= fromMs && firedMs <= lastMs) ? undefined : [];

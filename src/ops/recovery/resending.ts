@@ -25,7 +25,7 @@ import {
   pageOfSeries,
   readCutoff,
   readGivenUp,
-  readReaders,
+  readRecipients,
   readRecorders,
 } from '../../store/recovery/resending.js';
 
@@ -130,7 +130,7 @@ async function chooseToResend(tx: Transaction, reminders: readonly Reminder[]): 
   }
   if (due.length === 0) return chosen;
   const kinds = [...new Set(due.map(({ delivery }) => delivery.kind))];
-  const [readers, givenUp] = [await readReaders(tx, kinds), await readGivenUp(tx, kinds)];
+  const [recipients, givenUp] = [await readRecipients(tx, kinds), await readGivenUp(tx, kinds)];
   const recorders = await readRecorders(
     tx,
     due.map(({ delivery }) => delivery),
@@ -141,7 +141,7 @@ async function chooseToResend(tx: Transaction, reminders: readonly Reminder[]): 
       firedMs: firedMsOf(reminder),
       hasTarget: reminder.target !== null,
       recorders: recorders[index] ?? [],
-      readers: readers.get(reminder.kind) ?? [],
+      recipients: recipients.get(reminder.kind) ?? [],
       givenUp: givenUp.get(reminder.kind) ?? [],
     });
     if (without) chosen.push(reminder);

@@ -1,6 +1,6 @@
 /** What a recovery reads in order to send reminders again. See ops/recovery/new-kafka.ts. */
 import type { DeliveryKey } from '../../core/flow/identity.js';
-import type { Reader, Stretch } from '../../core/flow/resending.js';
+import type { GivenUp, Recipient } from '../../core/flow/resending.js';
 import { groupBy } from '../../core/lists.js';
 import { TARGETS_GROUP } from '../../core/names.js';
 import { CATALOG_COLUMNS, type CatalogRow } from '../flow/catalog.js';
@@ -38,8 +38,8 @@ export async function readCutoff(sql: Sql): Promise<number> {
 }
 
 /** The groups that have each of the kinds. */
-export async function readReaders(sql: Sql, kinds: readonly string[]): Promise<Map<string, Reader[]>> {
-  const rows = await sql.rows<Reader & { kind: string }>(
+export async function readRecipients(sql: Sql, kinds: readonly string[]): Promise<Map<string, Recipient[]>> {
+  const rows = await sql.rows<Recipient & { kind: string }>(
     `select u.kind, g.group_no as "groupNo", g.observes, g.name = '${TARGETS_GROUP}' as "isTargets",
        greatest(coalesce(g.start_ms, g.created_ms), min(k.gained_ms)) as "sinceMs"
      from unnest($1::text[]) u(kind) join {ns}.group_kinds k on k.handled and k.kind in (u.kind, '*')
@@ -50,8 +50,8 @@ export async function readReaders(sql: Sql, kinds: readonly string[]): Promise<M
 }
 
 /** By kind, the owed reminders that an operator has dismissed, or that a group was told to start after. */
-export async function readGivenUp(sql: Sql, kinds: readonly string[]): Promise<Map<string, Stretch[]>> {
-  const rows = await sql.rows<Stretch & { kind: string }>(
+export async function readGivenUp(sql: Sql, kinds: readonly string[]): Promise<Map<string, GivenUp[]>> {
+  const rows = await sql.rows<GivenUp & { kind: string }>(
     `select kind, from_ms as "fromMs", last_ms as "lastMs" from {ns}.owed
      where kind = any($1::text[]) and (dismissed or (declined_by <> '{}' and replay_no is null))`,
     [texts(kinds, String)],
