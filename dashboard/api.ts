@@ -2,13 +2,16 @@
 import type { z } from 'zod';
 import type { ListItem } from '../src/core/history/listing.js';
 import type * as stories from '../src/core/history/story.js';
-import type { Access } from '../src/http/access.js';
 import type * as answers from '../src/http/answers.js';
+import type { DashboardAccess } from '../src/http/routes/assets.js';
+import type { AuditFilter } from '../src/http/routes/audit.js';
 import type { Erase, Erased, Move, Moved } from '../src/http/routes/changes.js';
 import type { DeadAction, DeadQuery } from '../src/http/routes/dead-letters.js';
 import type { DismissAction, Paused, PauseTarget, RetryAction } from '../src/http/routes/groups.js';
+import type { NamespaceItem } from '../src/http/routes/monitoring.js';
 import type { CountQuery, ListQuery, UpcomingQuery } from '../src/http/routes/reads.js';
 import type { Accepted, CancelQuery } from '../src/http/schemas.js';
+import type { AuditItem } from '../src/ops/audit.js';
 import type { DeadItem, DeadReport, RetryReport } from '../src/ops/dead-letters/dead-letters.js';
 import type { Dismissal } from '../src/ops/dismiss.js';
 import type { GroupSummary } from '../src/ops/groups.js';
@@ -31,7 +34,9 @@ export type Letters = Omit<z.input<typeof DeadAction>, 'execute'>;
 
 /** What each route takes, and what it answers. */
 interface Reads {
-  'dashboard/access': [object, { access: Access }];
+  'dashboard/access': [object, DashboardAccess];
+  'v1/namespaces': [object, { items: NamespaceItem[] }];
+  'v1/audit': [z.input<typeof AuditFilter>, { items: Json<AuditItem>[]; next: number | null }];
   'v1/lag': [object, LagReport];
   'v1/groups': [object, { items: GroupSummary[] }];
   'v1/upcoming': [z.input<typeof UpcomingQuery>, Json<Upcoming>];

@@ -1,25 +1,32 @@
 /** The page. One lag report feeds the verdict, the flow, the trends and the groups. The other panels load their own. */
 import { render } from 'preact';
 import { useEffect, useReducer } from 'preact/hooks';
+import type { DashboardAccess } from '../src/http/routes/assets.js';
 import { get } from './api.js';
 import { Asking } from './asking.js';
+import { Audit } from './audit.js';
 import { DeadLetters } from './dead-letters.js';
 import { DueChart } from './due-chart.js';
 import { flowView } from './flow.js';
 import { second, timeZone } from './format.js';
 import { groupsView, Replays, servicesView } from './groups.js';
 import { CountStale, useLive } from './live.js';
-import { badge, empty, Panel } from './parts.js';
+import { Overview } from './overview.js';
+import { badge, empty, Panel, TopBar } from './parts.js';
 import { Search } from './search.js';
 import { Trends } from './trends.js';
 import { headline, verdictView, whyPartial } from './verdict.js';
 
-const READ_ONLY = 'You have signed in with RIPEN_HTTP_READ_TOKEN. Changes need RIPEN_HTTP_TOKEN.';
+/** The same page is served at the root and under each namespace, so it first asks which it is. */
+function App() {
+  const { value, trouble } = useLive(null, () => get('dashboard/access'), { everyMs: 30_000 });
+  if (!value && !trouble) return <TopBar />;
+  return value?.namespace === null ? <Overview /> : <Page {...value} />;
+}
 
-function Page() {
+function Page({ access, who, namespace }: Partial<DashboardAccess>) {
   // The title and the trends must go on in a tab that is out of sight.
   const lag = useLive(null, () => get('v1/lag'), { everyMs: 2000, whileHidden: true });
-  const access = useLive(null, () => get('dashboard/access'), { everyMs: 30_000 }).value?.access;
   const [stalePanels, countStale] = useReducer((total: number, change: number) => total + change, 0);
   const report = lag.value;
   const groups = report?.groups ?? [];
@@ -33,17 +40,16 @@ function Page() {
   const fromLag = (view: typeof flowView) => (report ? view(report) : empty('No figures yet.'));
   return (
     <Asking canWrite={access === 'write'}>
-      <header class="top">
-        <h1>
-          <img src="dashboard/icon.svg" alt="" width="20" height="20" />
-          Ripen
-        </h1>
-        <span class="mono muted">{report?.namespace}</span>
-        {access === 'read' && <span title={READ_ONLY}>{badge('note', 'read only')}</span>}
+      <TopBar>
+        <span class="mono muted">{namespace ?? report?.namespace}</span>
+        {location.pathname.endsWith(`/ns/${namespace}/`) && <a href="../../">All namespaces</a>}
+        {access === 'read' && (
+          <span title={`Signed in as ${who}, which may change nothing.`}>{badge('note', 'read only')}</span>
+        )}
         <span id="updated" class="muted">
           {report && `Updated ${second(report.atMs)}. `}Times are in {timeZone}.
         </span>
-      </header>
+      </TopBar>
       <CountStale.Provider value={countStale}>
         <main class={lag.trouble ? 'stale' : ''}>
           <section id="verdict" aria-label="Verdict" tabIndex={-1}>
@@ -67,10 +73,11 @@ function Page() {
           <Replays groups={groups} />
           <Search caveat={caveat} isPageReady={report !== undefined} />
           <DeadLetters groups={groups.map(({ name }) => name)} />
+          <Audit />
         </main>
       </CountStale.Provider>
     </Asking>
   );
 }
 
-render(<Page />, document.getElementById('page') as HTMLElement);
+render(<App />, document.getElementById('page') as HTMLElement);

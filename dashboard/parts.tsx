@@ -67,6 +67,16 @@ export function lateness(overdueMs: number, maxMs: number): State {
   return [overdueMs > maxMs ? 'critical' : 'note', `${span(overdueMs)} overdue`];
 }
 
+export const TopBar = ({ children }: { children?: Children }) => (
+  <header class="top">
+    <h1>
+      <img src="dashboard/icon.svg" alt="" width="20" height="20" />
+      Ripen
+    </h1>
+    {children}
+  </header>
+);
+
 export function Panel(props: { id: string; title: string; tools?: Children; children: Children }) {
   const titleId = useId();
   return (

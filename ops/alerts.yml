@@ -229,10 +229,11 @@ groups:
           summary: "A Kafka quota is holding back {{ $labels.request }} requests"
           runbook: docs/runbook.md#ripenkafkathrottled
 
-      # Without figures every other rule is silent. The second half notices one installation among several.
+      # Without figures every other rule is silent. The other two parts notice one installation among several.
       - alert: RipenLagUnknown
         expr: |
           absent(ripen_lag_timestamp_seconds)
+          or max by (installation) (ripen_namespace_readable) == 0
           or (
             max by (installation) (last_over_time(ripen_lag_timestamp_seconds[6h]))
             unless max by (installation) (ripen_lag_timestamp_seconds > time() - 120)

@@ -395,3 +395,18 @@ tests:
             exp_annotations:
               summary: "A database went back in time, and lost commits"
               runbook: docs/runbook.md#ripendatabasewentback
+
+  - name: a namespace that has never been readable, beside one that is
+    interval: 1m
+    input_series:
+      - { series: 'ripen_lag_timestamp_seconds{installation="billing"}', values: 0+60x9 }
+      - { series: 'ripen_namespace_readable{installation="billing"}', values: 1x9 }
+      - { series: 'ripen_namespace_readable{installation="orders"}', values: 0x9 }
+    alert_rule_test:
+      - alertname: RipenLagUnknown
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, installation: orders }
+            exp_annotations:
+              summary: "Nothing reports lag: every serve is down, or cannot reach Kafka or Postgres"
+              runbook: docs/runbook.md#ripenlagunknown

@@ -2,6 +2,7 @@
 import { formatDuration } from '../../core/input/duration.js';
 import { laneOverdue } from '../../ops/lag/group-findings.js';
 import type { Backlog, Finding, GroupLag, LagReport, ServiceLag } from '../../ops/lag/report.js';
+import type { Unread } from '../../ops/lag/several.js';
 import { counted, tableLines } from './table.js';
 
 const number = (count: number) => count.toLocaleString('en-US');
@@ -12,7 +13,8 @@ function duration(ms: number): string {
   return ms < 60_000 ? `${(ms / 1000).toFixed(1)}s` : formatDuration(ms);
 }
 
-export function lagLines(lag: LagReport): string[] {
+export function lagLines(lag: LagReport | Unread): string[] {
+  if (!('atMs' in lag)) return [lag.namespace, '', `Verdict: CRITICAL. ${lag.verdict.summary}`];
   return [
     `${lag.namespace} at ${new Date(lag.atMs).toISOString()}`,
     '',

@@ -4,6 +4,7 @@ import { z } from 'zod';
 import type { Connections } from '../../app/connections.js';
 import { messageOf } from '../../core/errors.js';
 import { type LagReport, readLag } from '../../ops/lag/lag.js';
+import { cannotBeRead, type Gist, worstFirst } from '../../ops/lag/several.js';
 import { METRICS_CONTENT_TYPE, renderNamespaces } from '../../ops/metrics.js';
 import { Counters } from '../../runtime/counters.js';
 import { countersOf } from '../counting.js';
@@ -14,8 +15,6 @@ import { sharedRead, within } from '../shared-read.js';
 const FRESH_MS = 1500;
 // Under Prometheus's default scrape timeout of 10 s.
 const ANSWER_WITHIN_MS = 8000;
-
-const WORST_FIRST = ['critical', 'warning', 'ok'];
 
 type LagReader = () => Promise<LagReport>;
 /** The processors' counters by namespace, as they are left by the way between two threads. */
@@ -33,7 +32,7 @@ export interface NamespaceItem {
   namespace: string;
   /** Where its API and its dashboard are, from the server's root. */
   path: string;
-  verdict: Pick<LagReport['verdict'], 'status' | 'stage' | 'summary'>;
+  verdict: Gist;
 }
 
 const Lag = z
@@ -94,10 +93,9 @@ export function routeMonitoring(app: FastifyInstance, sites: readonly Offered[],
       path: `${prefix}/`.slice(1),
       verdict: await lag().then(
         ({ verdict: { status, stage, summary } }) => ({ status, stage, summary }),
-        (error) => ({ status: 'critical' as const, stage: null, summary: `It cannot be read: ${messageOf(error)}` }),
+        cannotBeRead,
       ),
     }));
-    const rank = ({ verdict }: NamespaceItem) => WORST_FIRST.indexOf(verdict.status);
-    return { items: (await Promise.all(items)).sort((a, b) => rank(a) - rank(b)) };
+    return { items: (await Promise.all(items)).sort((a, b) => worstFirst(a.verdict, b.verdict)) };
   });
 }

@@ -4,6 +4,7 @@
  */
 import { keepRunning, together } from '../../runtime/loops.js';
 import { noteOwedInGaps } from '../../runtime/owed.js';
+import { pruneAudit } from '../../store/admin/audit.js';
 import { readInstallation } from '../../store/installation/installation.js';
 import { hasPruning, pruneSignals, pruneStep } from '../../store/retention/prune.js';
 import type { ProcessorContext } from '../context.js';
@@ -32,6 +33,7 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
         await pruneSignals(db);
         await noteOwedInGaps(context);
         const survey = await takeSurvey(context);
+        await pruneAudit(db, survey.historyMs);
         const stuck = await advanceCheckpoints(context, survey);
         await blockers.report(survey, [...stuck, ...(await trimmer.trim(survey))]);
         await rest(signal);
