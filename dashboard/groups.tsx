@@ -1,8 +1,8 @@
-/** The consumer groups, their replays, and the services that have an outbox of their own. */
+/** The consumer groups, their replays, the watchers, and the services that have an outbox of their own. */
 import type { ComponentChildren as Children } from 'preact';
 import { useRef } from 'preact/hooks';
 import { likeFailures } from '../src/ops/lag/group-findings.js';
-import type { GroupLag, LagReport, ServiceLag } from '../src/ops/lag/report.js';
+import type { GroupLag, LagReport, ServiceLag, WatcherLag } from '../src/ops/lag/report.js';
 import type { ReplayStatus } from '../src/ops/replay.js';
 import { get, post } from './api.js';
 import { Action, type Plan } from './asking.js';
@@ -196,6 +196,21 @@ export function servicesView({ services, maxMs }: LagReport) {
     },
   ];
   return table(columns, services, ({ id }) => id);
+}
+
+export function watchersView({ watchers, maxMs }: LagReport) {
+  function stateOf({ running, overdueMs, behindMs }: WatcherLag): State {
+    if (overdueMs > maxMs) return lateness(overdueMs, maxMs);
+    if (!running) return ['warning', 'not running'];
+    return behindMs > maxMs ? ['warning', `${span(behindMs)} behind`] : lateness(overdueMs, maxMs);
+  }
+  const columns: Column<WatcherLag>[] = [
+    { title: 'Watcher', class: 'lead word', cell: ({ name }) => literal(name) },
+    { title: 'State', cell: (watcher) => badge(...stateOf(watcher)) },
+    { title: 'Topics', class: 'word', cell: ({ topics }) => literal(topics.join(', ')) },
+    { title: 'Due and waiting', class: 'number', cell: ({ waiting }) => count(waiting) },
+  ];
+  return table(columns, watchers, ({ name }) => name);
 }
 
 /** Nothing until there has been one. */

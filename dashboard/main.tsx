@@ -9,7 +9,7 @@ import { DeadLetters } from './dead-letters.js';
 import { DueChart } from './due-chart.js';
 import { flowView } from './flow.js';
 import { second, timeZone } from './format.js';
-import { groupsView, Replays, servicesView } from './groups.js';
+import { groupsView, Replays, servicesView, watchersView } from './groups.js';
 import { CountStale, useLive } from './live.js';
 import { Overview } from './overview.js';
 import { badge, empty, Panel, TopBar } from './parts.js';
@@ -68,6 +68,11 @@ function Page({ access, who, namespace }: Partial<DashboardAccess>) {
           {Boolean(report?.services.length) && (
             <Panel id="services" title="Services' outboxes">
               {fromLag(servicesView)}
+            </Panel>
+          )}
+          {Boolean(report?.watchers.length) && (
+            <Panel id="watchers" title="Watchers">
+              {fromLag(watchersView)}
             </Panel>
           )}
           <Replays groups={groups} />

@@ -72,6 +72,7 @@ function Dismiss({ what, kind }: NonNullable<Finding['dismiss']>) {
 function placeOf(stage: string): string | undefined {
   if (stage.startsWith('group ')) return rowOf(stage.slice('group '.length));
   if (stage.startsWith('service ')) return 'services';
+  if (stage.startsWith('watcher ')) return 'watchers';
   return { targets: rowOf(TARGETS_GROUP), 'dead letters': 'dead', conflicts: 'dead' }[stage];
 }
 

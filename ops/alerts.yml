@@ -128,6 +128,26 @@ groups:
           summary: "Commands have waited over 30s in the outbox of service {{ $labels.service }}"
           runbook: docs/runbook.md#ripenserviceoutboxoverdue
 
+      - alert: RipenWatcherOverdue
+        expr: max by (installation, watcher) (ripen_watcher_overdue_seconds) > 30
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Due reminders have waited over 30s for watcher {{ $labels.watcher }}"
+          runbook: docs/runbook.md#ripenwatcheroverdue
+
+      - alert: RipenWatcherBehind
+        expr: |
+          max by (installation, watcher) (ripen_watcher_behind_seconds) > 30
+          unless on (installation, watcher) ripen_watcher_overdue_seconds > 30
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Watcher {{ $labels.watcher }} is over 30s behind its topics"
+          runbook: docs/runbook.md#ripenwatcherbehind
+
       - alert: RipenGroupPaused
         expr: max by (installation, group) (ripen_group_paused) == 1
         for: 6h

@@ -30,6 +30,7 @@ const COMMANDS: { register(program: Command): void }[] = [
   await import('./commands/replay.js'),
   await import('./commands/groups.js'),
   await import('./commands/pause.js'),
+  await import('./commands/watchers.js'),
   await import('./commands/audit.js'),
   await import('./commands/token.js'),
   await import('./commands/retire-catalog.js'),

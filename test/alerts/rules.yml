@@ -410,3 +410,26 @@ tests:
             exp_annotations:
               summary: "Nothing reports lag: every serve is down, or cannot reach Kafka or Postgres"
               runbook: docs/runbook.md#ripenlagunknown
+
+  - name: a watcher that is behind warns, and is critical once reminders wait for it
+    interval: 1m
+    input_series:
+      - { series: 'ripen_watcher_behind_seconds{installation="r",watcher="idle"}', values: 0+60x9 }
+      - { series: 'ripen_watcher_overdue_seconds{installation="r",watcher="idle"}', values: 0x9 }
+      - { series: 'ripen_watcher_behind_seconds{installation="r",watcher="timeouts"}', values: 0+60x9 }
+      - { series: 'ripen_watcher_overdue_seconds{installation="r",watcher="timeouts"}', values: 0+60x9 }
+    alert_rule_test:
+      - alertname: RipenWatcherOverdue
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, installation: r, watcher: timeouts }
+            exp_annotations:
+              summary: "Due reminders have waited over 30s for watcher timeouts"
+              runbook: docs/runbook.md#ripenwatcheroverdue
+      - alertname: RipenWatcherBehind
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, installation: r, watcher: idle }
+            exp_annotations:
+              summary: "Watcher idle is over 30s behind its topics"
+              runbook: docs/runbook.md#ripenwatcherbehind

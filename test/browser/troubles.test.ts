@@ -2,6 +2,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startHttp } from '../../src/http/server.js';
 import { PermanentError } from '../../src/index.js';
 import { setPaused } from '../../src/ops/groups.js';
+import { readLag } from '../../src/ops/lag/lag.js';
 import { planReplay, startReplay } from '../../src/ops/replay.js';
 import { install, until } from '../support/installation.js';
 import { launchChromium } from './chromium.js';
@@ -168,6 +169,32 @@ describe.concurrent('troubles', () => {
     await shows('#replays', /1 to run, kind paused[\s\S]*1 earlier replay/);
     await setPaused(rt, target, false);
     await shows('#replays', new RegExp(`${replayNo}: rerun in reports.*finished`));
+  });
+
+  test('a stopped watcher is shown with the reminder that waits for it, until it is retired', async (t) => {
+    const topic = `${site.namespace}.orders`;
+    await site.kafka.admin.createTopics([{ topic, partitions: 1, replicationFactor: 1, config: {} }]);
+    const schedule = { id: 'expiry', kind: 'other', delay: '15s' };
+    const watcher = await site.ripen.watch({
+      name: 'timeouts',
+      from: 'oldest',
+      topics: { [topic]: () => ({ schedule }) },
+    });
+    await site.kafka.writer.send({ topic, partition: 0 }, [{ key: null, value: Buffer.from('{}') }], {
+      timeoutMs: 10_000,
+    });
+    await until(async () => expect(await site.ripen.get('expiry')).toBeDefined());
+    await watcher.stop();
+    const { shows } = await open(t);
+    await shows('#watchers tbody', /^timeouts\s+(not running|.* overdue)\s+\S+orders\s+1$/);
+    const rt = await site.connections.runtime();
+    const { verdict, watchers } = await readLag(rt, { maxMs: 1 });
+    expect(verdict.findings).toContainEqual(
+      expect.objectContaining({ severity: 'critical', stage: 'watcher timeouts' }),
+    );
+    expect(watchers).toMatchObject([{ name: 'timeouts', waiting: 1 }]);
+    expect(await site.cli(['watchers', 'retire', 'timeouts', '--execute']).exited).toBe(0);
+    await until(async () => expect((await readLag(rt)).watchers).toEqual([]));
   });
 
   test('a tag that only a cancelled series has can be erased', async (t) => {

@@ -1,7 +1,7 @@
 /** The lag report for a terminal: stages, groups, a few facts, and last of all the verdict. */
 import { formatDuration } from '../../core/input/duration.js';
 import { laneOverdue } from '../../ops/lag/group-findings.js';
-import type { Backlog, Finding, GroupLag, LagReport, ServiceLag } from '../../ops/lag/report.js';
+import type { Backlog, Finding, GroupLag, LagReport, ServiceLag, WatcherLag } from '../../ops/lag/report.js';
 import type { Unread } from '../../ops/lag/several.js';
 import { counted, tableLines } from './table.js';
 
@@ -21,6 +21,7 @@ export function lagLines(lag: LagReport | Unread): string[] {
     ...stageLines(lag),
     ...(lag.groups.length > 0 ? ['', ...groupLines(lag.groups)] : []),
     ...(lag.services.length > 0 ? ['', ...serviceLines(lag.services)] : []),
+    ...(lag.watchers.length > 0 ? ['', ...watcherLines(lag.watchers)] : []),
     '',
     ...tableLines([], facts(lag)),
     '',
@@ -81,6 +82,17 @@ function serviceLines(services: readonly ServiceLag[]): string[] {
     service.groups.join(', '),
   ]);
   return tableLines(['SERVICE', 'OVERDUE', 'IN OUTBOX', 'STATE', 'GROUPS'], rows);
+}
+
+function watcherLines(watchers: readonly WatcherLag[]): string[] {
+  const rows = watchers.map(({ name, overdueMs, waiting, behindMs, running }) => [
+    name,
+    overdue(overdueMs),
+    number(waiting),
+    duration(behindMs),
+    running ? 'running' : 'STOPPED',
+  ]);
+  return tableLines(['WATCHER', 'OVERDUE', 'DUE AND WAITING', 'BEHIND', 'STATE'], rows);
 }
 
 function facts({ atMs, watermarks, scanner, outbox, owed, deadLetters: dead }: LagReport): string[][] {

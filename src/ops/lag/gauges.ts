@@ -121,6 +121,16 @@ export function lagGauges(lag: LagReport): GaugeFamily[] {
       "How long the oldest command in a service's outbox has waited.",
       byService((service) => service.overdueMs / 1000),
     ),
+    gauge(
+      'ripen_watcher_behind_seconds',
+      'How far a watcher is behind the events of its topics.',
+      lag.watchers.map(({ name, behindMs }) => [{ watcher: name }, behindMs / 1000]),
+    ),
+    gauge(
+      'ripen_watcher_overdue_seconds',
+      'How long the oldest due reminder has waited for its watcher.',
+      lag.watchers.map(({ name, overdueMs }) => [{ watcher: name }, overdueMs / 1000]),
+    ),
     gauge('ripen_dead_letters', 'Dead letters of all stages and groups.', lag.deadLetters.total),
     gauge(
       'ripen_new_dead_letters',

@@ -10,6 +10,7 @@ import { activeAlarms, readFlowState } from '../../store/admin/lag-flow.js';
 import { readServices } from '../../store/delivery/services.js';
 import { readInstallation } from '../../store/installation/installation.js';
 import { readBlockers } from '../../store/retention/blockers.js';
+import { readWatchers } from '../../store/watchers/report.js';
 import { ALIVE_WITHIN_MS, groupLags } from './groups.js';
 import { Logs } from './logs.js';
 import { readRecovery } from './recovery.js';
@@ -19,6 +20,7 @@ import { tableStages, watermarkLags } from './table-stages.js';
 import { topicStages } from './topic-stages.js';
 import { openTransactions } from './transactions.js';
 import { judge, worstOverdue } from './verdict.js';
+import { watcherLag } from './watchers.js';
 
 export type * from './report.js';
 
@@ -41,16 +43,25 @@ export async function readLag(rt: Runtime, options: { maxMs?: number | undefined
     const stages = topicStages(rt, survey, ladder, (role) => processes(role) > 0);
     return Promise.all([stages, groupLags(rt, survey), logs.offline]);
   };
-  const [[topics, consumers, offlinePartitions], tables, alarms, unnoted, kafkaTransactions, services, blockers] =
-    await Promise.all([
-      fromKafka(),
-      tableStages(db, state, ladder),
-      activeAlarms(db),
-      unnotedTopics(rt),
-      openTransactions(rt, state.nowMs),
-      readServices(db),
-      readBlockers(db),
-    ]);
+  const [
+    [topics, consumers, offlinePartitions],
+    tables,
+    alarms,
+    unnoted,
+    kafkaTransactions,
+    services,
+    watchers,
+    blockers,
+  ] = await Promise.all([
+    fromKafka(),
+    tableStages(db, state, ladder),
+    activeAlarms(db),
+    unnotedTopics(rt),
+    openTransactions(rt, state.nowMs),
+    readServices(db),
+    readWatchers(db),
+    readBlockers(db),
+  ]);
 
   const optional: Partial<Record<Role, boolean>> = {
     catalog: topics.hasCatalog,
@@ -68,6 +79,7 @@ export async function readLag(rt: Runtime, options: { maxMs?: number | undefined
     scanner: tables.scanner,
     outbox: tables.outbox,
     services: services.map((row) => serviceLag(row, state.nowMs)),
+    watchers: watchers.map(watcherLag),
     ...consumers,
     alarms: [...unnoted.map((alarm) => ({ ...alarm, raisedMs: state.nowMs })), ...alarms],
     blockers,

@@ -135,6 +135,17 @@ export interface ServiceLag extends Backlog {
   groups: string[];
 }
 
+export interface WatcherLag {
+  name: string;
+  topics: string[];
+  running: boolean;
+  /** How far it is behind the events of its topics. */
+  behindMs: number;
+  /** Its due reminders that wait for it, counted up to 100,000, and how long the oldest has. */
+  waiting: number;
+  overdueMs: number;
+}
+
 /** Owed reminders: they were released, and no group has handled them. */
 export interface UnhandledKind {
   kind: string;
@@ -174,6 +185,7 @@ export interface LagFigures {
   /** The sum of `ready`'s end offsets. It grows by one for each reminder released, so two readings give a rate. */
   released: number;
   services: ServiceLag[];
+  watchers: WatcherLag[];
   groups: GroupLag[];
   /** Of all stages and groups. One is new until it is dismissed. `conflicts` are the new ones whose id was in use. */
   deadLetters: { total: number; new: number; conflicts: number; estimated: boolean };
@@ -191,7 +203,7 @@ export interface LagFigures {
 export interface Finding {
   /** `critical`: delivery is late, stopped or lost. `warning`: someone should look. `note`: deliberate, or an effect. */
   severity: 'critical' | 'warning' | 'note';
-  /** A role, `serve` for all of them, `kafka`, `producer`, `group NAME`, `service NAME`, `dead letters`, `conflicts`, `unhandled`, `alarm` or `clean-up`. */
+  /** A role, `serve` for all of them, `kafka`, `producer`, `group NAME`, `service NAME`, `watcher NAME`, `dead letters`, `conflicts`, `unhandled`, `alarm` or `clean-up`. */
   stage: string;
   /** May quote users' text, made safe for a terminal but not for HTML. */
   message: string;

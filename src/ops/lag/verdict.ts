@@ -10,6 +10,7 @@ import { recoveryFindings } from './recovery.js';
 import type { AlarmState, Finding, LagFigures, RoleState, StageLag, UnhandledKind, Verdict } from './report.js';
 import { serviceFindings } from './services.js';
 import { transactionFindings } from './transactions.js';
+import { watcherFindings } from './watchers.js';
 
 // An idle router moves its watermark only this often, and that delays nothing.
 const WATERMARK_GRACE_MS = 1000;
@@ -61,7 +62,9 @@ function places({ stages, groups }: LagFigures): { stage: string; overdueMs: num
 }
 
 export function worstOverdue(figures: LagFigures): number {
-  return Math.max(...[figures.owed, ...figures.services, ...places(figures)].map(({ overdueMs }) => overdueMs));
+  return Math.max(
+    ...[figures.owed, ...figures.services, ...figures.watchers, ...places(figures)].map(({ overdueMs }) => overdueMs),
+  );
 }
 
 export function judge(figures: LagFigures, maxMs: number): Verdict {
@@ -77,6 +80,7 @@ export function judge(figures: LagFigures, maxMs: number): Verdict {
     ...offlineFindings(figures),
     ...roleFindings(figures, maxMs, isStalled),
     ...serviceFindings(figures, maxMs),
+    ...watcherFindings(figures, maxMs),
     ...figures.groups.flatMap((group) => groupFindings(group, { figures, maxMs, isStalled })),
     ...alarms.others,
     ...leftoverFindings(figures),

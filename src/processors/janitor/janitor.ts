@@ -2,10 +2,12 @@
  * The janitor deletes what nothing can need again. Any number may run, and one may freeze at any point: each
  * deletion rests on facts that stay true once they have been seen.
  */
+import { stepOf } from '../../core/flow/steps.js';
 import { keepRunning, together } from '../../runtime/loops.js';
 import { noteOwedInGaps } from '../../runtime/owed.js';
 import { pruneAudit } from '../../store/admin/audit.js';
 import { readInstallation } from '../../store/installation/installation.js';
+import { databaseNow } from '../../store/pg/sql.js';
 import { hasPruning, pruneSignals, pruneStep } from '../../store/retention/prune.js';
 import type { ProcessorContext } from '../context.js';
 import { Blockers } from './blockers.js';
@@ -30,6 +32,8 @@ export function runJanitor(context: ProcessorContext): Promise<void> {
   return together(context.signal, [
     (signal) =>
       keepRunning({ ...context, signal }, 'clean up the topics', async () => {
+        // A clock that is wrongly ahead would trim the history, and leave checkpoints in the future.
+        if (stepOf(await databaseNow(db), clock.now()) > 0) return rest(signal);
         await pruneSignals(db);
         await noteOwedInGaps(context);
         const survey = await takeSurvey(context);

@@ -96,6 +96,7 @@ export const PRUNE_RULES: readonly PruneRule[] = [
   { table: 'discarded', where: DISCARDED },
   { table: 'resends', where: `r.seen_ms < ${CUTOFF}` },
   { table: 'imported_rows', where: `r.seen_ms < ${CUTOFF}` },
+  { table: 'restamps', where: `greatest(r.stamp_ms, r.at_ms) < ${CUTOFF}` },
   { table: 'rates', where: `greatest(r.next_ms, r.queued_until_ms) < ${CUTOFF}` },
   { table: 'tallies', where: `r.last_ms < ${CUTOFF}` },
   { table: 'owed', where: `r.dismissed and r.to_ms < ${CUTOFF}` },

@@ -31,6 +31,7 @@ export function report(change = (_figures) => {}) {
     scanner: { lastScanMs: 0, oldestUnmoved: null, seriesOverdueMs: 0 },
     outbox: { commands: 0, reminders: 0 },
     services: [],
+    watchers: [],
     groups: [{ ...group, lanes: [lane], deadLetters: 0, newDeadLetters: 0 }],
     deadLetters: { total: 0, new: 0, conflicts: 0, estimated: false },
     unhandled: [],
