@@ -112,6 +112,7 @@ export function resolveSettings(options: ConnectOptions<unknown>, env: Environme
     serviceDatabase: checkServiceDatabase(options.serviceDatabase ?? (env[SERVICE_VARIABLE] || undefined)),
     schemaRegistryUrl: get('schemaRegistryUrl') ?? local?.registryUrl,
     namespace: checkNamespace(named ?? local?.namespace ?? 'ripen'),
+    /** False where `namespace` is only the default. */
     isNamed: named !== undefined,
     namespaces,
     ssl: options.ssl ?? sslFrom(env, sasl),

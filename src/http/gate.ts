@@ -3,6 +3,7 @@ import { timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { FastifyRequest } from 'fastify';
 import type { Connections } from '../app/connections.js';
+import { messageOf, RipenError } from '../core/errors.js';
 import type { Logger } from '../core/ports.js';
 import { digestOf, namespaceOfToken } from '../ops/tokens.js';
 import { readTokens, type TokenRow } from '../store/admin/tokens.js';
@@ -80,8 +81,13 @@ function namedTokens(connections: Connections): () => Promise<TokenRow[]> {
   const remembered = () => (last && performance.now() - last.atMs < OUTAGE_GRACE_MS ? last.rows : undefined);
   return async () => {
     const reading = within(ANSWER_WITHIN_MS, 'checking the token', read()).catch((error) => {
+      if (!isFailing) connections.log.warn({ error: messageOf(error) }, 'cannot read the named tokens');
       isFailing = true;
-      return remembered() ?? Promise.reject(error);
+      // The cause names a server, and the caller has yet to be let in.
+      return (
+        remembered() ??
+        Promise.reject(new RipenError('database-unavailable', 'the token cannot be checked just now. Try again.'))
+      );
     });
     reading.catch(() => {});
     // No request waits for a database that is known to be away.

@@ -103,6 +103,8 @@ test('a named token opens its own namespace, until it is revoked', async () => {
   }
   expect(await status(ada, 'DELETE', `${other}/v1/reminders/x`)).toBe(404);
   expect(await status(ada.replace(billing.namespace, orders.namespace), 'GET', `${other}/v1/groups`)).toBe(401);
+  const unchecked = await as(ada.replace(billing.namespace, away))('GET', `/ns/${away}/v1/groups`);
+  expect([unchecked.status, unchecked.text]).toEqual([503, expect.not.stringContaining('Postgres')]);
   expect((await as(ada)('GET', '/v1/namespaces')).body.items).toMatchObject([{ namespace: billing.namespace }]);
   expect((await as(ada)('GET', '/metrics')).text).not.toContain(orders.namespace);
   expect((await as(bob)('GET', `${own}/dashboard/access`)).body).toEqual({

@@ -46,8 +46,9 @@ test('a connection goes back as it was found', async () => {
     await tx.query('insert into orders values ($1)', [id]);
     await tx.query(careless[id]);
   }
-  await (await t.client({ databaseUrl })).consume({ group: 'g', handlers: { '*': { transaction } } });
-  await t.ripen.scheduleMany(careless.map((_, id) => ({ id: String(id), delay: '0s' })));
+  const ripen = await t.client({ databaseUrl });
+  await ripen.consume({ group: 'g', handlers: { '*': { transaction } } });
+  await ripen.scheduleMany(careless.map((_, id) => ({ id: String(id), delay: '0s' })));
   await expect.poll(async () => (await application.query('select from shop.orders')).rowCount).toBe(careless.length);
 
   const looks = await Promise.all(Array.from({ length: 40 }, () => application.query(`${LOOK}, pg_sleep(0.01)`)));
