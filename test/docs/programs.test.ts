@@ -7,9 +7,10 @@ import { compile } from '../support/compile.js';
 import { install, until } from '../support/installation.js';
 import { projectOf, samples } from './samples.js';
 
-const programs = samples.filter(
-  ({ code }) => /\.(consume|watch)\(|fetch\(|\b(serve|delayLine)\(/.test(code) && !code.includes('ripen/testing'),
-);
+const keepsRunning = ({ code }) => /\.(consume|watch)\(|\b(fetch|serve|delayLine)\(/.test(code);
+// The recipes and the kit's samples are parts of programs. recipes.test.ts runs the first.
+const isPart = ({ name, code }) => name.includes('recipes') || code.includes('ripen/testing');
+const programs = samples.filter((sample) => keepsRunning(sample) && !isPart(sample));
 
 /** A mail service that answers 500 to everything. */
 async function brokenMail() {
@@ -24,13 +25,21 @@ async function brokenMail() {
 }
 
 test('the samples deliver, count an error reply as a failure, and end cleanly on SIGTERM and SIGINT', async () => {
-  const { namespace, env, node, ripen, serve, sql, deliveries } = await install();
+  const { namespace, env, kafka, node, ripen, serve, sql, deliveries } = await install();
   const [mail] = await Promise.all([brokenMail(), serve()]);
   await sql('create schema {ns}_app; create table {ns}_app.carts (id text primary key)');
   onTestFinished(() => sql('drop schema {ns}_app cascade'));
 
+  const [orders, payments] = ['orders', 'payments'].map((name) => `${namespace}.${name}`);
+  await kafka.admin.createTopics(
+    [orders, payments].map((topic) => ({ topic, partitions: 1, replicationFactor: 1, config: {} })),
+  );
+
   const onLoopback = (code) =>
-    code.replaceAll('https://mail.example', mail.url).replaceAll('postgres://shop@db/shop', env.DATABASE_URL);
+    code
+      .replaceAll('https://mail.example', mail.url)
+      .replaceAll('postgres://shop@db/shop', env.DATABASE_URL)
+      .replace(/^ {4}(orders|payments):/gm, `'${namespace}.$1':`);
   const local = programs.map((sample) => ({ ...sample, code: onLoopback(sample.code) }));
   expect(local.flatMap(({ code }) => code.match(/https:\/\/\S+/g) ?? [])).toEqual([]);
   const project = projectOf(local, { noCheck: true, noEmit: false, rootDir: '.' });
@@ -39,8 +48,8 @@ test('the samples deliver, count an error reply as a failure, and end cleanly on
   const children = local.map(start);
   const printed = () => children.map(({ stdout, stderr }) => stdout + stderr).join('');
 
-  const hasRegistered = async () => expect(await sql('select from {ns}.groups'), printed()).toHaveLength(local.length);
-  await until(hasRegistered);
+  const started = 'select from {ns}.groups union all select from {ns}.watchers';
+  await until(async () => expect(await sql(started), printed()).toHaveLength(local.length));
   await ripen.schedule({ id: 'mail:1', kind: 'mail', payload: { tenant: 'acme' }, delay: '0s' });
   await until(async () => {
     expect(printed()).toMatch(/^Welcome, Ada! \([0-9a-f]{32}\)$/m);
