@@ -48,7 +48,7 @@ test('the samples deliver, count an error reply as a failure, and end cleanly on
   const children = local.map(start);
   const printed = () => children.map(({ stdout, stderr }) => stdout + stderr).join('');
 
-  const started = 'select from {ns}.groups union all select from {ns}.watchers';
+  const started = 'select 1 from {ns}.groups union all select 1 from {ns}.watched group by watcher';
   await until(async () => expect(await sql(started), printed()).toHaveLength(local.length));
   await ripen.schedule({ id: 'mail:1', kind: 'mail', payload: { tenant: 'acme' }, delay: '0s' });
   await until(async () => {
