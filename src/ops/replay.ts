@@ -59,7 +59,7 @@ export async function planReplay(rt: Runtime, options: ReplayOptions): Promise<R
   }
   if (toMs < fromMs) throw invalidInput('from', `from is after the end of the range, ${iso(toMs)}.`);
 
-  const { ranges, keptFromMs } = await findRanges(rt, fromMs, toMs);
+  const { ranges, keptFromMs } = await findRanges(rt, fromMs, toMs, toMs < askedToMs);
   const warnings: string[] = [];
   if (keptFromMs !== undefined && askedFromMs !== undefined) {
     warnings.push(`Ready may no longer reach back to ${iso(fromMs)}: it is whole only from ${iso(keptFromMs)}.`);
@@ -72,8 +72,11 @@ export async function planReplay(rt: Runtime, options: ReplayOptions): Promise<R
 }
 
 /** `keptFromMs` is set if the range begins among deleted records: it is the time from which none is missing. */
-async function findRanges(rt: Runtime, fromMs: number, toMs: number) {
-  const [kept, ranges] = await Promise.all([readyRanges(rt, 'start', 'end'), readyRanges(rt, fromMs, toMs + 1)]);
+async function findRanges(rt: Runtime, fromMs: number, toMs: number, isUntilNow: boolean) {
+  const [kept, ranges] = await Promise.all([
+    readyRanges(rt, 'start', 'end'),
+    readyRanges(rt, fromMs, isUntilNow ? 'end' : toMs + 1),
+  ]);
   let keptFromMs: number | undefined;
   for (const { topic, partition, start } of ranges) {
     if (start === 0 || !kept.some((log) => log.topic === topic && log.partition === partition && log.start >= start))

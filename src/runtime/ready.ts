@@ -1,5 +1,6 @@
 /** The two `ready` topics, as seen from outside a group's lanes. */
 import { RipenError } from '../core/errors.js';
+import { endOfTime } from '../core/flow/log-times.js';
 import { type Delivery, LANES } from '../core/model.js';
 import type { InRecord, TopicPartition } from '../kafka/types.js';
 import type { OffsetRange } from '../store/delivery/replays.js';
@@ -26,11 +27,18 @@ export async function readyRanges(
   until: 'end' | number,
 ): Promise<OffsetRange[]> {
   const partitions = await readyPartitions(rt);
-  const [starts, ends] = await Promise.all([from, until].map((time) => rt.kafka.admin.offsets(partitions, time)));
-  return partitions.map((partition, index) => {
-    const start = starts?.[index]?.offset ?? 0;
-    return { ...partition, start, end: Math.max(ends?.[index]?.offset ?? 0, start) };
-  });
+  const at = (time: typeof from) => rt.kafka.admin.offsets(partitions, time);
+  const [starts, firsts] = await Promise.all([at(from), at(until)]);
+  const ends = until === 'end' ? firsts : await at('end');
+  return Promise.all(
+    partitions.map(async (partition, index) => {
+      const [start = 0, first = 0, last = 0] = [starts, firsts, ends].map((offsets) => offsets[index]?.offset);
+      const stampAt = async (offset: number) =>
+        (await rt.kafka.read({ ...partition, offset }, 1024)).records[0]?.timestamp ?? Infinity;
+      const end = until === 'end' ? first : await endOfTime({ first, end: last }, until - 1, stampAt);
+      return { ...partition, start, end: Math.max(end, start) };
+    }),
+  );
 }
 
 export const hasRecords = ({ start, end }: OffsetRange): boolean => start < end;

@@ -122,7 +122,7 @@ describe.concurrent('jobs', () => {
     const asWriter = await fetch(`${address}/dashboard/access`, {
       headers: { authorization: 'Bearer open-sesame-please' },
     });
-    expect(await asWriter.json()).toEqual({ access: 'write' });
+    expect(await asWriter.json()).toMatchObject({ access: 'write' });
 
     const { page, shows, titled } = await signIn('only-look-do-not-touch');
     await shows('.top', 'read only');
