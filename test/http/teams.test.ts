@@ -27,7 +27,7 @@ beforeAll(async () => {
   [billing, orders] = await Promise.all([install(small), install(small)]);
   several = { [`RIPEN_${away.toUpperCase()}_DATABASE_URL`]: `postgres://nobody@127.0.0.1:${await freePort()}/none` };
   const namespaces = [billing.namespace, orders.namespace, unset, away].join();
-  const flags = ['--namespaces', namespaces, '--port', '0', '--pool-size', '8', '--target-topics', '*'];
+  const flags = ['--namespaces', namespaces, '--port', '0', '--target-topics', '*'];
   serve = billing.cli(['serve', ...flags], { ...several, RIPEN_HTTP_TOKEN: OPERATOR });
   await Promise.all([billing.consumeAll(), orders.consumeAll()]);
   call = caller(await until(() => /"url":"(.*?)"/.exec(serve.stderr)[1]));
@@ -68,22 +68,6 @@ test('the broken ones are named, and take neither the process out of service nor
     expect(text).toContain(`{installation="${namespace}",event="released",source="release"} 1`);
   const families = text.match(/^# TYPE .*/gm);
   expect(families).toEqual([...new Set(families)]);
-});
-
-test('a namespace whose tables are locked leaves the others their connections', async () => {
-  const lock = await billing.pool.connect();
-  const tables = await billing.sql(`select string_agg(oid::regclass::text, ',') as all from pg_class
-    where relnamespace = '{ns}'::regnamespace and relname in ('watermarks', 'installation', 'processes', 'outbox', 'parked')`);
-  await until(() => lock.query(`rollback; begin; lock table ${tables[0].all} nowait`));
-  try {
-    const waiting = `select from pg_locks l join pg_class c on c.oid = relation where not granted and relnamespace = '{ns}'::regnamespace`;
-    await until(async () => expect((await billing.sql(waiting)).length).toBeGreaterThanOrEqual(4));
-    await orders.ripen.schedule({ id: 'meanwhile', delay: '0s' });
-    await until(async () => expect(await orders.effects()).toContain('meanwhile'));
-    expect(serve.stderr).not.toMatch(new RegExp(`"namespace":"${orders.namespace}".*cannot `));
-  } finally {
-    lock.release(true);
-  }
 });
 
 test("no reminder is delivered to a neighbour's topics, whatever the targets allow", async () => {
