@@ -57,10 +57,10 @@ test.concurrent('an edit to one row is a conflict, and revives no other', async 
   await importing(['edited,1,', 'cancelled,1,', 'same,1,', 'rekeyed,1,k']);
   await ripen.cancel('cancelled');
   await importing(['new,1,', 'same,1,', 'edited,2,', 'cancelled,1,', 'rekeyed,1,j']);
-  await start();
-  // Two reminders of one id that are due together may be released in either order.
-  expect((await drained(4)).sort()).toEqual([expect.stringMatching(/^edited=/), 'new=1', 'rekeyed=1', 'same=1']);
   await until(async () => expect(await conflicts()).toEqual(['edited', 'rekeyed']));
+  await start();
+  expect((await drained(4)).sort()).toEqual(['edited=1', 'new=1', 'rekeyed=1', 'same=1']);
+  expect(await conflicts()).toEqual(['edited', 'rekeyed']);
 });
 
 test.concurrent('with replace, changed rows are replaced and the others left alone', async (context) => {

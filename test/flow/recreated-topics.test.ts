@@ -5,6 +5,7 @@ import { readLag } from '../../src/ops/lag/lag.js';
 import { planReplay, startReplay } from '../../src/ops/replay.js';
 import { topicSpecs } from '../../src/ops/topics/topics.js';
 import { Watermark } from '../../src/processors/router/watermark.js';
+import { lineageOf } from '../../src/runtime/lineage.js';
 import { Wakeup } from '../../src/runtime/wakeup.js';
 import { install, until } from '../support/installation.js';
 import { count, numbered, sendPlain, untilApplied, untilCount, untilDrained } from './support.js';
@@ -90,6 +91,7 @@ test.concurrent('a place in the old log does not move the watermark past a cance
     await new Watermark({ ...rt, wake }, readers, new Wakeup(rt.clock)).run(stop.signal);
     return readWatermark();
   }
+  await lineageOf(rt).current();
   const atFirst = await readWatermark();
   const inOldLog = await afterOneTick();
   expect(inOldLog).toBeGreaterThan(atFirst);

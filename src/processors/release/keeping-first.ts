@@ -21,6 +21,7 @@ import { readWatermark } from '../../store/flow/watermarks.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { type Objection as SeriesObjection, seriesObjections } from '../series/at-release.js';
 import { type WatcherObjection, watcherObjections } from '../watcher/at-release.js';
+import { outranked } from './same-due.js';
 
 export type Objection = SeriesObjection | WatcherObjection | { is: 'not-first' };
 
@@ -34,9 +35,11 @@ export class KeepingFirst {
 
   constructor(private readonly rt: Runtime) {}
 
-  /** The objections of series, of watchers and of `keepFirst`. Must be read after `view`. */
+  /** The objections of series, of foreseen conflicts, of watchers and of `keepFirst`. Must be read after `view`. */
   async objections(sql: Sql, reminders: readonly Reminder[], view: MarksView): Promise<Map<Reminder, Objection>> {
     const objections: Map<Reminder, Objection> = await seriesObjections(sql, reminders, view);
+    for (const [reminder, reason] of await outranked(sql, reminders, view))
+      objections.set(reminder, { is: 'conflict', reason });
     // While a watcher is behind, an unread cancel may yet free the id.
     const unwatched = await watcherObjections(this.rt, sql, reminders, view);
     for (const [reminder, objection] of unwatched) objections.set(reminder, objection);
@@ -51,7 +54,7 @@ export class KeepingFirst {
       sql,
       asking.filter((each) => !isTooRecent(each)),
     );
-    // A single reminder's only other objection is that a series has its id.
+    // Its only other objection is that a series has its id.
     const contested = asking.filter((each) => objections.has(each)).map(({ id }) => id);
     const series = contested.length > 0 ? await seriesUnder(sql, contested) : [];
     for (const reminder of asking) {

@@ -24,6 +24,7 @@ import { readGap } from './gaps.js';
 import { KeepingFirst } from './keeping-first.js';
 import { type Queued, ReleaseQueue } from './queue.js';
 import { ReadySender } from './ready.js';
+import { putInOrder } from './same-due.js';
 import { runSequencer } from './sequencer.js';
 
 const FETCH_BUDGET_BYTES = 2 << 20;
@@ -128,6 +129,7 @@ class Release {
       await addSkips(db, decision.missed);
       await touchMarks(db, decision.oldGenerations);
     });
+    putInOrder(decision.fired);
     await this.#ready.send(context, decision.fired);
 
     for (const item of decision.dropped) this.#queue.done(item);

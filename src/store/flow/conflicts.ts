@@ -50,6 +50,17 @@ export async function turnedAwayAmong(sql: Sql, reminders: readonly Reminder[]):
   return new Set(rows.map(({ nth }) => reminders[nth - 1] as Reminder));
 }
 
+export function readForeseen(
+  sql: Sql,
+  ids: readonly string[],
+): Promise<{ id: string; source: string; error: string }[]> {
+  return sql.rows(
+    `select d.* from unnest($1::text[]) u(wanted), lateral (
+       select id, source, error from {ns}.dead_letters where id = u.wanted and ${FORESEEN} offset 0) d`,
+    [texts(ids, String)],
+  );
+}
+
 /** Deletes the ids' foreseen letters whose commands are `cleared` or cancelled, and returns how many. */
 export function withdrawLetters(tx: Transaction, ids: readonly string[], cleared: readonly Buffer[]): Promise<number> {
   return tx.run(

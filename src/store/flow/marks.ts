@@ -15,6 +15,8 @@ export interface MarksView {
   marks: Marks;
   hasSeries: boolean;
   hasMoves: boolean;
+  /** Whether the catalog may have foreseen a conflict. */
+  hasConflicts: boolean;
 }
 
 type MarkRow = {
@@ -24,7 +26,7 @@ type MarkRow = {
   a: number;
   b: number;
   flag: boolean;
-  source: 'clock' | 'id' | 'tag' | 'unfiled' | 'kind';
+  source: 'clock' | 'id' | 'tag' | 'unfiled' | 'kind' | 'conflicts';
 };
 
 // An id that is replaced at every keystroke gathers any number of marks, and its latest decide.
@@ -32,6 +34,7 @@ const MARKS_PER_ID = 16;
 // Most kinds have no more cancels than this, and reading them all costs less than a lookup for each reminder.
 const MARKS_PER_KIND = 16;
 const SOME_MOVE = leastOf('id', 'moves');
+const HAS_CONFLICTS = `${leastOf('id', 'reused_ids')} is not null`;
 const HAS_SERIES = `${leastOf('id', 'series')} is not null`;
 
 // A planner that expects about `count` rows would fetch them all and sort them, however many there are. One that cannot
@@ -44,6 +47,7 @@ const latestOf = (rows: string, count: number) =>
 const READ_MARKS = `
   select 'clock' as source, ${SOME_MOVE} as name, null::bytea as "commandId", null::bytea as position,
     {ns}.now_ms() as a, through_ms as b, ${HAS_SERIES} as flag from {ns}.marks_watermark
+  union all select 'conflicts', null, null, null, null, null, true where ${HAS_CONFLICTS}
   union all select 'id', m.id, command_id, position, due_ms, continues::integer, replaces
     from unnest($1::text[]) s(id),
       lateral (${latestOf('marks where id = s.id', MARKS_PER_ID)}) m
@@ -68,13 +72,14 @@ export async function readMarks(sql: Sql, subjects: readonly Subject[]): Promise
     for (const tag of subject.tags) tags.add(tag);
   }
   const marks = new Marks();
-  const view = { nowMs: 0, watermarkMs: 0, marks, hasSeries: false, hasMoves: false };
+  const view = { nowMs: 0, watermarkMs: 0, marks, hasSeries: false, hasMoves: false, hasConflicts: false };
   // For each name, the position of the latest cancel that has not been read.
   const latest = { tag: new Map<string, Buffer>(), kind: new Map<string, Buffer>() };
   const unfiled = new Set<string>();
   const names = [ids, tags, kinds].map((set) => texts([...set], String));
   for (const { source, name, commandId, position, a, b, flag } of await sql.rows<MarkRow>(READ_MARKS, names)) {
     if (source === 'clock') Object.assign(view, { nowMs: a, watermarkMs: b, hasSeries: flag, hasMoves: name !== null });
+    else if (source === 'conflicts') view.hasConflicts = true;
     else if (source === 'id')
       marks.addId({ id: name, commandId, position, replaces: flag, dueAt: a, continues: b === 1 });
     else if (source === 'unfiled') unfiled.add(name);
@@ -125,7 +130,7 @@ async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[
 
 /** How a `MarksReader` begins. A transaction can send it with its BEGIN. */
 export const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs", through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
-    ${SOME_MOVE} is not null as "hasMoves",
+    ${SOME_MOVE} is not null as "hasMoves", ${HAS_CONFLICTS} as "hasConflicts",
     coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
       ${leastOf('bucket', 'unfiled_tag_marks')}::text) is not null as marked
   from {ns}.marks_watermark`;
