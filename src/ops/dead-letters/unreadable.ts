@@ -21,6 +21,7 @@ import {
 } from '../../store/admin/dead-letters.js';
 import { addDeadLetters } from '../../store/delivery/dead-letters.js';
 import { addDeferred } from '../../store/delivery/deferred.js';
+import { readPrunedBefore } from '../../store/delivery/replays.js';
 import { addToOutbox } from '../../store/flow/outbox.js';
 import { loadHeaders } from '../../store/pg/arrays.js';
 import type { Sql } from '../../store/pg/sql.js';
@@ -33,11 +34,14 @@ export type Redrive = (tx: Sql) => Promise<number>;
 
 const STILL_UNREADABLE =
   'its bytes still cannot be read. Restore its schema if that is missing, or mend the producer and send it again.';
+const TOO_OLD =
+  'it is older than the history, so a cancel of it may have been forgotten. If it is still wanted, schedule it again.';
 const RESUBMITTED_AT_ONCE = { count: 1000, bytes: 256 << 10 };
 
 export class Rereader {
   /** Once the registry has failed to answer, the remaining letters do not each wait for it. */
   #outage: string | undefined;
+  #cutoffMs: number | undefined;
 
   constructor(private readonly rt: Runtime) {}
 
@@ -50,6 +54,8 @@ export class Rereader {
     // Such a letter holds a whole Kafka batch, which no schema describes.
     if (!row.value || row.error.startsWith('The record batch')) return STILL_UNREADABLE;
     if (this.#outage) return this.#outage;
+    this.#cutoffMs ??= await readPrunedBefore(this.rt.db);
+    if (row.deadMs < this.#cutoffMs) return TOO_OLD;
     const reread =
       row.stage === 'consumer' ? asDelivery : ['router', 'relay'].includes(row.stage) ? asCommands : asReminders;
     try {

@@ -120,3 +120,15 @@ test.concurrent("letters of Ripen's own records go back once they can be read", 
   await untilCount(t, `ledger where outcome = 'delivered'`, 3);
   expect((await listDead(rt)).items).toMatchObject([{ source: 'topic/0/1' }]);
 });
+
+test.concurrent('a letter from before the cutoff is not redriven, since its cancel may be gone', async (context) => {
+  const t = await install({ finished: context.onTestFinished, partitions: 1 });
+  const rt = await t.connections.runtime();
+  const record = { key: null, value: rt.wire.encodeReminder(delivery()), headers: [] };
+  const letter = { source: 'entry/1', stage: 'release', reason: 'unreadable', error: 'no schema', record };
+  await rt.db.transaction((tx) => addDeadLetters(tx, [letter]));
+  context.expect(await redriveDead(rt, {})).toMatchObject({ count: 1 });
+  await t.sql('update {ns}.installation set pruned_before_ms = {ns}.now_ms() + 1');
+  const whyNot = context.expect.stringContaining('older than the history');
+  context.expect(await redriveDead(rt, {}, EXECUTE)).toMatchObject({ count: 0, matched: [{ whyNot }] });
+});
