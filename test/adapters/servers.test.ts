@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, test } from 'vitest';
 import { setup } from '../../src/index.js';
+import { numbered } from '../flow/support.js';
 import { install, until } from '../support/installation.js';
 import { servers } from '../support/servers.js';
 import { ORMS } from './orms.js';
@@ -82,4 +83,30 @@ test.concurrent.for(cases)('%s on %s', async ([name, where], { expect, onTestFin
   const expected = ['batch', 'chained by 2', 'placed', 'result', 'single at attempt 2'];
   await until(async () => expect((await orm.read(orm.db)).sort()).toEqual(expected));
   await installation.settled(4, group);
+});
+
+test.concurrent.for(Object.keys(ORMS))('%s loses no update when calls overlap', async (name, context) => {
+  const { expect, onTestFinished } = context;
+  const group = `${name}_overlap`.toLowerCase().replaceAll(' ', '_');
+  const schema = `${installation.namespace}_${group}`;
+  const orm = await ORMS[name](servers.databaseUrl, schema);
+  const { pool } = orm.adapter;
+  await pool.query(`create schema ${schema}; create table ${schema}.notes (note_text text)`);
+  const ripen = await installation.client({ serviceDatabase: orm.adapter, poolSize: 3 });
+  onTestFinished(async () => {
+    await ripen.close();
+    await pool.query(`drop schema ${schema} cascade`);
+    await orm.close();
+  });
+  // They are read together and share a transaction, so each that counts must see all before it.
+  const transaction = async ({ payload }, { tx }) => orm.write(tx, payload || `after ${(await orm.read(tx)).length}`);
+  await ripen.consume({ group, handlers: { [group]: { transaction } } });
+  const send = (ids, payloadOf) =>
+    ripen.scheduleMany(ids.map((id) => ({ id: `${group}:${id}`, kind: group, payload: payloadOf(id), delay: '0s' })));
+  await send(numbered('plain', 120), String);
+  await installation.settled(120, group);
+  await send(numbered('counts', 5), () => '');
+  await installation.settled(125, group);
+  const counted = (await orm.read(orm.db)).filter((note) => note.startsWith('after'));
+  expect(counted.sort()).toEqual([120, 121, 122, 123, 124].map((count) => `after ${count}`));
 });

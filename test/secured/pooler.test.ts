@@ -3,6 +3,7 @@ import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { Workspace } from '../../src/dev/workspace.js';
 import { setup } from '../../src/index.js';
+import { numbered } from '../flow/support.js';
 import { install } from '../support/installation.js';
 import { makeCertificates, passwords, pgBouncer, securedPostgres } from './servers.js';
 
@@ -42,14 +43,26 @@ test('a connection goes back as it was found', async () => {
     'prepare mine as select 1',
     'prepare mine as select 2',
   ];
+  const calls = { open: 0, most: 0 };
   async function transaction({ id }, { tx }) {
-    await tx.query('insert into orders values ($1)', [id]);
-    await tx.query(careless[id]);
+    calls.most = Math.max(calls.most, ++calls.open);
+    await tx.query('insert into orders values ($1)', [id]).finally(() => calls.open--);
+    if (careless[id]) await tx.query(careless[id]);
   }
+  const orders = async () => (await application.query('select from shop.orders')).rowCount;
   const ripen = await t.client({ databaseUrl });
   await ripen.consume({ group: 'g', handlers: { '*': { transaction } } });
+  // After enough calls of one statement each, they overlap.
+  for (const [name, total] of [
+    ['first', 150],
+    ['overlapping', 300],
+  ]) {
+    await ripen.scheduleMany(numbered(name, 150).map((id) => ({ id, delay: '0s' })));
+    await expect.poll(orders).toBe(total);
+  }
+  expect(calls.most).toBeGreaterThan(2);
   await ripen.scheduleMany(careless.map((_, id) => ({ id: String(id), delay: '0s' })));
-  await expect.poll(async () => (await application.query('select from shop.orders')).rowCount).toBe(careless.length);
+  await expect.poll(orders).toBe(300 + careless.length);
 
   const looks = await Promise.all(Array.from({ length: 40 }, () => application.query(`${LOOK}, pg_sleep(0.01)`)));
   expect(new Set(looks.map(({ rows }) => rows[0].seen))).toEqual(new Set([AS_PREPARED]));

@@ -5,7 +5,7 @@
  */
 
 import { inRounds } from '../../core/flow/order.js';
-import { groupBy } from '../../core/lists.js';
+import { chunks, groupBy } from '../../core/lists.js';
 import type { Boundary } from '../../store/user-transactions/boundary.js';
 import type { DueReminder, TransactionContext } from '../handlers.js';
 import type { Work } from '../outcomes/work.js';
@@ -84,25 +84,36 @@ export interface Ran {
   unreached: Work[];
 }
 
+type Lender = Pick<Boundary, 'lend'>;
 type Effect<T> = (reminder: DueReminder, context: TransactionContext, all: DueReminder[]) => T;
 
-/**
- * Begins on no further reminder after `withinMs`. Changes no outcome, since the transaction may yet roll back. Once it
- * is `givenUp`, a call that goes on is not at fault for using `tx`.
- */
+export interface EffectLimits {
+  /** No further reminder is begun on after this long. */
+  withinMs?: number;
+  /** Once it aborts, a call that goes on is not at fault for using `tx`. */
+  givenUp?: AbortSignal;
+  /** How many calls of a `transaction` handler may overlap. See `store/user-transactions/overlap.ts`. */
+  atOnce?: number;
+}
+
+/** Changes no outcome, since the transaction may yet roll back. */
 export async function runEffects(
   caller: Caller,
   works: readonly Work[],
   boundary: Boundary,
-  withinMs = Infinity,
-  givenUp?: AbortSignal,
+  { withinMs = Infinity, givenUp, atOnce = 1 }: EffectLimits = {},
 ): Promise<Ran> {
   const skipped: Work[] = [];
   const unreached: Work[] = [];
   const deadline = caller.clock.now() + withinMs;
   let lateUse: EffectFailed | undefined;
 
-  async function call<T>(route: Route, own: readonly Work[], effect: Effect<T>): Promise<Awaited<T>> {
+  async function call<T>(
+    route: Route,
+    own: readonly Work[],
+    effect: Effect<T>,
+    lender: Lender = boundary,
+  ): Promise<Awaited<T>> {
     givenUp?.throwIfAborted();
     const deliveries = own.map((work) => work.delivery);
     const onLateUse = (error: Error) => {
@@ -116,9 +127,10 @@ export async function runEffects(
       return await callUserCode(caller, { route, timeoutMs: transactionTimeoutMs(route) }, deliveries, async () => {
         const reminders = await remindersFor(route, own);
         const use = (tx: unknown) => effect(reminders[0] as DueReminder, { tx } as TransactionContext, reminders);
-        return boundary.lend(borrower, (client) => (caller.adapter ? caller.adapter.within(client, use) : use(client)));
+        return lender.lend(borrower, (client) => (caller.adapter ? caller.adapter.within(client, use) : use(client)));
       });
     } catch (error) {
+      if (lender !== boundary) throw error;
       noteFailure(error);
       throw new EffectFailed(error, mayBeOthers && !(error instanceof TimedOut) ? works : own);
     }
@@ -145,7 +157,32 @@ export async function runEffects(
     );
   }
 
+  /** A failure is nobody's in particular, so they are then tried in smaller parts, and one at a time. */
+  async function attemptTogether(route: Route & { mode: 'transaction' }, own: readonly Work[]): Promise<void> {
+    const effect: Effect<unknown> = (reminder, context) => route.handler.transaction(reminder, context);
+    const calls = async (lender: Lender) => {
+      const attempts = own.map((work) =>
+        traceAttempt(caller, route, [work], () => call(route, [work], effect, lender)),
+      );
+      await Promise.allSettled(attempts);
+      await Promise.all(attempts);
+    };
+    await boundary.overlap(calls).catch((error) => {
+      throw new EffectFailed(error, own);
+    });
+  }
+
   for (const [route, all] of inCallOrder(works)) {
+    if (route.mode === 'transaction' && atOnce > 1 && !route.handler.guard) {
+      // Calls that overlap may send their statements in any order, so those of one id or order key do not.
+      const rounds = inRounds(all, (work) => work.line ?? work.delivery.id);
+      for (const own of rounds.flatMap((round) => [...chunks(round, { count: atOnce, bytes: Infinity }, () => 0)])) {
+        if (isOutOfTime(own[0] as Work)) unreached.push(...own);
+        else if (own.length > 1) await attemptTogether(route, own);
+        else await traceAttempt(caller, route, own, () => attempt(route, own));
+      }
+      continue;
+    }
     if (route.mode === 'transactionBatch') {
       const first = all[0] as Work;
       if (first.line !== null && isOutOfTime(first)) unreached.push(...all);

@@ -168,18 +168,26 @@ async function callEffects(
   calling: Calling,
 ): Promise<Ran> {
   const { route, beginMs, deadlineMs } = calling;
-  const { pace } = context.group.sideBySide(route as Route);
+  const sideBySide = context.group.sideBySide(route as Route);
+  const { pace, atOnce } = sideBySide;
   const startedAt = performance.now();
   const givenUp = new AbortController();
   let hasEnded = false;
-  const calls = runEffects(context, works, boundary, beginMs, givenUp.signal).finally(() => (hasEnded = true));
+  const calls = runEffects(context, works, boundary, { withinMs: beginMs, givenUp: givenUp.signal, atOnce }).finally(
+    () => (hasEnded = true),
+  );
   if (deadlineMs) await atMost(deadlineMs, calls);
   if (deadlineMs && !hasEnded) {
     givenUp.abort();
     pace.noteOverrun(deadlineMs);
+    sideBySide.noteSingles(0);
     throw new Overrun();
   }
-  const left = await calls;
+  const left = await calls.catch((error) => {
+    sideBySide.noteSingles(0);
+    throw error;
+  });
+  sideBySide.noteSingles(boundary.wereSingle ? works.length - left.unreached.length : 0);
   pace.note(works.length - left.unreached.length, performance.now() - startedAt);
   return left;
 }

@@ -15,6 +15,8 @@ import type { Work } from './work.js';
 
 // The calls of a part take at least this long, so that they outweigh its own statements and its commit.
 const PART_MS = { shortest: 50, longest: 500 };
+// Calls overlap after so many in a row have made one statement each, and as many at once as take about so long.
+const OVERLAP = { after: 100, ms: 50, most: 500 };
 const ONE_AT_A_TIME_MS = { first: 30_000, longest: 600_000 };
 
 export interface Limits {
@@ -30,6 +32,7 @@ export type CommitPart = (part: readonly Work[], mayOverlap: boolean) => Promise
 
 export class SideBySide {
   readonly pace = new Pace();
+  #singles = 0;
   #open = 0;
   #onEnd: (() => void)[] = [];
   #oneAtATime = { until: -Infinity, forMs: 0 };
@@ -44,6 +47,17 @@ export class SideBySide {
 
   get isOneAtATime(): boolean {
     return this.clock.now() < this.#oneAtATime.until;
+  }
+
+  /** Counts a transaction's calls, if each made one plain statement and none failed. Zero begins the count again. */
+  noteSingles(count: number): void {
+    this.#singles = count === 0 ? 0 : this.#singles + count;
+  }
+
+  /** How many calls may overlap in one transaction. The fewer have been seen to do no harm, the less a rollback wastes. */
+  get atOnce(): number {
+    if (this.#singles < OVERLAP.after || this.route.concurrency === 1) return 1;
+    return Math.min(this.pace.fits(OVERLAP.ms, 1), this.#singles / 2, OVERLAP.most) | 0;
   }
 
   /** How many reminders its transactions would get through within the time. */

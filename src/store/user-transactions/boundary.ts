@@ -19,6 +19,7 @@ import { sqlState } from '../pg/sql.js';
 import { cancelQuery } from './cancel-query.js';
 import { type Action, readStatements, type Statement } from './handler-sql.js';
 import { lentClient, plainConfig, type Query } from './lent-client.js';
+import { isPlain, Overlap } from './overlap.js';
 import type { Session } from './session.js';
 
 // Postgres runs a held cursor's query at commit, and this one fails for asking after a setting that does not exist.
@@ -54,13 +55,17 @@ interface Loan {
   /** The first thing that it did against the contract. */
   breach: Error | undefined;
   lastError: unknown;
+  queries: number;
   stopForwarding: (() => void) | undefined;
 }
 
 export class Boundary {
   /** Some call has run a statement, such as SET CONSTRAINTS, that may bear on later calls whatever is reset. */
   isAltered = false;
+  /** Each call so far has made just one plain statement, so such calls could overlap. */
+  wereSingle = true;
   #loan: Loan | undefined;
+  #overlap: Overlap | undefined;
   #isRevoked = false;
   #queue: Promise<unknown> = Promise.resolve();
   #unanswered = 0;
@@ -105,6 +110,7 @@ export class Boundary {
       depth: 0,
       breach: undefined,
       lastError: undefined,
+      queries: 0,
       stopForwarding: undefined,
     };
     this.#loan = loan;
@@ -116,6 +122,7 @@ export class Boundary {
       loan.isOpen = false;
       if (this.#isInDoubt && !(await this.#enqueue(() => this.#isWorking(loan)))) throw swallowed(loan.lastError);
       if (loan.breach) throw loan.breach;
+      this.wereSingle &&= loan.queries === 1;
       return result;
     } catch (error) {
       loan.isOpen = false;
@@ -127,6 +134,14 @@ export class Boundary {
     } finally {
       loan.stopForwarding?.();
     }
+  }
+
+  /** Lends to many calls at once, through what `calls` is given. See `Overlap`. It leaves nothing to be tidied. */
+  async overlap(calls: (together: Pick<Boundary, 'lend'>) => Promise<void>): Promise<void> {
+    if (this.#needsTidying) await this.tidy();
+    if (this.#isRevoked) throw ended();
+    this.#overlap = new Overlap(this.client);
+    await this.#overlap.run((lend) => calls({ lend: (borrower, call) => lend(call, () => lateUse(borrower)) }));
   }
 
   hasLent(tx: unknown): tx is ClientBase {
@@ -152,7 +167,8 @@ export class Boundary {
     this.#isRevoked = true;
     if (this.#loan) this.#loan.isOpen = false;
     this.#loan?.stopForwarding?.();
-    if (this.#unanswered === 0) return true;
+    this.#overlap?.close();
+    if (this.#unanswered === 0 && !this.#overlap?.unanswered) return true;
     if (this.connection.is !== 'mock') await cancelQuery(this.client);
     return false;
   }
@@ -168,15 +184,12 @@ export class Boundary {
 
   #txFor(loan: Loan): ClientBase {
     const { client } = this;
-    const whileOpen = (step: () => Promise<unknown>) => {
-      if (loan.isOpen) return this.#enqueue(step);
-      const error = ended();
-      loan.borrower.onLateUse(error);
-      return Promise.reject(error);
-    };
+    const whileOpen = (step: () => Promise<unknown>) =>
+      loan.isOpen ? this.#enqueue(step) : Promise.reject(lateUse(loan.borrower));
     const tx = lentClient(client, {
       query: (query) => whileOpen(() => this.#query(loan, query)),
       submit: (submittable) => {
+        this.wereSingle = false;
         const { handleError } = submittable as { handleError?(error: unknown, connection: unknown): void };
         whileOpen(() => this.#submit(loan, submittable)).catch((error) => {
           loan.breach ??= error;
@@ -188,8 +201,9 @@ export class Boundary {
       },
       refuse: (what) => refuse(loan, what),
       isOpen: () => loan.isOpen,
-      forwardNotices(events) {
+      forwardNotices: (events) => {
         if (!loan.isOpen) return;
+        this.wereSingle = false;
         const forward = (notice: unknown) => events.emit('notice', notice);
         client.on('notice', forward);
         loan.stopForwarding = () => client.off('notice', forward);
@@ -207,6 +221,8 @@ export class Boundary {
   }
 
   async #query(loan: Loan, query: Query): Promise<unknown> {
+    loan.queries++;
+    this.wereSingle &&= isPlain(query);
     const config = this.#unnamed(query.config);
     const text = typeof config === 'string' ? config : config.text;
     const statements = readStatements(typeof text === 'string' ? text : '');
@@ -312,6 +328,12 @@ function refuse(loan: Loan, what: string): Error {
   const message = `the handler ${what}, and tx belongs to Ripen. ${way}`;
   loan.breach ??= new RipenError('invalid-input', message, { field: 'tx', cause: loan.lastError });
   return loan.breach;
+}
+
+function lateUse(borrower: Borrower): Error {
+  const error = ended();
+  borrower.onLateUse(error);
+  return error;
 }
 
 function ended(): Error {
