@@ -43,8 +43,10 @@ test.concurrent('each of 1,000 cancels in flight is told truly', async ({ expect
   await expect.poll(() => catalogued(it)).toBe(2001);
   const effects = new Set(await it.effects());
   expect((await decided()).filter(({ id, state }) => (state === 'delivered') !== effects.has(id))).toEqual([]);
+  // A cancel that was too late for release may still have stopped the first attempt.
+  const released = new Set((await it.deliveries()).map(({ id }) => id));
   for (const id of ids.filter((_, n) => n % 50 === 0)) {
-    const told = effects.has(id) ? ['delivered', false] : ['cancelled', true];
+    const told = [effects.has(id) ? 'delivered' : 'cancelled', !released.has(id)];
     const story = await it.ripen.get(id);
     expect([story.state, story.cancelledInTime]).toEqual(told);
   }
