@@ -7,8 +7,6 @@ import { isAfter, positionMs } from '../flow/position.js';
 import { quote } from '../input/bad-input.js';
 import type { Situation, StoryFacts } from './story.js';
 
-export type { MovePlan };
-
 /**
  * Undefined if nothing waits under the id, or if that is in its last second. The facts must hold every command up to
  * `calledMs`, and may hold some later ones. Refuses a series.
