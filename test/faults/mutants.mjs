@@ -8,7 +8,7 @@ import { runSeed } from './seed.mjs';
 import { session } from './session.mjs';
 import { WORKLOADS } from './workloads.mjs';
 
-const PLAN = { seed: 1, rate: 150, durationMs: 10_000, overlap: 1, patienceMs: 10_000 };
+const PLAN = { seed: 1, rate: 100, durationMs: 10_000, overlap: 1, patienceMs: 10_000 };
 
 const names = parseArgs({ options: { only: { type: 'string' } } }).values.only?.split(',') ?? Object.keys(MUTANTS);
 if (names.some((name) => !MUTANTS[name])) {
