@@ -50,6 +50,8 @@ const links = (...versions) => versions.map((version) => effect({ version, dueMs
 const revision = { ...series, version: 2, revises: true, ...acked(2500) };
 const carrying = (...versions) =>
   versions.map((version, n) => effect({ version, dueMs: 1000 + 2000 * n, atMs: 1000 + 2000 * n }));
+const counting = put({ ids: ['counting:0', 'counting:1'], kind: 'counting', version: 2 });
+const counted = (...notes) => notes.map((note, n) => effect({ id: `counting:${n}`, version: 2, note }));
 const late = put({ kind: 'late' });
 const pulled = put({ kind: 'pulled' });
 const received = (atMs) => call('k', { group: 'workers', askedMs: atMs - 100, atMs });
@@ -162,6 +164,7 @@ describe('the checker accepts', () => {
     ['a schedule that only the lost database had', [put(inTransaction)], [], gap()],
     ['a cancel that only the lost database had', [put(), cancel(200, inTransaction)], [effect()], gap()],
     ['a cancel that missed while a clock was wrong', [put(), cancel(200)], [effect()], step(5000)],
+    ['two calls that counted in turn', [counting], counted('1', '2')],
     ['a true verdict', [put()], [effect()], told('critical', 6000)],
     ['a figure that is short by a sample', [put()], [effect()], told('critical', 5000)],
     ['a stage that has the figure', [put()], [effect()], told('critical', 0, { stages: [{ overdueMs: 6000 }] })],
@@ -293,6 +296,7 @@ describe('the checker finds', () => {
     ['lost', 'a reminder that waited while a clock was wrong', [put()], [], step(5000)],
     ['cancel-ignored', 'a cancel after a clock was put right', [put(), cancel(200)], [effect()], step(0)],
     ['understated', 'what no lease can explain', [put()], [effect({ atMs: 20_501 })], told('critical', 0, leasing)],
+    ['lost-update', 'two calls that read one count', [counting], counted('1', '1')],
     ['false-green', 'OK past the limit', [put()], [effect()], told('ok', 6000)],
     ['false-green', 'a mere warning past the limit', [put()], [effect()], told('warning', 6000)],
     ['false-green', 'an owed kind that is not named', [late], [effect()], owed({ unhandled: [{ kind: 'other' }] })],
@@ -349,6 +353,7 @@ describe('the checker counts', () => {
     ['revised', [series, revision], carrying(1, 2, 2)],
     ['watched', [put({ watched: true })], [effect()]],
     ['cancelled-by-event', [put(), cancel(200, { watched: true })], []],
+    ['counted', [{ ...counting, ids: ['counting:0'] }], counted('1')],
     ['pulled', [pulled], [], { ...snoozed('delivered', 9100), snoozes: [] }],
     ['snoozed', [put({ kind: 'snoozing' })], [effect()], { calls: [call('k', { snoozes: true }), call('k')] }],
     ['snoozed-by-pull', [pulled], [], snoozed('delivered', 9100, 12_000)],

@@ -6,7 +6,6 @@ import { MUTANTS } from './patches.mjs';
 import { copyBuild } from './rig/build.mjs';
 import { runSeed } from './seed.mjs';
 import { session } from './session.mjs';
-import { WORKLOADS } from './workloads.mjs';
 
 const PLAN = { seed: 1, rate: 100, durationMs: 10_000, overlap: 1, patienceMs: 10_000 };
 
@@ -16,7 +15,7 @@ if (names.some((name) => !MUTANTS[name])) {
   process.exit(2);
 }
 
-const brokerCount = Math.max(...names.map((name) => WORKLOADS[MUTANTS[name].workload ?? 'main'].brokerCount));
+const brokerCount = Math.max(...names.map((name) => MUTANTS[name].brokerCount ?? 1));
 
 await session({ brokerCount }, async ({ dir, build, cluster, tally }) => {
   const mutants = names.map((name) => {

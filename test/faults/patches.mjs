@@ -41,6 +41,7 @@ export const MUTANTS = {
   'no-leader-check': {
     breaks: 'cancel-ignored',
     kinds: ['cut-broker-from-controller'],
+    brokerCount: 3,
     // The fault misses when the last hop goes to the stale broker, or the election is slow.
     tries: 4,
     patches: [
@@ -101,6 +102,12 @@ export const MUTANTS = {
     breaks: 'false-green',
     kinds: ['malformed-records'],
     patches: [{ file: 'dist/ops/lag/lag.js', find: 'judge(figures, maxMs)', put: 'judge(figures, 60 * maxMs)' }],
+  },
+  // Calls that overlap in a transaction may make a second statement.
+  'no-second-statement-check': {
+    breaks: 'lost-update',
+    kinds: ['malformed-records'],
+    patches: [{ file: 'dist/store/user-transactions/overlap.js', find: 'if (this.#hasSecond)', put: 'if (false)' }],
   },
   'no-watcher-watermark': {
     breaks: 'cancel-ignored',

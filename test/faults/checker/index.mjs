@@ -142,6 +142,10 @@ const isBoundToRecover = ({ id, put }) =>
 
 function* judgeRun({ effects, dead, malformed, alarms, crashes, replays, gaps, steps }, histories, faults) {
   if (effects.length === 0) yield ['lost', 'nothing at all was delivered'];
+  const counts = effects.flatMap(({ id, group, note }) =>
+    note && id.startsWith('counting') ? `${group} ${note}` : [],
+  );
+  if (new Set(counts).size < counts.length) yield ['lost-update', 'two calls counted to the same number'];
   for (const { kind, recoveryMs } of faults) {
     if (recoveryMs === null) yield ['slow-recovery', `nothing that came due during ${kind} was delivered`];
     else if (recoveryMs > RECOVERY_BOUND_MS) yield ['slow-recovery', `delivery took ${recoveryMs} ms after ${kind}`];

@@ -47,6 +47,7 @@ export const SORTS = {
     commands.some((c) => c.revises && effects.some(({ version }) => version === c.version)),
   watched: delivered(({ watched }) => watched),
   'cancelled-by-event': cancelled(({ watched }) => watched),
+  counted: delivered(({ kind, version }) => kind === 'counting' && version === 2),
   pulled: delivered(({ kind }) => kind === 'pulled'),
   snoozed: ({ effects, byGroup }) => effects.some(({ group }) => byGroup[group].calls.some(({ snoozes }) => snoozes)),
   'snoozed-by-pull': ({ effects, byGroup }) => effects.length > 0 && byGroup[PULL_GROUP]?.snoozes.length > 0,

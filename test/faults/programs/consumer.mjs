@@ -63,6 +63,19 @@ function handlersOf(ripen, group, close) {
         await ripen.replace(next, { tx });
       },
     },
+    // Mostly one statement, so that its calls come to overlap. The second version counts itself in a row, in two steps.
+    counting: {
+      retry,
+      async transaction(reminder, { tx }) {
+        if (reminder.payload.version === 1) return writeOne(reminder, { tx });
+        const { rows } = await tx.query(`select total from ${audit}.counters where group_name = $1 for update`, [
+          group,
+        ]);
+        const total = Number(rows[0].total) + 1;
+        await tx.query(`update ${audit}.counters set total = $2 where group_name = $1`, [group, total]);
+        await writePart(reminder, tx, 'first', String(total));
+      },
+    },
     guarded: { retry, guard: () => false, transaction: writeOne },
     // These two fail after writing, so a write that is not rolled back shows.
     flaky: {

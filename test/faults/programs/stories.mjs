@@ -69,6 +69,13 @@ async function pulled(s) {
   await s.cancel({ ids: s.ids.filter((_, index) => index % 2 === 0) });
 }
 
+/** Enough calls of one statement for each process to overlap them, and then some that read a row and write it. */
+async function counting(s) {
+  const dueMs = s.now() + s.delayMs();
+  if (!(await s.put('schedule', 1, { ids: s.ids.slice(12), kind: 'counting', dueMs }))) return;
+  await s.put('schedule', 2, { ids: s.ids.slice(0, 12), kind: 'counting', dueMs: dueMs + 2500 });
+}
+
 /** An order, and for half of the ids a payment that is timely, barely timely or too late. */
 async function watched(s) {
   const delayMs = s.delayMs(3000);
@@ -172,6 +179,7 @@ export const STORIES = [
     isRequired: true,
   },
   { name: 'watched', weight: 3, size: 8, run: watched, accumulates: true, isRequired: true },
+  { name: 'counting', weight: 1, size: 400, run: counting, isRequired: true },
   { name: 'late', weight: 2, size: 6, run: once({ kind: LATE_KIND }) },
   { name: 'cancel-outside', weight: 2, size: 4, run: cancelled({ kind: 'outside' }) },
   { name: 'replace', weight: 8, size: 12, run: replaced() },

@@ -12,7 +12,7 @@ export function auditOf(pool, ns) {
   return {
     schema: audit,
     // The janitor prunes the ledger within the run, so a trigger keeps what it deletes.
-    create: () =>
+    create: (groups) =>
       pool.query(`
         create schema ${audit};
         create table ${audit}.effects (
@@ -20,6 +20,7 @@ export function auditOf(pool, ns) {
           at timestamptz default clock_timestamp(), xact xid8 default pg_current_xact_id(),
           setting text default current_setting('faults.setting', true));
         create index on ${audit}.effects (id) where id like 'probe-%';
+        create table ${audit}.counters as select unnest('{${groups}}'::text[]) as group_name, 0 as total;
         create table ${audit}.pruned (like ${ns}.ledger);
         create function ${audit}.keep() returns trigger language plpgsql
           as $$ begin insert into ${audit}.pruned select * from gone; return null; end $$;

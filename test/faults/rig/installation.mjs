@@ -79,7 +79,7 @@ export async function install({ cluster, build, namespace, dir, plan, history = 
     until('setup', () => library.setup({ ...options, partitions, tiers: ['5s', '10s'], horizon: `${HORIZON_MS}ms` }));
   await setUp();
   await Promise.all([
-    audit.create(),
+    audit.create(GROUPS),
     target.create(),
     ...['orders', 'payments'].map((name) => cluster.kafka.createTopic(`${namespace}.${name}`)),
   ]);
