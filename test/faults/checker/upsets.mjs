@@ -26,13 +26,15 @@ const BY_A_LOST_MARK = ['key', 'dead-letter'];
 const meets = (gaps, fromMs, toMs) => gaps.some((gap) => fromMs <= gap.toMs && toMs >= gap.fromMs);
 
 /** Takes back what was acknowledged only by the lost database. The effects that it held are gone with it. */
-export function withoutGaps({ gaps, commands, snoozes, replays }) {
+export function withoutGaps({ gaps, steps, commands, snoozes, replays }) {
+  // A replay finds its end by Kafka's stamps, and needs as many right ones after a step as there were wrong ones.
+  const doubtful = [...gaps, ...steps.map(({ startMs, endMs }) => ({ fromMs: startMs, toMs: 2 * endMs - startMs }))];
   const unsure = (command) => ({ ...command, status: 'unknown', ackedMs: undefined, wasInGap: true });
   const isLost = ({ tx, status, sentMs, ackedMs }) => tx && status === 'acked' && meets(gaps, sentMs, ackedMs);
   return {
     commands: commands.map((command) => (isLost(command) ? unsure(command) : command)),
     snoozes: snoozes.filter(({ ackedMs, untilMs }) => !meets(gaps, ackedMs - SETTLES_MS, untilMs)),
-    replays: replays.map((each) => (meets(gaps, each.toMs, each.toMs + LONGEST_REPLAY_MS) ? unsure(each) : each)),
+    replays: replays.map((each) => (meets(doubtful, each.toMs, each.toMs + LONGEST_REPLAY_MS) ? unsure(each) : each)),
   };
 }
 
