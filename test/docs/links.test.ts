@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratchFolder } from '../files/support.js';
@@ -13,4 +13,10 @@ test('a missing file or heading is found, on a linked page too', () => {
   writeFileSync(join(root, 'README.md'), '[a](a.md#the-tx-rule) [b](b.md)');
   writeFileSync(join(root, 'a.md'), '# The `tx` rule\n[c](#gone)');
   expect(brokenLinks(root)).toEqual(['README.md: b.md', 'a.md: #gone']);
+});
+
+test('every source file that the architecture names is there', () => {
+  const named = readFileSync('src/ARCHITECTURE.md', 'utf8').match(/(?<=`)src\/[\w./-]+(?=`)/g);
+  expect(named.length).toBeGreaterThan(10);
+  expect(named.filter((path) => !existsSync(path))).toEqual([]);
 });
