@@ -172,7 +172,9 @@ export interface Claim extends TopicPartition {
 
 /** The record that a reader keeps of its offsets beside its writes, for one assignment. See `runtime/lineage.ts`. */
 export interface Progress {
-  /** Names where it is kept. Members that differ in this cannot share a group. */
+  /** Names the database that keeps it. Members of another are removed, as are those of another schema version. */
+  database: string;
+  /** Names that database's server. Members that differ in this cannot share a group. */
   server: string;
   /** The assignment ends when this aborts. */
   replaced: AbortSignal;
@@ -190,7 +192,7 @@ export interface ReaderOptions {
   isolation?: Isolation;
   /**
    * Set for a group that is Ripen's alone. Members that are not of this schema version are then removed from it, and
-   * their commits can move it back but never on. It is called before a removal, and rejects if this process is the outdated one.
+   * their commits can move it back but never on. It is called before a removal, and rejects if this process is the one to go.
    */
   requireCurrent?(): Promise<unknown>;
   /** Where to read from, for a caller whose note says that it has read beyond the offset that it committed. */
@@ -287,8 +289,8 @@ export interface Admin {
   committed(groupId: string): Promise<Commit[]>;
   /** Deletes each partition's records below the offset. */
   deleteRecords(below: readonly PartitionOffset[]): Promise<void>;
-  /** The `Progress.server` of the group's members, if it has any. */
-  groupServer(groupId: string): Promise<string | undefined>;
+  /** The `Progress.server` of the group's members, if it has any that use that database. */
+  groupServer(groupId: string, database: string): Promise<string | undefined>;
   /** How many members each group has. */
   groupMembers(groupIds: readonly string[]): Promise<Map<string, number>>;
   /** A group that does not exist is no error. One with members is. */

@@ -94,6 +94,7 @@ export class Lineage {
   async progressOf(reader: string): Promise<Progress> {
     const { name, replaced } = await this.current();
     return {
+      database: (await thisDatabase(this.rt)).id ?? '',
       server: name,
       replaced: replaced.signal,
       lostAmong: async (commits) => {
@@ -181,8 +182,9 @@ function readToOf(committed: { offset: number; metadata: string }): number {
 }
 
 /** The first of the groups whose members work on another server than `server`. */
-export async function findRival({ kafka }: Runtime, readers: readonly string[], server: string) {
-  const servers = await Promise.all(readers.map((reader) => kafka.admin.groupServer(reader)));
+export async function findRival(rt: Runtime, readers: readonly string[], server: string) {
+  const { id = '' } = await thisDatabase(rt);
+  const servers = await Promise.all(readers.map((reader) => rt.kafka.admin.groupServer(reader, id)));
   return readers.find((_, index) => (servers[index] ?? server) !== server);
 }
 

@@ -11,7 +11,7 @@ import { mirroredOffsets } from '../store/flow/offsets.js';
 import { raiseAlarm } from '../store/installation/alarms.js';
 import { databaseNow } from '../store/pg/sql.js';
 import { refuseOtherDatabase } from './binding.js';
-import type { Running } from './context.js';
+import type { Running, Runtime } from './context.js';
 import { lineageOf } from './lineage.js';
 import { keepTrying } from './loops.js';
 import { noteLoss, noteTopics } from './recreation.js';
@@ -28,11 +28,16 @@ const PAST_TRANSACTIONS: Partial<ReaderOptions> = {
   resumeAt: (committed) => readBookmark(committed).readTo,
 };
 
+/** Rejects in a process that has outlived its schema, or a move to another database. */
+export async function requireCurrent(rt: Runtime): Promise<void> {
+  // The schema's guard does not tell an outdated process the time.
+  await databaseNow(rt.db);
+  await refuseOtherDatabase(rt);
+}
+
 /** Lends `work` a reader, and afterwards commits and leaves the group. One of `schedule` is for a `CommandFeed`. */
 export async function withReader(rt: Running, options: ReadOptions, work: (reader: Reader) => Promise<void>) {
   const isSchedule = options.topics.includes(rt.names.schedule);
-  // The schema's guard does not tell an outdated process the time.
-  const requireCurrent = () => databaseNow(rt.db);
   const opened = rt.kafka.reader({
     ...options,
     ...(rt.names.keepsProgress(options.topics) && { openProgress: () => lineageOf(rt).progressOf(options.groupId) }),
@@ -40,11 +45,9 @@ export async function withReader(rt: Running, options: ReadOptions, work: (reade
     get budgetBytes() {
       return options.budgetBytes * (rt.load?.share ?? 1);
     },
-    requireCurrent,
+    requireCurrent: () => requireCurrent(rt),
     async beforeReading() {
-      await requireCurrent();
-      // A process that outlived a move to another database is given partitions again when the new ones join.
-      await refuseOtherDatabase(rt);
+      await requireCurrent(rt);
       await noteTopics(rt, await rt.kafka.admin.describeTopics(options.topics));
     },
     fallbackOffsets: () => mirroredOffsets(rt.db, options.groupId),

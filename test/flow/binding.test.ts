@@ -14,8 +14,8 @@ const RELEASED = readFileSync(new URL('../fixtures/formats/0.1/schema.sql', impo
 const home = new URL(servers.databaseUrl).pathname.slice(1);
 
 /** An installation, and an empty database beside it. */
-async function withSecondDatabase(onTestFinished, partitions = 1) {
-  const t = await install({ finished: onTestFinished, ...SMALL, partitions });
+async function withSecondDatabase(onTestFinished) {
+  const t = await install({ finished: onTestFinished, ...SMALL, partitions: 1 });
   const name = `${t.namespace}_second`;
   await t.sql(`create database ${name}`);
   const url = new URL(servers.databaseUrl);
@@ -124,8 +124,7 @@ test.concurrent('of two databases that race for a namespace, one wins', async ({
 test.concurrent('rebind moves a namespace once serve has stopped, and the old database reads no more', async ({
   onTestFinished,
 }) => {
-  // The straggler notices when it is given a partition, so there must be one for each member.
-  const { t, second } = await withSecondDatabase(onTestFinished, 2);
+  const { t, second } = await withSecondDatabase(onTestFinished);
   const [old, straggler] = await Promise.all([t.serve(), t.consumeAll()]);
   await untilMembers(t, t.names.routerGroup, 1);
   await expect(setup({ ...second.options, rebind: true })).rejects.toThrow('Stop every `ripen serve`');
@@ -139,11 +138,10 @@ test.concurrent('rebind moves a namespace once serve has stopped, and the old da
   const seen = [];
   const handlers = { '*': { transaction: async ({ id }) => void seen.push(id) } };
   await ripen.consume({ group: 'g', handlers });
-  await untilMembers(t, t.names.consumerGroup('g', 'ordinary'), 2);
-  await until(() => expect(t.logs.map(({ message }) => message).join('\n')).toMatch(/waiting to read.*bound to/));
+  await until(() => expect(t.logs.map(({ message }) => message).join('\n')).toMatch(/bound to database/));
   await ripen.schedule({ id: 'moved', delay: '0s' });
-  await straggler.stop();
   await until(() => expect(seen).toEqual(['moved']));
+  await straggler.stop();
   expect(await t.effects()).toEqual([]);
   await Promise.all([server.stop(), ripen.close()]);
 });

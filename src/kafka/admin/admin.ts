@@ -84,9 +84,10 @@ export function createAdmin(cluster: Cluster): Admin {
       );
     },
 
-    async groupServer(groupId) {
+    async groupServer(groupId, database) {
       const { protocol, members } = await brokers.keepTrying(() => describeGroup(cluster, groupId));
-      return members.length > 0 ? readAssignor(protocol).server : undefined;
+      const { base, server } = readAssignor(protocol);
+      return members.length > 0 && base.endsWith(`/${database}`) ? server : undefined;
     },
 
     async groupMembers(groupIds) {

@@ -1,7 +1,7 @@
 /** Who reads what, in the consumer protocol's standard bytes, so that Kafka's own tools can describe a group. */
 import { Decoder, Encoder } from '../connection/kafkajs.js';
 import { byTopic } from '../connection/requests.js';
-import type { TopicPartition } from '../types.js';
+import type { Progress, TopicPartition } from '../types.js';
 
 /**
  * Kafka admits a member only if it names the same assignor as the group's others. That keeps out a stray console
@@ -11,9 +11,9 @@ export function assignorOf(schemaVersion: number | undefined): string {
   return schemaVersion === undefined ? 'ripen-spread' : `ripen-schema-${schemaVersion}`;
 }
 
-/** A reader that keeps its progress on a server adds that server's name, which keeps out those that use another. */
-export function onServer(assignor: string, server: string | undefined): string {
-  return server === undefined ? assignor : `${assignor}@${server}`;
+/** A reader that keeps its progress in a database names it and its server, which keeps out those that use another. */
+export function onServer(assignor: string, progress: Progress | undefined): string {
+  return progress ? `${assignor}/${progress.database}@${progress.server}` : assignor;
 }
 
 export function readAssignor(name: string): { base: string; server: string | undefined } {

@@ -5,7 +5,7 @@ import { Code, check, closed, unavailable } from '../connection/failures.js';
 import type { Call } from '../connection/kafkajs.js';
 import type { Link } from '../connection/link.js';
 import * as requests from '../connection/requests.js';
-import type { ReaderOptions, TopicPartition } from '../types.js';
+import type { Progress, ReaderOptions, TopicPartition } from '../types.js';
 import {
   assignorOf,
   decodeAssignment,
@@ -13,6 +13,7 @@ import {
   encodeAssignment,
   encodeSubscription,
   onServer,
+  readAssignor,
   spread,
 } from './assignment.js';
 
@@ -38,7 +39,7 @@ export class Membership {
   readonly #requireCurrent: ReaderOptions['requireCurrent'];
   readonly #assignor: string;
   #memberId = '';
-  #server: string | undefined;
+  #protocol: string;
   #links: Record<Purpose, Link> | undefined;
   #left = false;
 
@@ -48,13 +49,15 @@ export class Membership {
     this.#topics = topics;
     this.#requireCurrent = requireCurrent;
     this.#assignor = assignorOf(requireCurrent && cluster.schemaVersion);
+    this.#protocol = this.#assignor;
   }
 
   /** One attempt. Undefined when the group has moved on meanwhile, and the next attempt can follow at once. */
-  async join(server: string | undefined): Promise<Joined | undefined> {
+  async join(progress: Progress | undefined): Promise<Joined | undefined> {
+    const protocol = onServer(this.#assignor, progress);
     // Its own membership under the old name would keep it out.
-    if (server !== this.#server) await this.#resign();
-    this.#server = server;
+    if (protocol !== this.#protocol) await this.#resign();
+    this.#protocol = protocol;
     // A join may rightly take long, so a timeout is slow to show that the coordinator has frozen and been replaced.
     const watch = setInterval(() => this.#followCoordinator(), COORDINATOR_CHECK_MS);
     try {
@@ -121,7 +124,7 @@ export class Membership {
       sessionTimeout: sessionTimeoutMs,
       rebalanceTimeout,
       protocolType: 'consumer',
-      groupProtocols: [{ name: onServer(this.#assignor, this.#server), metadata: encodeSubscription(this.#topics) }],
+      groupProtocols: [{ name: this.#protocol, metadata: encodeSubscription(this.#topics) }],
     });
     const joined = await this.send('membership', join, timeoutMs);
     const { memberId, generationId } = joined;
@@ -163,10 +166,10 @@ export class Membership {
   async #takeOver(requireCurrent: () => Promise<unknown>): Promise<undefined> {
     await requireCurrent();
     const group = this.#groupId;
-    const hosts = await removeMembers(this.#cluster, group, this.#assignor);
+    const hosts = await removeMembers(this.#cluster, group, readAssignor(this.#protocol).base);
     if (hosts.length === 0)
       throw unavailable(`The members of group "${group}" are changing, or use another database server.`);
-    const message = `Removed the members of group "${group}" on ${hosts.join(', ')}: they are older than the schema, or are not Ripen. Stop them.`;
+    const message = `Removed the members of group "${group}" on ${hosts.join(', ')}: they are older than the schema, use a database that was replaced, or are not Ripen. Stop them.`;
     this.#cluster.brokers.settings.log.warn({ group }, message);
   }
 

@@ -123,7 +123,7 @@ export class GroupReader implements Reader {
       try {
         if (this.#firstJoin) await Promise.all(this.#options.topics.map((topic) => this.#cluster.lookUp(topic)));
         const progress = await this.#options.openProgress?.();
-        const joined = signal.aborted ? undefined : await this.#membership.join(progress?.server);
+        const joined = signal.aborted ? undefined : await this.#membership.join(progress);
         if (!joined || signal.aborted) continue;
         failures = 0;
         await this.#serve(joined, progress);

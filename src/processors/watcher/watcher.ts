@@ -3,6 +3,7 @@
  * It commits an offset only when Kafka has them. After a crash they are sent again with the same positions, which changes
  * nothing: see `core/flow/watching.ts`. `watermark.ts` says how its reminders are kept from firing while it is behind.
  */
+
 import { setImmediate } from 'node:timers/promises';
 import { makePosition, positionMs, positionPartition } from '../../core/flow/position.js';
 import { type EventPlace, EventTimes } from '../../core/flow/watching.js';
@@ -11,13 +12,12 @@ import type { WatchFunction, WatchSettings } from '../../core/input/watch.js';
 import type { Command, RawRecord } from '../../core/model.js';
 import type { Names } from '../../core/names.js';
 import type { Batch, Claim, Loss, Reader, TopicPartition } from '../../kafka/types.js';
-import { refuseOtherDatabase, requireBinding } from '../../runtime/binding.js';
+import { requireBinding } from '../../runtime/binding.js';
 import type { Running, Runtime } from '../../runtime/context.js';
 import { keepRunning, keepTrying, spaceOut, together, untilStopped } from '../../runtime/loops.js';
-import { reportDead } from '../../runtime/reading.js';
+import { reportDead, requireCurrent } from '../../runtime/reading.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import { raiseAlarm } from '../../store/installation/alarms.js';
-import { databaseNow } from '../../store/pg/sql.js';
 import { endRedrive, eventSource, readRedriven, WATCHER_STAGE } from '../../store/watchers/letters.js';
 import { readSources } from '../../store/watchers/watched.js';
 import type { EventValues } from '../../wire/registry/values.js';
@@ -68,15 +68,13 @@ class Watching {
   async run(signal: AbortSignal): Promise<void> {
     const { rt } = this;
     const { name, functions } = this.settings;
-    const requireCurrent = () => databaseNow(rt.db);
     const reader = rt.kafka.reader({
       groupId: watcherGroup(rt.names, name),
       topics: [...functions.keys()],
       budgetBytes: FETCH_BUDGET_BYTES,
-      requireCurrent,
+      requireCurrent: () => requireCurrent(rt),
       beforeReading: async () => {
-        await requireCurrent();
-        await refuseOtherDatabase(rt);
+        await requireCurrent(rt);
         await this.sources.refresh();
       },
       fallbackOffsets: () => readSources(rt.db, name),
