@@ -26,9 +26,10 @@ alter table {ns}.pending
 update {ns}.pending set lane = 'replay', replay_no = 0 where replayed;
 alter table {ns}.pending drop column replayed;
 
--- The rows that count against a share. `kind || ''` keeps the planner from counting them past all the retries.
+-- The rows that count against a share, which they leave when they are leased.
+-- `kind || ''` keeps the planner from counting them past all the retries.
 create index on {ns}.pending (group_no, (kind || ''), lane, key)
-  where failed = 0 and snoozed_until_ms is null and resume_ms is null;
+  where failed = 0 and lease is null and snoozed_until_ms is null and resume_ms is null;
 
 -- Those of a line that agree in due time and position go in the order of their arrival.
 drop index {ns}.pending_group_no_line_due_ms_position_idx;

@@ -34,7 +34,8 @@ interface Thread {
 const MAX_POOL_SIZE = 5;
 const SHARED_POOL_SIZE = 10;
 // V8 collects sooner in a small heap. The largest body takes up to half of this one while it is being checked.
-const HEAP = { maxOldGenerationSizeMb: 256, maxYoungGenerationSizeMb: 12 };
+// With less room for new objects, collecting them takes a fifth of what serving pull workers costs.
+const HEAP = { maxOldGenerationSizeMb: 256, maxYoungGenerationSizeMb: 48 };
 
 /**
  * `connections` are the processors', and `env` is what they were made from, with the tokens. A thread that fails is

@@ -68,7 +68,7 @@ export interface Share extends LaneKind {
 export async function freeInShares(sql: Sql, groupNo: number, shares: readonly Share[], behindBundles: boolean) {
   const used = (also: string) => `(select count(*) from (select from {ns}.pending
     where group_no = $1 and kind || '' = s.kind and lane = s.lane and ${also}
-      and failed = 0 and snoozed_until_ms is null and resume_ms is null limit s.size) used)`;
+      and failed = 0 and lease is null and snoozed_until_ms is null and resume_ms is null limit s.size) used)`;
   const rows = await sql.rows<{ free: number }>(
     `select case
        when $6 and exists (select from {ns}.${BUNDLES} and lane = s.lane and kind = s.kind and key = s.key offset 0) then 0

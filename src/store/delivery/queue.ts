@@ -72,7 +72,7 @@ const LEASED_ROW = `pending_no as "pendingNo", lease, id, kind, attempts - 1 as 
 const due = (filter: string, limit: string, columns = 'pending_no') => `select ${columns} from {ns}.pending
   where group_no = $1 and ${filter} and ${IS_DUE} order by run_at_ms limit ${limit} for update skip locked`;
 const leasing = (rows: string) => `
-  update {ns}.pending set lease = $2, leased_ms = {ns}.now_ms(), run_at_ms = $3,
+  update {ns}.pending set lease = $2, leased_ms = (select {ns}.now_ms()), run_at_ms = $3,
     attempts = attempts + 1, crashes = ${CRASHES}
   where pending_no = any(array(${rows}))
   returning ${LEASED_ROW}`;
