@@ -135,7 +135,7 @@ export class Leases {
   #warnIfBlocked(sinceRenewalMs: number): void {
     const { log, group } = this.context;
     const { leaseMs, name } = group.settings;
-    if (sinceRenewalMs <= leaseMs || this.#kept.size === 0) return;
+    if (sinceRenewalMs <= leaseMs) return;
     const message =
       `the event loop was blocked or the process frozen, so no lease was renewed for ${formatDuration(Math.round(sinceRenewalMs))}. ` +
       `That is over the lease of ${formatDuration(leaseMs)}, so other workers may be making the same attempts. ` +
