@@ -44,12 +44,14 @@ create or replace function {ns}.now_ms() returns bigint language sql stable para
   as $guard$ select floor(date_part('epoch', statement_timestamp()) * 1000)::bigint + {ns}.check_caller() $guard$;`;
 }
 
-/** Waits for the transactions that were writing before the guard rose. Producers' are left to themselves. */
+/**
+ * Waits for the transactions that were open before the guard rose, and takes at once every lock that a migration can need.
+ * The outbox comes first: a producer takes it before it reads other tables, and must never be the one to lose a deadlock.
+ */
 export function awaitWriters(): string {
-  return forEachTable(
-    `relname <> 'outbox_commands'`,
-    `format('lock table %s in share row exclusive mode', oid::regclass)`,
-  );
+  const lock = (condition: string) =>
+    forEachTable(condition, `format('lock table %s in access exclusive mode', oid::regclass)`);
+  return [lock(`relname = 'outbox_commands'`), lock(`relname <> 'outbox_commands'`)].join('\n');
 }
 
 /** Guards the tables that are new. The trigger's condition does the refusing, so its function is never called. */

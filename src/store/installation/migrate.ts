@@ -11,7 +11,7 @@ import { refuseShadowing, shadowingScript } from './shadowing.js';
 
 const SETUP_TIMEOUT_MS = 10 * 60_000;
 /** A migration can deadlock with the last transactions of the processes that it stops. */
-const MOST_DEADLOCKS = 5;
+const MOST_DEADLOCKS = 30;
 
 // Postgres reads a whole text before it runs any of it, so this must reach it apart from the migrations.
 export const LITERAL_BACKSLASHES = 'set local standard_conforming_strings = on;';
