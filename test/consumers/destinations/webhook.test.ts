@@ -165,7 +165,7 @@ test.concurrent('one endpoint of 50 hangs: the others are called once, without w
   const rows = await settled(49);
   await expect.poll(() => hanging).toBeDefined();
   expect(rows.filter(({ outcome }) => outcome === 'delivered')).toHaveLength(49);
-  expect((await deliveries()).find(({ id }) => id === 'hook0').outcome).toBe('pending');
+  await expect.poll(async () => (await deliveries()).find(({ id }) => id === 'hook0')?.outcome).toBe('pending');
   hanging.end();
   expect((await settled(50)).map(({ attempts }) => attempts)).toEqual(kinds.map(() => 1));
   expect(requests.map(({ path }) => path.slice(1)).sort()).toEqual(kinds.toSorted());

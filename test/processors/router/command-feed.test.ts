@@ -31,7 +31,7 @@ function partitionWith(log) {
     signal: new AbortController().signal,
     log: { error: (_fields, message) => state.errors.push(message) },
     clock,
-    db: { ...noRestamps, run: async () => {} },
+    db: { ...noRestamps, run: async () => {}, transaction: async () => {} },
     kafka: { read: async ({ offset }) => slice(offset, 7) },
     wire: { decodeCommands: async (_record, { position }) => [{ commandId: position }] },
   };
