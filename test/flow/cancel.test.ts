@@ -164,7 +164,7 @@ class Model {
   }
 
   fire() {
-    for (const { generation, dueAt, verb } of this.waiting.splice(0)) {
+    for (const { generation, dueAt, verb } of this.waiting.splice(0).sort((a, b) => a.dueAt - b.dueAt)) {
       const isSame = (row) => row.generation === generation || (verb === 'replace' && row.dueAt === dueAt);
       if (!this.ledger.some(isSame)) this.ledger.push({ generation, dueAt });
     }
@@ -201,8 +201,12 @@ test.concurrent('random commands and resends agree with a model of identity', as
     const release = await t.serve({ roles: ['release'] });
     await untilDrained(t);
     await release.stop();
-    const expected = [...models].flatMap(([id, { ledger }]) => ledger.map(({ generation }) => `${id} ${generation}`));
+    const expected = [...models].flatMap(([id, { ledger }]) =>
+      ledger.map(({ generation, dueAt }) => `${id} ${generation} ${dueAt}`),
+    );
     await until(async () => expect(await count(t, 'effects')).toBeGreaterThan(50));
-    expect((await t.deliveries()).map(({ id, generation }) => `${id} ${generation}`).sort()).toEqual(expected.sort());
+    expect((await t.deliveries()).map(({ id, generation, due_at }) => `${id} ${generation} ${+due_at}`).sort()).toEqual(
+      expected.sort(),
+    );
   }
 });
