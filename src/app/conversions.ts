@@ -17,7 +17,7 @@ interface Conversion {
 
 const CONVERSIONS: readonly Conversion[] = [
   { version: 16, run: placeFront },
-  { version: 26, run: oweWhatNoGroupRead },
+  { version: 25, run: oweWhatNoGroupRead },
 ];
 
 /** `from` is the version at which `setup` last finished, or zero if that was not recorded. */
