@@ -75,7 +75,9 @@ export function renderNamespaces(namespaces: readonly Scraped[], onlySource?: st
     }
   }
   for (const [name, { help, samples }] of gauges) {
-    const gauge = new Gauge({ name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers });
+    // A gauge with no label would report 0 when it has no sample.
+    const labelNames = Object.keys(samples[0]?.[0] ?? { installation: '' });
+    const gauge = new Gauge({ name, help, labelNames, registers });
     for (const [labels, value] of samples) gauge.set(labels, value);
   }
   return registry.metrics();
