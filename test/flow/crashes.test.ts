@@ -75,6 +75,8 @@ test.concurrent('kill -9 during a call: it is made again with the same key', asy
   await t.ripen.schedule({ id: 'a', kind: 'call', delay: '0s' });
   const first = t.node([program('consume'), 'hang']);
   await until(() => expect(calls(first)).toHaveLength(1));
+  // An attempt is counted once it has a lease.
+  await until(async () => expect(await count(t, 'pending')).toBe(1));
   await server.stop();
   first.process.kill('SIGKILL');
   const second = t.node([program('consume')]);
