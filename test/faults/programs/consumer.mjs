@@ -18,7 +18,7 @@ const random = seeded(`${seed}/consumer/${process.env.FAULTS_LIFE}`);
 const noteCall = openJournal(dir, 'calls');
 
 const LEASE_MS = 4000;
-// So small that what comes due during a fault is set aside in the backlog.
+// So small that what comes due during a fault is deferred.
 const MAX_PENDING = 1000;
 const SLOW_MS = 100;
 

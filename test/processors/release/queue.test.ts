@@ -4,7 +4,7 @@ import { ReleaseQueue } from '../../../src/processors/release/queue.js';
 
 const ALL = { count: Infinity, bytes: Infinity };
 
-test('no commit passes an entry that is unsent, whatever is set aside and read again', () => {
+test('no commit passes an entry that is unsent, whatever is dropped and read again', () => {
   const step = fc.record({ is: fc.constantFrom('add', 'take', 'send', 'evict', 'read'), pick: fc.nat(99) });
   const property = fc.property(fc.array(step, { minLength: 60, maxLength: 60 }), (steps) => {
     // One entry per offset. Its body is its offset, and its destination that offset's parity.
