@@ -8,6 +8,7 @@ import type { Sql } from '../pg/sql.js';
 const PENDING_ROWS_PER_GROUP = 100_000;
 const KINDS_PER_GROUP = 500;
 const DEFERRED_ROWS = 50_000;
+const PUT_BACK_WITHIN_MS = 5000;
 const DEAD_ROWS = 100_000;
 
 export interface GroupRow {
@@ -52,6 +53,10 @@ const READY_MS = `case
     select from {ns}.pending head where head.group_no = $1 and head.line = p.line and head.resume_ms is null
       and (head.snoozed_until_ms = head.run_at_ms and head.run_at_ms > $5 or head.kind = any($6)) offset 0) then null
   else coalesce(case when ${UNTRIED} then released_ms end, resume_ms, run_at_ms) end`;
+// A row that has just been leased may yet be put back uncalled, so the wait that it has had still counts.
+const SINCE_MS = `case when ${UNTRIED} then since_ms
+  when lease is not null and attempts = 1 and snoozed_until_ms is null and leased_ms > $5::bigint - ${PUT_BACK_WITHIN_MS}
+    then since_ms + $5::bigint - leased_ms end`;
 const IS_FAILING = `failed + crashes > 0 and failures <> '[]' and snoozed_until_ms is distinct from run_at_ms`;
 
 /** A row per kind and lane. The kinds share the budget, so that a flood of one hides no other. */
@@ -69,7 +74,7 @@ export async function pendingKinds(sql: Sql, { groupNo, pausedKinds }: GroupRow,
          (array_agg(json_build_object('id', id, 'leasedMs', leased_ms) order by leased_ms)
            filter (where leased_ms is not null))[1] as attempt
        from (
-         select id, ${READY_MS} as ready_ms, case when ${UNTRIED} then since_ms end as since_ms,
+         select id, ${READY_MS} as ready_ms, ${SINCE_MS} as since_ms,
            case when lease is not null and run_at_ms > $5 then leased_ms end as leased_ms,
            case when ${IS_FAILING} then left(coalesce(failures -> -1 ->> 'message', ''), 300) end as error
          from {ns}.pending p where p.group_no = $1 and p.kind = h.kind and p.lane = h.lane order by run_at_ms limit $4

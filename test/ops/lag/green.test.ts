@@ -81,6 +81,27 @@ test.concurrent('a hanging attempt, the replace that waits for it, and a group w
   expect(verdict).toMatchObject({ status: 'warning', summary: expect.stringMatching(/^group g has no process/) });
 });
 
+test.concurrent('a reminder that has just been leased may be put back, so its wait still shows', async ({
+  expect,
+  onTestFinished,
+}) => {
+  const t = await start(onTestFinished);
+  let end;
+  const ended = new Promise((resolve) => (end = resolve));
+  onTestFinished(() => end());
+  await Promise.all([t.ripen.consume({ group: 'g', handlers: { k: { run: () => ended } } }), t.serve()]);
+  await t.ripen.schedule({ id: 'a', kind: 'k', delay: '0s' });
+  await t.lagWhen((_, group) =>
+    expect(group).toMatchObject({ longestAttempt: { id: 'a' }, lanes: [{ waiting: 0 }, {}] }),
+  );
+  const overdueWhenLeased = async (agoMs) => {
+    await t.sql(`update {ns}.pending set leased_ms = {ns}.now_ms() - ${agoMs}, since_ms = {ns}.now_ms() - 600000`);
+    return (await readLag(t.rt)).groups[0].overdueMs;
+  };
+  await until(async () => expect(await overdueWhenLeased(0)).toBeGreaterThan(590_000));
+  expect(await overdueWhenLeased(60_000)).toBe(0);
+});
+
 test.concurrent('a rerun is never late, and what waits behind a failing order key is', async ({
   expect,
   onTestFinished,
