@@ -24,12 +24,10 @@ afterAll(async () => {
   await Promise.all(cleanups.map((cleanup) => cleanup()));
 });
 
-const cases = Object.keys(ORMS).flatMap((name) => Object.keys(urls).map((where) => [name, where]));
-
-test.concurrent.for(cases)('%s on %s', async ([name, where], { expect, onTestFinished }) => {
-  const group = `${name}_${where[0]}`.toLowerCase().replaceAll(' ', '_');
+/** An ORM with a table of notes for the group, and a client that uses it. */
+async function openOrm(name, url, group, onTestFinished) {
   const schema = `${installation.namespace}_${group}`;
-  const orm = await ORMS[name](urls[where], schema);
+  const orm = await ORMS[name](url, schema);
   const { pool } = orm.adapter;
   await pool.query(`create schema ${schema}; create table ${schema}.notes (note_text text)`);
   const ripen = await installation.client({ serviceDatabase: orm.adapter, poolSize: 3 });
@@ -38,6 +36,14 @@ test.concurrent.for(cases)('%s on %s', async ([name, where], { expect, onTestFin
     await pool.query(`drop schema ${schema} cascade`);
     await orm.close();
   });
+  return { orm, ripen };
+}
+
+const cases = Object.keys(ORMS).flatMap((name) => Object.keys(urls).map((where) => [name, where]));
+
+test.concurrent.for(cases)('%s on %s', async ([name, where], { expect, onTestFinished }) => {
+  const group = `${name}_${where[0]}`.toLowerCase().replaceAll(' ', '_');
+  const { orm, ripen } = await openOrm(name, urls[where], group, onTestFinished);
   const due = (kind, id = kind) => ({ id: `${group}:${id}`, kind: `${group}.${kind}`, payload: id, delay: '0s' });
 
   await ripen.consume({
@@ -88,16 +94,7 @@ test.concurrent.for(cases)('%s on %s', async ([name, where], { expect, onTestFin
 test.concurrent.for(Object.keys(ORMS))('%s loses no update when calls overlap', async (name, context) => {
   const { expect, onTestFinished } = context;
   const group = `${name}_overlap`.toLowerCase().replaceAll(' ', '_');
-  const schema = `${installation.namespace}_${group}`;
-  const orm = await ORMS[name](servers.databaseUrl, schema);
-  const { pool } = orm.adapter;
-  await pool.query(`create schema ${schema}; create table ${schema}.notes (note_text text)`);
-  const ripen = await installation.client({ serviceDatabase: orm.adapter, poolSize: 3 });
-  onTestFinished(async () => {
-    await ripen.close();
-    await pool.query(`drop schema ${schema} cascade`);
-    await orm.close();
-  });
+  const { orm, ripen } = await openOrm(name, servers.databaseUrl, group, onTestFinished);
   // They are read together and share a transaction, so each that counts must see all before it.
   const transaction = async ({ payload }, { tx }) => orm.write(tx, payload || `after ${(await orm.read(tx)).length}`);
   await ripen.consume({ group, handlers: { [group]: { transaction } } });

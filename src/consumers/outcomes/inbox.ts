@@ -12,7 +12,8 @@
 import { idempotencyKey } from '../../core/flow/identity.js';
 import { keepRunning } from '../../runtime/loops.js';
 import { AlreadyRecorded } from '../../store/delivery/ledger.js';
-import { readCutoff, readOldPending } from '../../store/delivery/services.js';
+import { readPrunedBefore } from '../../store/delivery/replays.js';
+import { readOldPending } from '../../store/delivery/services.js';
 import type { Database, TransactionOptions } from '../../store/pg/database.js';
 import type { Transaction } from '../../store/pg/sql.js';
 import {
@@ -98,7 +99,7 @@ export function pruneInbox(context: ConsumerContext, service: { id: string; db: 
   const { clock, db, signal } = context;
   let prunedMs = 0;
   return keepRunning(context, "prune the service's inbox", async () => {
-    const cutoffMs = await readCutoff(db);
+    const cutoffMs = await readPrunedBefore(db);
     if (cutoffMs > prunedMs) {
       const pending = await readOldPending(db, service.id, cutoffMs, MOST_KEPT);
       const kept = pending.map((row) => idempotencyKey(row, row.rerun));

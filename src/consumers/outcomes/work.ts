@@ -14,8 +14,7 @@
 import { isRipenError, messageOf } from '../../core/errors.js';
 import type { Marks } from '../../core/flow/marks.js';
 import { lineOf } from '../../core/flow/order.js';
-import { positionMs } from '../../core/flow/position.js';
-import { isExpired } from '../../core/flow/reminder.js';
+import { isExpired, waitsSince } from '../../core/flow/reminder.js';
 import { copyFailures, describeFailure } from '../../core/flow/retry.js';
 import { type SnoozeError, snoozeEndsAt } from '../../core/flow/snooze.js';
 import type { Delivery, Failure, Outcome, QueueLane } from '../../core/model.js';
@@ -145,7 +144,7 @@ export class Work {
 
   /** Since when the group has owed it. Null for what a replay brings. */
   get sinceMs(): number | null {
-    return this.replayNo === null ? Math.max(this.delivery.dueAt, positionMs(this.delivery.position)) : null;
+    return this.replayNo === null ? waitsSince(this.delivery) : null;
   }
 
   /** Attempts begun. */

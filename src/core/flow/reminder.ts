@@ -100,3 +100,6 @@ export function deliveryOf(reminder: Reminder, generation: Buffer): Delivery {
     generation,
   };
 }
+
+/** A reminder that was scheduled for the past has been waiting only since it was scheduled. */
+export const waitsSince = ({ dueAt, position }: Reminder): number => Math.max(dueAt, positionMs(position));

@@ -2,8 +2,8 @@
  * From the ranges of offsets that a reader has yet to read, works out how overdue it is and how many reminders wait.
  */
 
-import { makePosition, positionMs } from '../../core/flow/position.js';
-import type { Reminder } from '../../core/model.js';
+import { makePosition } from '../../core/flow/position.js';
+import { waitsSince } from '../../core/flow/reminder.js';
 import type { InRecord } from '../../kafka/types.js';
 import type { Wire } from '../../wire/types.js';
 import { Unreadable } from '../../wire/types.js';
@@ -29,9 +29,6 @@ export interface Survey {
   /** False once the report has taken long enough that better estimates are not worth more reads. */
   hasTime(): boolean;
 }
-
-/** A reminder that was scheduled for the past has been waiting only since it was scheduled. */
-export const waitsSince = ({ dueAt, position }: Reminder): number => Math.max(dueAt, positionMs(position));
 
 export async function measureBacklog(survey: Survey, spans: readonly Span[], measure: Measure) {
   const parts = await Promise.all(spans.map((span) => measureSpan(survey, span, measure)));

@@ -2,6 +2,8 @@
  * The consumer groups' part of the lag report: each one's backlog per lane, its failures and its dead letters, and the
  * reminders that no group handled.
  */
+
+import { waitsSince } from '../../core/flow/reminder.js';
 import { groupBy } from '../../core/lists.js';
 import { LANES, type Lane } from '../../core/model.js';
 import { TARGETS_GROUP } from '../../core/names.js';
@@ -20,7 +22,7 @@ import {
 import { blockedLines } from '../../store/delivery/lines.js';
 import { owedInReplays, readOwed } from '../../store/owed/owed.js';
 import { Unreadable } from '../../wire/types.js';
-import { measureBacklog, type Survey, waitsSince } from './backlog.js';
+import { measureBacklog, type Survey } from './backlog.js';
 import { laneOverdue } from './group-findings.js';
 import type { FailingKind, GroupLag, LagFigures, LaneLag } from './report.js';
 

@@ -3,7 +3,7 @@ import { latestOccurrence, nextOccurrence, parseRule } from '../../core/calendar
 import { idempotencyKey } from '../../core/flow/identity.js';
 import { NO_GENERATION } from '../../core/flow/marks.js';
 import { positionMs } from '../../core/flow/position.js';
-import { deliveryOf } from '../../core/flow/reminder.js';
+import { deliveryOf, waitsSince } from '../../core/flow/reminder.js';
 import { resendWithout } from '../../core/flow/resending.js';
 import { occurrenceAfter, occurrenceOf, SERIES_LEAD_MS, type Series } from '../../core/flow/series.js';
 import { chunks, groupBy } from '../../core/lists.js';
@@ -11,6 +11,7 @@ import type { Delivery, Reminder } from '../../core/model.js';
 import { withPatterns } from '../../processors/series/stored.js';
 import type { Runtime } from '../../runtime/context.js';
 import { addToLedger } from '../../store/delivery/ledger.js';
+import { readPrunedBefore } from '../../store/delivery/replays.js';
 import { type CatalogRow, loggedMarks, loggedReminder, readPayloads } from '../../store/flow/catalog.js';
 import { turnedAwayAmong } from '../../store/flow/conflicts.js';
 import { erasedAmong } from '../../store/flow/erasures.js';
@@ -23,7 +24,6 @@ import type { KafkaLoss, Place } from '../../store/recovery/kafka-loss.js';
 import {
   pageOfCatalog,
   pageOfSeries,
-  readCutoff,
   readGivenUp,
   readRecipients,
   readRecorders,
@@ -62,7 +62,7 @@ export async function stepThroughCatalog(rt: Runtime, tx: Transaction, loss: Kaf
     );
   }
 
-  const cutoffMs = await readCutoff(tx);
+  const cutoffMs = await readPrunedBefore(tx);
   const singles = those((row) => row.dueAt !== null && !row.isParked).filter((each) => firedMsOf(each) >= cutoffMs);
   // The scanner takes those that are near from there, and a second run adds nothing.
   for await (const items of withContent(rt, tx, await chooseToResend(tx, singles), rowOf)) await park(tx, items);
@@ -77,7 +77,7 @@ export async function stepThroughSeries({ wire }: Runtime, tx: Transaction, loss
   const page = await pageOfSeries(tx, loss, PAGE.series);
   // The scanner makes the dead letter for a damaged row.
   const { readable } = await withPatterns(wire, 'scanner', page);
-  const cutoffMs = await readCutoff(tx);
+  const cutoffMs = await readPrunedBefore(tx);
   let batch: Reminder[] = [];
   async function flush(): Promise<void> {
     const chosen = await chooseToResend(tx, batch);
@@ -114,7 +114,7 @@ function* sentOccurrences(series: Series, { noticedMs, routedMs }: KafkaLoss, cu
   }
 }
 
-const firedMsOf = ({ dueAt, occurrence, position }: Reminder) => occurrence || Math.max(dueAt, positionMs(position));
+const firedMsOf = (reminder: Reminder) => reminder.occurrence || waitsSince(reminder);
 
 /** Those that still stand, and that some group has yet to get. A group that began after one fired records it as skipped. */
 async function chooseToResend(tx: Transaction, reminders: readonly Reminder[]): Promise<Reminder[]> {

@@ -51,6 +51,7 @@ export interface LeasedCursor extends ReplayCursor {
   leasedUntilMs: number;
 }
 
+/** No copy of a delivery that was handled before this time is still in Kafka. */
 export async function readPrunedBefore(sql: Sql): Promise<number> {
   return (await oneRow<{ ms: number }>(sql, 'select pruned_before_ms as ms from {ns}.installation')).ms;
 }

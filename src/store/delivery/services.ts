@@ -69,11 +69,6 @@ export async function readMarksLeft(sql: Sql, commands: readonly { id: string; c
   return { watermarkMs: rows[0]?.watermarkMs ?? 0, left };
 }
 
-/** No copy of a delivery that was handled before this time is still in Kafka. */
-export async function readCutoff(sql: Sql): Promise<number> {
-  return (await oneRow<{ ms: number }>(sql, 'select pruned_before_ms as ms from {ns}.installation')).ms;
-}
-
 /** The deliveries of a service's groups that were due before `beforeMs`, and still wait for an attempt. */
 export async function readOldPending(sql: Sql, serviceId: string, beforeMs: number, limit: number) {
   const rows = await sql.rows<DeliveryKey & { rerun: number }>(

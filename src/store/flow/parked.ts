@@ -3,7 +3,7 @@
 import { keyHashOf } from '../../core/flow/order.js';
 import type { Reminder } from '../../core/model.js';
 import { concerns } from '../delivery/delivery-rule.js';
-import { bigints, byteas, integers, textLists, texts } from '../pg/arrays.js';
+import { type Columns, listLiteral, selectRows } from '../pg/arrays.js';
 import { oneRow, type Sql } from '../pg/sql.js';
 
 /** A reminder and its encoding. */
@@ -12,25 +12,32 @@ export interface Stored {
   body: Buffer;
 }
 
-export async function park(sql: Sql, items: readonly Stored[]): Promise<void> {
+const COLUMNS: Columns<Stored> = {
+  due_ms: ['bigint', (p) => p.reminder.dueAt],
+  id: ['text', (p) => p.reminder.id],
+  command_id: ['bytea', (p) => p.reminder.commandId],
+  position: ['bytea', (p) => p.reminder.position],
+  kind: ['text', (p) => p.reminder.kind],
+  lane: ['text', (p) => p.reminder.lane],
+  body: ['bytea', (p) => p.body],
+  key_hash: ['integer', (p) => keyHashOf(p.reminder)],
+};
+
+/** Safe to repeat. `own` adds columns, or gives other values to the usual ones. `order` is an `order by` clause. */
+export async function park<Item extends Stored>(
+  sql: Sql,
+  items: readonly Item[],
+  own: Columns<Item> = {},
+  order = '',
+): Promise<void> {
   if (items.length === 0) return;
+  const columns: Columns<Item> = { ...COLUMNS, ...own };
+  const names = Object.keys(columns);
+  const values: unknown[] = [];
+  const rows = selectRows(items, { ...columns, tags: ['text', (p) => listLiteral(p.reminder.tags)] }, values);
   await sql.run(
-    `insert into {ns}.parked (due_ms, id, command_id, position, kind, tags, lane, body, key_hash)
-     select due_ms, id, command_id, position, kind, tags::text[], lane, body, key_hash
-     from unnest($1::bigint[], $2::text[], $3::bytea[], $4::bytea[], $5::text[], $6::text[], $7::text[], $8::bytea[],
-       $9::integer[]) p(due_ms, id, command_id, position, kind, tags, lane, body, key_hash)
-     on conflict do nothing`,
-    [
-      bigints(items, (p) => p.reminder.dueAt),
-      texts(items, (p) => p.reminder.id),
-      byteas(items, (p) => p.reminder.commandId),
-      byteas(items, (p) => p.reminder.position),
-      texts(items, (p) => p.reminder.kind),
-      textLists(items, (p) => p.reminder.tags),
-      texts(items, (p) => p.reminder.lane),
-      byteas(items, (p) => p.body),
-      integers(items, (p) => keyHashOf(p.reminder)),
-    ],
+    `insert into {ns}.parked (${names}, tags) select ${names}, tags::text[] from ${rows} p ${order} on conflict do nothing`,
+    values,
   );
 }
 

@@ -112,10 +112,14 @@ export function selectRows<T>(items: readonly T[], columns: Columns<T>, values: 
   return `(select ${selected})`;
 }
 
+/** An array as a literal, to be cast to `text[]`. */
+export function listLiteral(list: readonly string[]): string {
+  return `{${list.map((text) => `"${text.replace(/["\\]/g, '\\$&')}"`).join(',')}}`;
+}
+
 /** A `text[]` of array literals, since arrays cannot nest: cast each element to `text[]`. */
 export function textLists<T>(items: readonly T[], pick: (item: T) => readonly string[]): Buffer {
-  const quote = (text: string) => `"${text.replace(/["\\]/g, '\\$&')}"`;
-  return texts(items, (item) => `{${pick(item).map(quote).join(',')}}`);
+  return texts(items, (item) => listLiteral(pick(item)));
 }
 
 /** Headers as `jsonb` holds them: pairs of a name and a base64 value. */

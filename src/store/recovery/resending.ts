@@ -7,7 +7,7 @@ import { CATALOG_COLUMNS, type CatalogRow } from '../flow/catalog.js';
 import { SERIES_COLUMNS, type SeriesRow } from '../flow/series.js';
 import { bigints, byteas, texts } from '../pg/arrays.js';
 import { storeGeneration } from '../pg/columns.js';
-import { oneRow, type Sql } from '../pg/sql.js';
+import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import type { Place } from './kafka-loss.js';
 
 export function pageOfCatalog(sql: Sql, { afterId, afterCommandId }: Place, limit: number) {
@@ -30,11 +30,6 @@ export async function countToCheck(sql: Sql): Promise<{ commands: number; series
     (select n from pg_class, greatest(reltuples::bigint, pg_stat_get_live_tuples(oid)) n
      where oid = '{ns}.${table}'::regclass and n > 100000))`;
   return oneRow(sql, `select ${rowsOf('catalog')} as commands, ${rowsOf('series')} as series`);
-}
-
-/** The ledger may have forgotten what was recorded before this time. */
-export async function readCutoff(sql: Sql): Promise<number> {
-  return (await oneRow<{ ms: number }>(sql, 'select pruned_before_ms as ms from {ns}.installation')).ms;
 }
 
 /** The groups that have each of the kinds. */
@@ -61,8 +56,7 @@ export async function readGivenUp(sql: Sql, kinds: readonly string[]): Promise<M
 
 /** For each delivery, in order, the numbers of the groups that have recorded it. That includes removed ones. */
 export async function readRecorders(sql: Sql, deliveries: readonly DeliveryKey[]): Promise<number[][]> {
-  const nextGroup = (after: string) =>
-    `(select group_no from {ns}.ledger where id = d.id and group_no > ${after} order by group_no limit 1)`;
+  const nextGroup = (after: string) => leastOf('group_no', `ledger where id = d.id and group_no > ${after}`);
   const rows = await sql.rows<{ groupNos: number[] }>(
     `select array(
        with recursive g(no) as (select ${nextGroup('-1')} union all select ${nextGroup('g.no')} from g where g.no is not null)

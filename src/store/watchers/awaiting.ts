@@ -3,10 +3,9 @@
  * as any other. Their `due_ms` is set out of reach, so the scanner and the sequencer never see them.
  */
 
-import { keyHashOf } from '../../core/flow/order.js';
 import { watermarkNeeded } from '../../core/flow/reminder.js';
-import { moveParked, type Stored } from '../flow/parked.js';
-import { bigints, byteas, integers, textLists, texts } from '../pg/arrays.js';
+import { moveParked, park, type Stored } from '../flow/parked.js';
+import type { Columns } from '../pg/arrays.js';
 import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
 import { WATERMARKS, watermarksAt } from './watched.js';
 
@@ -37,30 +36,19 @@ export function readWatcherMarks(sql: Sql, marksMs: number): Promise<WatcherMark
   );
 }
 
+type Awaiting = Stored & { watcher: string };
+
+const COLUMNS: Columns<Awaiting> = {
+  due_ms: ['bigint', (p) => p.reminder.dueAt + OUT_OF_REACH_MS],
+  // A series' occurrences, and the copies of a moved reminder, share a command id and may all wait at once.
+  command_id: ['bytea', (p) => Buffer.concat([p.reminder.commandId, Buffer.from(String(p.reminder.dueAt))])],
+  watcher: ['text', (p) => p.watcher],
+  needs_ms: ['bigint', (p) => watermarkNeeded(p.reminder)],
+};
+
 /** Safe to repeat. */
-export async function addAwaiting(sql: Sql, items: readonly (Stored & { watcher: string })[]): Promise<void> {
-  if (items.length === 0) return;
-  await sql.run(
-    `insert into {ns}.parked (due_ms, id, command_id, position, kind, tags, lane, body, key_hash, watcher, needs_ms)
-     select due_ms, id, command_id, position, kind, tags::text[], lane, body, key_hash, watcher, needs_ms
-     from unnest($1::bigint[], $2::text[], $3::bytea[], $4::bytea[], $5::text[], $6::text[], $7::text[], $8::bytea[],
-       $9::integer[], $10::text[], $11::bigint[]) p(due_ms, id, command_id, position, kind, tags, lane, body, key_hash, watcher, needs_ms)
-     order by 2, 3 on conflict do nothing`,
-    [
-      bigints(items, (p) => p.reminder.dueAt + OUT_OF_REACH_MS),
-      texts(items, (p) => p.reminder.id),
-      // A series' occurrences, and the copies of a moved reminder, share a command id and may all wait at once.
-      byteas(items, (p) => Buffer.concat([p.reminder.commandId, Buffer.from(String(p.reminder.dueAt))])),
-      byteas(items, (p) => p.reminder.position),
-      texts(items, (p) => p.reminder.kind),
-      textLists(items, (p) => p.reminder.tags),
-      texts(items, (p) => p.reminder.lane),
-      byteas(items, (p) => p.body),
-      integers(items, (p) => keyHashOf(p.reminder)),
-      texts(items, (p) => p.watcher),
-      bigints(items, (p) => watermarkNeeded(p.reminder)),
-    ],
-  );
+export function addAwaiting(sql: Sql, items: readonly Awaiting[]): Promise<void> {
+  return park(sql, items, COLUMNS, 'order by id, command_id');
 }
 
 /** Whether any reminder waits, and the watchers that have got far enough for one, or are retired. */
