@@ -64,7 +64,8 @@ export class Trial {
     this.defer(() => this.db.end());
     for (const group of groups) await this.sql(`create table effects_${group} (id text primary key)`);
     await this.sql(`create table counters as select number, 0 as total from generate_series(0, 99) number;
-      alter table counters add primary key (number)`);
+      alter table counters add primary key (number);
+      create table log (id text, total integer)`);
   }
 
   /** `{ns}` stands for Ripen's schema. */

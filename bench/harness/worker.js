@@ -1,8 +1,9 @@
 // One consumer process of any system. It counts what it handles, and answers the harness's questions.
 import pg from 'pg';
+import { openPipelines } from './pipelines.js';
 
 const settings = JSON.parse(process.argv[2]);
-const { system, group, databaseUrl, livePrefix, handler, hotRows } = settings;
+const { system, group, databaseUrl, livePrefix, handler, hotRows, threeStatements } = settings;
 const EFFECT = {
   name: 'effect',
   text: `insert into effects_${group} (id) select unnest($1::text[]) on conflict do nothing`,
@@ -99,17 +100,38 @@ async function writeOne(client, job) {
   await client.query(hotRows ? COUNTED_EFFECT : ONE_EFFECT, values);
 }
 
+/** A look at a row, the effect and a line in a log, each awaited. */
+async function writeThree(client, job) {
+  arrived(job);
+  const { rows } = await client.query('select total from counters where number = $1', [job.id.length]);
+  await client.query(ONE_EFFECT, [job.id]);
+  await client.query('insert into log (id, total) values ($1, $2)', [job.id, rows[0].total]);
+}
+
 /** The handler may be called again after a deadlock, so the ids that it has seen are counted, and not the calls. */
 const seen = new Set();
 async function transaction({ payload }, { tx }) {
-  await writeOne(tx, payload);
+  await (threeStatements ? writeThree : writeOne)(tx, payload);
   if (!seen.has(payload.id)) done([payload.id]);
   if (hotRows) seen.add(payload.id);
 }
 
-function throughPool() {
-  const pool = new pg.Pool({ connectionString: databaseUrl, max: 10 });
-  return (job) => writeOne(pool, job).then(() => done([job.id]));
+/** A peer's counterpart of `transaction`. One statement is atomic by itself, and three need a transaction. */
+async function throughPool() {
+  const { pipelines } = settings.config;
+  const openPool = () => new pg.Pool({ connectionString: databaseUrl, max: pipelines ?? 10, pipeline: pipelines > 0 });
+  const pool = pipelines && !threeStatements ? await openPipelines(databaseUrl, pipelines) : openPool();
+  async function inTransaction(job) {
+    const client = await pool.connect();
+    try {
+      const begun = client.query('begin');
+      await Promise.all([begun, pipelines ? writeThree(client, job) : begun.then(() => writeThree(client, job))]);
+      await client.query('commit');
+    } finally {
+      client.release();
+    }
+  }
+  return (job) => (threeStatements ? inTransaction(job) : writeOne(pool, job)).then(() => done([job.id]));
 }
 
 async function doNothing(job) {
@@ -149,7 +171,8 @@ if (handler === 'pull') {
     failing: { run: () => Promise.reject(new Error('the destination is down')) },
   };
   const ripen = await connect();
-  await ripen.consume({ group, from: 'oldest', maxPending, handlers: { digest: handlers[handler] } });
+  const byKind = (settings.kinds ?? ['digest']).map((kind) => [kind, handlers[handler]]);
+  await ripen.consume({ group, from: 'oldest', maxPending, handlers: Object.fromEntries(byKind) });
 } else {
   const { work } = await import(`../peers/${system}.js`);
   const handlers = { effect: groupCommit, insert: throughPool, nothing: () => doNothing };

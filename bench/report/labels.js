@@ -1,5 +1,11 @@
 // The words of the report.
-export const SYSTEMS = { ripen: 'Ripen', 'graphile-worker': 'graphile-worker', 'pg-boss': 'pg-boss', bullmq: 'BullMQ' };
+export const SYSTEMS = {
+  ripen: 'Ripen',
+  'graphile-worker': 'graphile-worker',
+  'graphile-worker+pipeline': 'graphile-worker, pipelined',
+  'pg-boss': 'pg-boss',
+  bullmq: 'BullMQ',
+};
 
 /** The cases of `isolation`, which share one table. */
 export const DISTURBANCES = {
@@ -29,6 +35,7 @@ export const TITLES = {
   'insert-0ms': '50,000 with one INSERT each, on loopback',
   'insert-2ms': '40,000 with one INSERT each, and a round trip of 2 ms to Postgres',
   'insert-10ms': '20,000 with one INSERT each, and a round trip of 10 ms to Postgres',
+  'three-statements': '20,000 whose handlers each make three statements in a transaction',
   'same-row': '10,000 whose handlers all update one row',
   'same-rows': '20,000 whose handlers each update one of 100 rows, so that shared transactions deadlock',
   lateness: 'Lateness at 1,000/s, with the settings of the drain',

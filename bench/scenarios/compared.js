@@ -1,25 +1,30 @@
 // Scenarios that Ripen and its peers run alike.
 import { burst, check, warmUp } from '../harness/burst.js';
-import { jobs, SHAPES } from '../harness/jobs.js';
+import { jobs, SHAPES, WARM } from '../harness/jobs.js';
 import { sum } from '../harness/numbers.js';
 import { arrival, offer } from '../harness/steady.js';
+import { requireNone } from '../harness/trial.js';
 import { start } from '../systems/index.js';
 
 export const bursting = (count, options, systemOptions) => async (trial) =>
   burst(trial, await start(trial, systemOptions), trial.scaled(count), options);
 
-/** One statement for each job, in two processes, with Postgres a round trip away. */
-export const oneInsert = (count, roundTripMs, hotRows) => async (trial) => {
-  if (roundTripMs > 0) await trial.addRoundTrip(roundTripMs);
-  const figures = await bursting(count, {}, { handler: 'insert', processes: 2, hotRows })(trial);
-  if (!hotRows) return figures;
-  // A backend reports its deadlocks as it ends.
-  await Promise.all(trial.workers.splice(0).map(({ child }) => child.stop()));
-  const [{ deadlocks }] = await trial.sql('select deadlocks::int from pg_stat_database where datname = $1', [
-    trial.name,
-  ]);
-  return { ...figures, deadlocks };
-};
+/** Statements of each job's own, in two processes. The options are those of harness/worker.js, and Postgres's distance. */
+export const ownStatements =
+  (count, { roundTripMs, hotRows, threeStatements } = {}) =>
+  async (trial) => {
+    if (roundTripMs) await trial.addRoundTrip(roundTripMs);
+    const figures = await bursting(count, {}, { handler: 'insert', processes: 2, hotRows, threeStatements })(trial);
+    if (threeStatements)
+      requireNone({ 'not logged once': figures.count - (await trial.count(`log where id not like '${WARM}%'`)) });
+    if (!hotRows) return figures;
+    // A backend reports its deadlocks as it ends.
+    await Promise.all(trial.workers.splice(0).map(({ child }) => child.stop()));
+    const [{ deadlocks }] = await trial.sql('select deadlocks::int from pg_stat_database where datname = $1', [
+      trial.name,
+    ]);
+    return { ...figures, deadlocks };
+  };
 
 export const lateness = (systemOptions) => async (trial) => {
   const system = await start(trial, systemOptions);

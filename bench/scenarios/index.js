@@ -1,7 +1,7 @@
 // Every scenario. `seconds` names the systems that run it, each with a rough time for one run on two cores.
 import { SHAPES } from '../harness/jobs.js';
 import { cancelled, steady } from './cancels.js';
-import { bursting, disk, lateness, oneInsert } from './compared.js';
+import { bursting, disk, lateness, ownStatements } from './compared.js';
 import { destinationDown, noisyNeighbour, rateLimit, replay } from './consumers.js';
 import { importing, refusals } from './input.js';
 import { ISOLATION } from './isolation.js';
@@ -17,6 +17,10 @@ import { watchBacklog, watchLateness } from './watch.js';
 
 const all = (ripen, graphile, boss, bullmq) => ({ ripen, 'graphile-worker': graphile, 'pg-boss': boss, bullmq });
 const pair = (ripen, graphile) => ({ ripen, 'graphile-worker': graphile });
+const withPipelines = (ripen, graphile, pipelined) => ({
+  ...pair(ripen, graphile),
+  'graphile-worker+pipeline': pipelined,
+});
 const alone = (ripen) => ({ ripen });
 const scenario = (seconds, run) => ({ seconds, run });
 
@@ -27,11 +31,12 @@ export const HEADLINE = ['drain-200k', 'lateness', 'disk', 'waiting'];
 export const SCENARIOS = {
   'drain-200k': scenario(all(20, 22, 26, 55), bursting(200_000)),
   'drain-1m': scenario(all(45, 80, 100, 235), bursting(1_000_000)),
-  'insert-0ms': scenario(pair(16, 12), oneInsert(50_000, 0)),
-  'insert-2ms': scenario(pair(16, 12), oneInsert(40_000, 2)),
-  'insert-10ms': scenario(pair(16, 12), oneInsert(20_000, 10)),
-  'same-row': scenario(pair(16, 12), oneInsert(10_000, 0, 1)),
-  'same-rows': scenario(pair(20, 12), oneInsert(20_000, 0, 100)),
+  'insert-0ms': scenario(withPipelines(16, 12, 12), ownStatements(50_000)),
+  'insert-2ms': scenario(withPipelines(16, 12, 12), ownStatements(40_000, { roundTripMs: 2 })),
+  'insert-10ms': scenario(withPipelines(16, 12, 12), ownStatements(20_000, { roundTripMs: 10 })),
+  'three-statements': scenario(withPipelines(16, 12, 12), ownStatements(20_000, { threeStatements: true })),
+  'same-row': scenario(pair(16, 12), ownStatements(10_000, { hotRows: 1 })),
+  'same-rows': scenario(withPipelines(20, 12, 12), ownStatements(20_000, { hotRows: 100 })),
   lateness: scenario(all(24, 22, 23, 22), lateness()),
   disk: scenario(all(12, 9, 9, 15), disk),
   waiting: scenario(alone(55), waiting(false)),

@@ -17,7 +17,8 @@ export function obstacleTo(peer) {
   return undefined;
 }
 
-export const peerVersion = (name) => manifest(`node_modules/${name}/`).version;
+/** What follows a plus sign names a way to use the package. */
+export const peerVersion = (name) => manifest(`node_modules/${name.split('+')[0]}/`).version;
 
 export function installPeers() {
   const isThere = ([name, version]) =>
@@ -40,7 +41,7 @@ async function startRedis(trial, extraArgs) {
   return { pid: redis.pid, url: `redis://127.0.0.1:${port}` };
 }
 
-export async function startPeer(trial, { handler = 'effect', tuned = false, hotRows } = {}) {
+export async function startPeer(trial, { handler = 'effect', tuned = false, hotRows, threeStatements } = {}) {
   const adapter = await import(`../peers/${trial.system}.js`);
   const config = tuned ? adapter.forLateness : adapter.forDrain;
   await trial.createDatabase([MAIN_GROUP]);
@@ -52,7 +53,7 @@ export async function startPeer(trial, { handler = 'effect', tuned = false, hotR
     onError: (error) => console.error(`${trial.system}: ${error.message}`),
   });
   trial.defer(() => queue.close());
-  const settings = { config, handler, hotRows, livePrefix: LIVE, redisUrl: redis?.url };
+  const settings = { config, handler, hotRows, threeStatements, livePrefix: LIVE, redisUrl: redis?.url };
   for (let started = 0; started < config.processes; started++) await trial.startWorker(settings);
   const acknowledged = () => trial.countDown('acknowledging', queue.unacknowledged, redis ? 25 : 100);
 
