@@ -93,6 +93,8 @@ export function openClient(connections: Connections, own?: OpenService, guard = 
     sinkFor(tx) {
       checkOpen();
       if (tx === undefined) return toKafka;
+      // A service's own outbox keeps its commands until they can be relayed.
+      if (!own || own.service.known?.is === 'ripen') guard.glance();
       return outboxSink(tx, { namespace, wire, clock: systemClock, commits, service: own?.service });
     },
   });

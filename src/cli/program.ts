@@ -27,6 +27,7 @@ const COMMANDS: { register(program: Command): void }[] = [
   await import('./commands/lag.js'),
   await import('./commands/dismiss.js'),
   await import('./commands/recover.js'),
+  await import('./commands/fence.js'),
   await import('./commands/replay.js'),
   await import('./commands/groups.js'),
   await import('./commands/pause.js'),

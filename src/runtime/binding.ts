@@ -7,6 +7,7 @@
 
 import { isRipenError, RipenError } from '../core/errors.js';
 import { isRecord, printable } from '../core/input/bad-input.js';
+import { FENCED_ADVICE, findFence } from '../store/installation/fence.js';
 import { identifyDatabase } from '../store/installation/installation.js';
 import { describeServer } from '../store/pg/errors.js';
 import type { Sql } from '../store/pg/sql.js';
@@ -16,12 +17,15 @@ export interface BoundDatabase {
   id: string;
   /** For people: the database's name and address, with no user or password. */
   name: string;
+  /** Set during a move: the fence that the database, and any whole copy of it, has. See `ops/fence.ts`. */
+  fence?: string | undefined;
 }
 
 export interface ThisDatabase {
   /** Undefined until it has Ripen's tables. */
   id: string | undefined;
   name: string;
+  fence?: string | undefined;
 }
 
 /** `db` may be a transaction. */
@@ -36,7 +40,7 @@ const nameOf = (database: string, server: string) => `database "${database}" of 
 
 export async function thisDatabase({ db, databaseServer }: Parties): Promise<ThisDatabase> {
   const { id, name } = await identifyDatabase(db);
-  return { id, name: nameOf(name, databaseServer) };
+  return { id, name: nameOf(name, databaseServer), fence: await findFence(db) };
 }
 
 /** Whether `setup` reached the bound database at the address that this URL gives. */
@@ -68,7 +72,8 @@ export function afterEntry(bound: BoundDatabase | undefined, value: Buffer | nul
     return bound;
   }
   if (!isRecord(entry) || typeof entry.id !== 'string' || typeof entry.name !== 'string') return bound;
-  return bound === undefined || entry.replaces === bound.id ? { id: entry.id, name: entry.name } : bound;
+  if (bound && entry.replaces !== bound.id) return bound;
+  return { id: entry.id, name: entry.name, fence: typeof entry.fence === 'string' ? entry.fence : undefined };
 }
 
 /** Rejects if another database got there first. */
@@ -76,7 +81,7 @@ export async function bind(rt: Parties, here: BoundDatabase, replaces: BoundData
   const value = Buffer.from(JSON.stringify({ ...here, replaces: replaces?.id }));
   const to = { topic: rt.names.binding, partition: 0 };
   await rt.kafka.writer.send(to, [{ key: null, value }], { timeoutMs: SEND_TIMEOUT_MS });
-  await requireBinding(rt, here);
+  await requireBinding(rt, { id: here.id, name: here.name });
 }
 
 const describe = ({ id, name }: ThisDatabase) =>
@@ -97,14 +102,20 @@ export async function requireBinding(rt: Parties, known?: ThisDatabase): Promise
     const message = `topic "${rt.names.binding}" is missing or names no database. Run \`ripen setup\`, or check RIPEN_NAMESPACE.`;
     throw new RipenError('not-set-up', message);
   }
-  if (bound.id !== here.id) throw wrongDatabase(rt, bound, here);
+  const refusal = judge(rt, bound, here);
+  if (refusal) throw refusal;
   return bound;
 }
 
-/** The error to throw, if the topics are bound to another database. */
+function judge(rt: Parties, bound: BoundDatabase, here: ThisDatabase): RipenError | undefined {
+  if (bound.id !== here.id) return wrongDatabase(rt, bound, here);
+  return here.fence ? new RipenError('invalid-settings', `${printable(here.name, 300)} ${FENCED_ADVICE}`) : undefined;
+}
+
+/** The error to throw, if the topics are bound to another database, or are leaving this one. */
 async function refusalOf(rt: Parties): Promise<RipenError | undefined> {
   const [bound, here] = await Promise.all([readBinding(rt), thisDatabase(rt)]);
-  return bound && bound.id !== here.id ? wrongDatabase(rt, bound, here) : undefined;
+  return bound && judge(rt, bound, here);
 }
 
 /** Rejects if the topics are bound to another database, or if that cannot be found out. */

@@ -58,8 +58,12 @@ test('a backup, a restore and both moves keep what waits and what was cancelled'
   await run('Restoring Postgres', { DATABASE_URL: restored });
   await expectStates(restored, states);
 
+  const old = new pg.Client(restored);
+  await old.connect();
+  await old.query(`select ${t.namespace}.schedule('in the outbox', delay => '90m')`);
   await run('Moving to another database', { DATABASE_URL: restored, NEW_DATABASE_URL: moved });
-  await expectStates(moved, states);
+  await expect(old.query(`select ${t.namespace}.cancel('near')`).finally(() => old.end())).rejects.toThrow('is fenced');
+  await expectStates(moved, { ...states, 'in the outbox': 'waiting' });
 
   // A cluster without the topics stands for the new one. test/flow/new-kafka.test.ts moves between two real clusters.
   const { admin } = t.kafka;

@@ -1,8 +1,11 @@
+import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { promisify } from 'node:util';
 import pg from 'pg';
 import { expect, test } from 'vitest';
 import { Connections } from '../../src/app/connections.js';
 import { runDoctor } from '../../src/app/doctor.js';
+import { findPostgres } from '../../src/dev/programs.js';
 import { setup } from '../../src/index.js';
 import { migrationScript } from '../../src/store/installation/migrate.js';
 import { install, until } from '../support/installation.js';
@@ -30,10 +33,15 @@ async function withSecondDatabase(onTestFinished) {
   const hasSchema = async () => (await sql(`select to_regnamespace('{ns}') as found`))[0].found !== null;
   const settings = { databaseUrl: url.href };
   const options = { ...t.options, ...settings };
+  async function copy() {
+    await sql('drop schema if exists {ns} cascade');
+    const script = '"$0/pg_dump" --format custom --schema "$1" "$2" | "$0/pg_restore" --exit-on-error --dbname "$3"';
+    await promisify(execFile)('sh', ['-c', script, await findPostgres(), t.namespace, servers.databaseUrl, url.href]);
+  }
   const namesBoth = new RegExp(
     `bound to database "${home}" of Postgres at .* this is database "${name}" of Postgres at`,
   );
-  return { t, second: { name, url, pool, sql, hasSchema, settings, options, namesBoth } };
+  return { t, second: { name, url, pool, sql, hasSchema, settings, options, copy, namesBoth } };
 }
 
 /** Leaves tables as release 0.1 made them. */
@@ -144,4 +152,60 @@ test.concurrent('rebind moves a namespace once serve has stopped, and the old da
   await straggler.stop();
   expect(await t.effects()).toEqual([]);
   await Promise.all([server.stop(), ripen.close()]);
+});
+
+test.concurrent('a fence waits for open commands, refuses later ones, and passes to one copy', async ({
+  onTestFinished,
+}) => {
+  const { t, second } = await withSecondDatabase(onTestFinished);
+  await second.copy();
+  expect(await t.cli(['fence']).exited).toBe(0);
+  const [writing, reading] = await Promise.all([t.pool.connect(), t.pool.connect()]);
+  try {
+    await reading.query('begin isolation level repeatable read; select');
+    await writing.query('begin');
+    await t.ripen.schedule({ id: 'open', delay: '1h' }, { tx: writing });
+    const fencing = t.cli(['fence', '--execute']);
+    const waiting = `select from pg_locks where relation = '{ns}.outbox_commands'::regclass and not granted`;
+    await until(async () => expect(await t.sql(waiting)).toHaveLength(1));
+    await writing.query('commit');
+    expect(await fencing.exited, fencing.stderr).toBe(0);
+    // Its snapshot is older than the fence.
+    await expect(t.ripen.cancel('open', { tx: reading })).rejects.toMatchObject({
+      code: 'invalid-settings',
+      message: expect.stringContaining('is fenced'),
+    });
+  } finally {
+    for (const client of [writing, reading]) client.release(true);
+  }
+  await expect(t.serve()).rejects.toThrow('is fenced');
+  await expect(setup(second.options)).rejects.toThrow('was copied before');
+
+  await second.copy();
+  await setup(second.options);
+  await second.sql(`select {ns}.cancel('x')`);
+  expect(await second.sql('select from {ns}.outbox_commands')).toHaveLength(2);
+  expect(await t.cli(['fence', '--execute']).exited).toBe(0);
+  await expect(setup(t.options)).rejects.toThrow(`moved to database "${second.name}"`);
+  await expect(t.sql(`select {ns}.cancel('x')`)).rejects.toThrow('is fenced');
+});
+
+test.concurrent('setup on the fenced database calls the move off', async ({ onTestFinished }) => {
+  const { t, second } = await withSecondDatabase(onTestFinished);
+  expect(await t.cli(['fence', '--execute']).exited).toBe(0);
+  await second.copy();
+  await setup(t.options);
+  await t.sql(`select {ns}.cancel('x')`);
+  await expect(setup(second.options)).rejects.toThrow(`moved to database "${home}"`);
+});
+
+test.concurrent('a running client refuses tx once the topics have another database', async ({ onTestFinished }) => {
+  const { t, second } = await withSecondDatabase(onTestFinished);
+  const send = () =>
+    inTransaction(t, 'rollback', (tx) => t.ripen.cancel('x', { tx }).finally(() => tx.query('rollback')));
+  await Promise.all([send(), t.ripen.cancel('x')]);
+  await setup({ ...second.options, ...SMALL, rebind: true });
+  await until(() => expect(send()).rejects.toThrow(`bound to database "${second.name}"`));
+  await setup({ ...t.options, rebind: true });
+  await until(send);
 });

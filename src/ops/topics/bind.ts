@@ -8,10 +8,13 @@ import {
   bind,
   type Parties,
   readBinding,
+  type ThisDatabase,
   thisDatabase,
   wrongDatabase,
 } from '../../runtime/binding.js';
+import { liftFence } from '../../store/installation/fence.js';
 import { wasSetUp } from '../../store/installation/installation.js';
+import type { Transaction } from '../../store/pg/sql.js';
 
 interface LeaseOptions {
   rebind?: boolean | undefined;
@@ -23,15 +26,15 @@ export async function checkClaim(rt: Parties, { rebind }: LeaseOptions): Promise
   const bound = await readBinding(rt);
   const isUnused = !bound && (await areUnused(rt));
   const here = await thisDatabase(rt);
-  if (bound ? bound.id === here.id : isUnused || (here.id && (await wasSetUp(rt.db)))) return bound;
+  if (bound ? mayKeep(bound, here) : isUnused || (here.id && (await wasSetUp(rt.db)))) return bound;
   if (rebind) {
     await refuseRunning(rt);
     return bound;
   }
   // That set-up may also have bound them, and made the rest, since the first question.
   const latest = bound ?? (await readBinding(rt));
-  if (latest && latest.id === here.id) return latest;
-  if (latest) throw wrongDatabase(rt, latest, here);
+  if (latest && mayKeep(latest, here)) return latest;
+  if (latest) throw latest.id === here.id ? leftOutOfMove(latest, here) : wrongDatabase(rt, latest, here);
   throw new RipenError(
     'invalid-settings',
     `the topics of namespace "${rt.names.namespace}" exist already, and ${printable(here.name, 300)} has never served them. ` +
@@ -40,14 +43,31 @@ export async function checkClaim(rt: Parties, { rebind }: LeaseOptions): Promise
   );
 }
 
+/** During a move, or with a fence from one, the id is not enough. The name lets a set-up that failed be repeated. */
+function mayKeep(bound: BoundDatabase, here: ThisDatabase): boolean {
+  return bound.id === here.id && (bound.fence === here.fence || bound.name === here.name);
+}
+
+function leftOutOfMove(bound: BoundDatabase, here: ThisDatabase): RipenError {
+  const [there, name] = [bound, here].map((each) => printable(each.name, 300));
+  const cause = here.fence
+    ? `${name} is fenced, and its namespace has moved to ${there}. Check DATABASE_URL.`
+    : `${name} was copied before ${there} was fenced, and may lack commands. Copy that again.`;
+  return new RipenError('invalid-settings', `${cause} To use this one as it is, add --rebind.`);
+}
+
 /** Needs the tables and the binding's topic. Returns the database's name if it was not bound before. */
-export async function claimTopics(rt: Parties, options: LeaseOptions): Promise<string | undefined> {
+export async function claimTopics(
+  rt: Parties & { db: Transaction },
+  options: LeaseOptions,
+): Promise<string | undefined> {
   const bound = await checkClaim(rt, options);
-  const { id, name } = await thisDatabase(rt);
+  const { id, name, fence } = await thisDatabase(rt);
   if (id === undefined)
     throw new RipenError('not-set-up', `table "${rt.names.namespace}".migrations has lost its first row. Restore it.`);
   // A copy at a new address is recorded too, so that refusals name the address in use.
-  if (bound?.id !== id || bound.name !== name) await bind(rt, { id, name }, bound);
+  if (bound?.id !== id || bound.name !== name || bound.fence) await bind(rt, { id, name }, bound);
+  if (fence) await liftFence(rt.db);
   return bound?.id === id ? undefined : name;
 }
 

@@ -1,6 +1,7 @@
 /** Writes commands on a caller's own connection. Imports no driver, so that a producer stays small. */
 import { invalidInput, RipenError } from '../../core/errors.js';
 import type { RawRecord } from '../../core/model.js';
+import { FENCED, FENCED_ADVICE } from '../installation/fence.js';
 import { storeHeaders } from '../pg/arrays.js';
 import { inNamespace, sqlState } from '../pg/sql.js';
 
@@ -53,6 +54,7 @@ export async function addOutboxCommands(
   try {
     await tx.query(inNamespace(text, namespace), [record.key, record.value, headersOf(record), isUrgent]);
   } catch (error) {
+    if (sqlState(error) === FENCED) throw new RipenError('invalid-settings', `the database of tx ${FENCED_ADVICE}`);
     if (!NOT_SET_UP.includes(sqlState(error) ?? '')) throw error;
     const message =
       `namespace "${namespace}" is not set up in the database of tx, which must be the one that \`ripen serve\` uses. ` +
