@@ -15,8 +15,10 @@ brokers: ""
 databaseUrl: { name: ripen, key: database-url }
 # Guards the API, the dashboard and the metrics of `serve`. At least 16 characters.
 httpToken: { name: ripen, key: http-token }
-# Optional: a token that can only read. Prometheus then scrapes with this one.
+# Optional: a token that can only read.
 httpReadToken: null
+# A token that opens only /metrics, which Prometheus scrapes with. `serviceMonitor` requires it.
+httpMetricsToken: null
 
 # Several namespaces for the set-up job and `serve`, as in [billing, orders]. Each webhook then names its `namespace`.
 namespaces: []

@@ -14,7 +14,7 @@ spec:
       honorLabels: true
       interval: {{ .Values.serviceMonitor.interval }}
       authorization:
-        credentials: {{ default .Values.httpToken .Values.httpReadToken | toJson }}
+        credentials: {{ required "serviceMonitor needs httpMetricsToken, as in { name: ripen, key: metrics-token }." .Values.httpMetricsToken | toJson }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---

@@ -28,14 +28,8 @@ export async function withProbes<T>(
     return work();
   }
   const { startProbes } = await import('../http/probes.js');
-  const server = await startProbes({
-    ...subject,
-    port,
-    host,
-    log,
-    token: env.RIPEN_HTTP_TOKEN,
-    readToken: env.RIPEN_HTTP_READ_TOKEN,
-  });
+  const { tokensOf } = await import('../http/access.js');
+  const server = await startProbes({ ...subject, port, host, log, ...tokensOf(env) });
   log.info({ url: server.url }, 'listening');
   return work().finally(() => server.stop());
 }

@@ -6,6 +6,7 @@
 import { timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import { BlockList, isIP } from 'node:net';
+import type { Environment } from '../app/settings.js';
 import { RipenError } from '../core/errors.js';
 import { quote } from '../core/input/bad-input.js';
 import { digestOf } from '../ops/tokens.js';
@@ -45,18 +46,36 @@ export interface Tokens {
   token?: string | undefined;
   /** Allows reads and metrics. Where it is the only token, nothing can be changed through this server. */
   readToken?: string | undefined;
+  /** Allows only metrics. */
+  metricsToken?: string | undefined;
 }
 
-export type Access = 'write' | 'read';
+export type Access = 'write' | 'read' | 'metrics';
 
-export function checkTokens({ token, readToken }: Tokens): void {
-  for (const [name, value] of Object.entries({ RIPEN_HTTP_TOKEN: token, RIPEN_HTTP_READ_TOKEN: readToken })) {
-    const fault = value && faultOf(value);
-    if (fault) throw new RipenError('invalid-settings', `${name} ${fault}. ${MAKE_ONE}`);
-  }
-  if (token && token === readToken) {
-    const cause = 'RIPEN_HTTP_READ_TOKEN is the same as RIPEN_HTTP_TOKEN, so it would allow everything';
-    throw new RipenError('invalid-settings', `${cause}. ${MAKE_ONE}`);
+const OPERATORS_TOKENS = [
+  { option: 'token', variable: 'RIPEN_HTTP_TOKEN', access: 'write' },
+  { option: 'readToken', variable: 'RIPEN_HTTP_READ_TOKEN', access: 'read' },
+  { option: 'metricsToken', variable: 'RIPEN_HTTP_METRICS_TOKEN', access: 'metrics' },
+] as const;
+
+export function tokensOf(env: Environment): Tokens {
+  return Object.fromEntries(OPERATORS_TOKENS.map(({ option, variable }) => [option, env[variable]]));
+}
+
+/** Those that are set, from the one that allows most. */
+function given(tokens: Tokens) {
+  return OPERATORS_TOKENS.map((each) => ({ ...each, value: tokens[each.option] ?? '' })).filter(({ value }) => value);
+}
+
+export function hasAny(tokens: Tokens): boolean {
+  return given(tokens).length > 0;
+}
+
+export function checkTokens(tokens: Tokens): void {
+  for (const { variable, value } of given(tokens)) {
+    const first = given(tokens).find((each) => each.value === value)?.variable;
+    const fault = first === variable ? faultOf(value) : `is the same as ${first}, so it would allow as much`;
+    if (fault) throw new RipenError('invalid-settings', `${variable} ${fault}. ${MAKE_ONE}`);
   }
 }
 
@@ -65,15 +84,17 @@ function faultOf(token: string): string | undefined {
   return token.length < SHORTEST_TOKEN ? `has under ${SHORTEST_TOKEN} characters, so it could be guessed` : undefined;
 }
 
-/** What the caller may do. Undefined if it needs a token, and has sent neither. */
-export function accessOf(headers: IncomingHttpHeaders, { token, readToken }: Tokens): Access | undefined {
-  if (!token && !readToken) return 'write';
-  if (token && hasToken(headers, token)) return 'write';
-  return readToken && hasToken(headers, readToken) ? 'read' : undefined;
+/** Which of the operator's tokens the caller has sent, if any. */
+export function operatorOf(headers: IncomingHttpHeaders, tokens: Tokens): { who: string; access: Access } | undefined {
+  const sent = given(tokens).find(({ value }) => hasToken(headers, value));
+  return sent && { who: sent.variable, access: sent.access };
 }
 
-/** By method, so that a new route that changes something is closed to the read token without being listed here. */
-export function checkMethod(access: Access, method: string): void {
+/** By what is allowed, so that a new route is closed to the lesser tokens without being listed here. */
+export function checkAccess(access: Access, method: string, route: string | undefined): void {
+  if (access === 'metrics' && route !== '/metrics') {
+    throw new Refusal(403, 'metrics-only', 'this token allows only /metrics. For anything else, send another.');
+  }
   if (access === 'write' || method === 'GET' || method === 'HEAD') return;
   throw new Refusal(403, 'read-only', 'this token allows only reads. To change anything, send one that may write.');
 }

@@ -1,4 +1,4 @@
-/** Tells who a request is from: the operator, by one of the two variables, or the holder of a namespace's named token. */
+/** Tells who a request is from: the operator, by one of the variables, or the holder of a namespace's named token. */
 import { timingSafeEqual } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import type { FastifyRequest } from 'fastify';
@@ -7,7 +7,7 @@ import { messageOf, RipenError } from '../core/errors.js';
 import type { Logger } from '../core/ports.js';
 import { digestOf, namespaceOfToken } from '../ops/tokens.js';
 import { readTokens, type TokenRow } from '../store/admin/tokens.js';
-import { type Access, accessOf, type Tokens, tokenIn } from './access.js';
+import { type Access, hasAny, operatorOf, type Tokens, tokenIn } from './access.js';
 import { sharedRead, within } from './shared-read.js';
 
 /** So a revoked token works about this much longer, and wrong ones cost Postgres one query in this time. */
@@ -44,13 +44,13 @@ export class Gate {
   }
 
   get hasOperator(): boolean {
-    return Boolean(this.tokens.token || this.tokens.readToken);
+    return hasAny(this.tokens);
   }
 
   /** Undefined if the request has no token that is known. Rejects if that cannot be found out. */
   async identify(headers: IncomingHttpHeaders, from: string): Promise<Caller | undefined> {
-    const access = this.hasOperator && accessOf(headers, this.tokens);
-    if (access) return { who: access === 'write' ? 'RIPEN_HTTP_TOKEN' : 'RIPEN_HTTP_READ_TOKEN', access };
+    const operator = operatorOf(headers, this.tokens);
+    if (operator) return operator;
     const token = tokenIn(headers);
     const namespace = namespaceOfToken(token) ?? '';
     const digest = digestOf(token);

@@ -5,12 +5,12 @@
 import { fastify } from 'fastify';
 import type { Logger } from '../core/ports.js';
 import { METRICS_CONTENT_TYPE } from '../ops/metrics.js';
-import { accessOf, checkTokens, type Tokens } from './access.js';
+import { checkTokens, hasAny, operatorOf, type Tokens } from './access.js';
 import { listen, listeningHost } from './listen.js';
 import { type Checks, routeHealth } from './routes/health.js';
 import type { HttpServer } from './server.js';
 
-/** Either token guards the metrics. */
+/** Any of the tokens guards the metrics. */
 export interface ProbeOptions extends Tokens {
   /** 0 takes any free port. */
   port: number;
@@ -27,11 +27,11 @@ export async function startProbes({ port, host, log, checks, metrics, ...tokens 
   const app = fastify({ requestTimeout: 10_000, forceCloseConnections: true });
   routeHealth(app, log, new Map([['', checks]]));
   app.get('/metrics', async ({ headers }, reply) => {
-    if (accessOf(headers, tokens)) return reply.type(METRICS_CONTENT_TYPE).send(await metrics());
+    if (!hasAny(tokens) || operatorOf(headers, tokens)) return reply.type(METRICS_CONTENT_TYPE).send(await metrics());
     return reply
       .code(401)
       .header('www-authenticate', 'Bearer realm="Ripen"')
-      .send('Send RIPEN_HTTP_READ_TOKEN or RIPEN_HTTP_TOKEN.\n');
+      .send('Send RIPEN_HTTP_METRICS_TOKEN, RIPEN_HTTP_READ_TOKEN or RIPEN_HTTP_TOKEN.\n');
   });
   return { url: await listen(app, listeningHost(host), port), stop: () => app.close() };
 }

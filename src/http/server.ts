@@ -5,7 +5,7 @@ import { type FastifyInstance, type FastifyReply, type FastifyRequest, fastify }
 import type { Connections } from '../app/connections.js';
 import { invalidInput, RipenError } from '../core/errors.js';
 import { printable, quote } from '../core/input/bad-input.js';
-import { checkHost, checkMethod, checkOrigin, checkTokens, isLoopback, type Tokens } from './access.js';
+import { checkAccess, checkHost, checkOrigin, checkTokens, isLoopback, type Tokens } from './access.js';
 import { type Caller, Gate } from './gate.js';
 import { listen, listeningHost } from './listen.js';
 import { Refusal, sendProblem } from './problems.js';
@@ -20,7 +20,7 @@ export interface HttpOptions extends Tokens {
   port: number;
   /** Default 127.0.0.1. */
   host?: string | undefined;
-  /** With neither token set, let only health checks, metrics and named tokens through. Otherwise callers then need none. */
+  /** With no token set, let only health checks, metrics and named tokens through. Otherwise callers then need none. */
   apiNeedsToken?: boolean;
 }
 
@@ -89,7 +89,7 @@ export async function startHttp(
     // Another team's namespace looks like one that does not exist.
     const [, namespace = caller.namespace] = /^\/ns\/(\w+)/.exec(route ?? '') ?? [];
     if (namespace !== (caller.namespace ?? namespace)) throw notFound(request);
-    checkMethod(caller.access, method);
+    checkAccess(caller.access, method, route);
     if (stopping) throw new RipenError('closed', 'this server is stopping. Try again.');
     request.setDecorator('caller', caller);
   });
@@ -132,7 +132,7 @@ function askForToken({ headers }: FastifyRequest, reply: FastifyReply, gate: Gat
   reply.header('www-authenticate', ['Basic realm="Ripen", charset="UTF-8"', 'Bearer realm="Ripen"']);
   if (headers.accept?.startsWith('text/html')) return reply.code(401).type('text/html').send(SIGN_IN_PAGE);
   const wayOut = gate.hasOperator
-    ? 'Send RIPEN_HTTP_TOKEN, RIPEN_HTTP_READ_TOKEN or one from `ripen token create`, as a Bearer token.'
+    ? 'Send RIPEN_HTTP_TOKEN, RIPEN_HTTP_READ_TOKEN or one from `ripen token create`, as a Bearer token. For /metrics, RIPEN_HTTP_METRICS_TOKEN will do.'
     : 'Set RIPEN_HTTP_TOKEN on the server, or run `ripen token create`, and send that as a Bearer token.';
   throw new Refusal(401, 'unauthorized', `the token is missing or wrong. ${wayOut}`);
 }

@@ -8,6 +8,7 @@ import type { Connections } from '../app/connections.js';
 import type { ConnectOptions, Environment } from '../app/settings.js';
 import { type ErrorCode, RipenError } from '../core/errors.js';
 import { keepRunning } from '../runtime/loops.js';
+import { tokensOf } from './access.js';
 import { countersOf } from './counting.js';
 import type { HttpOptions, HttpServer } from './server.js';
 
@@ -46,12 +47,7 @@ export async function startHttpThread(
   env: Environment,
   address: Pick<HttpOptions, 'port' | 'host' | 'apiNeedsToken'>,
 ): Promise<HttpServer> {
-  const options = {
-    apiNeedsToken: true,
-    ...address,
-    token: env.RIPEN_HTTP_TOKEN,
-    readToken: env.RIPEN_HTTP_READ_TOKEN,
-  };
+  const options = { apiNeedsToken: true, ...address, ...tokensOf(env) };
   const { log, namespaces } = connections;
   if (namespaces.length === 1) await connections.runtime();
   const counted = namespaces.map(async (each) => [each.names.namespace, await countersOf(each)] as const);

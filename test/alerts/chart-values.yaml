@@ -2,6 +2,7 @@
 image: { repository: ripen }
 brokers: kafka:9092
 httpReadToken: { name: ripen, key: read-token }
+httpMetricsToken: { name: ripen, key: metrics-token }
 env: { RIPEN_POOL_SIZE: 4 }
 secretEnv:
   RIPEN_LOG_LEVEL: { name: other, key: level }

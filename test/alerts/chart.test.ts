@@ -128,6 +128,7 @@ test('the rendered commands set up, pass their probes, deliver, can be scaled on
       'database-url': servers.databaseUrl,
       'http-token': 'a-token-to-write-with',
       'read-token': 'a-token-to-read-with',
+      'metrics-token': 'a-token-to-scrape-with',
     },
     other: { level: 'info', 'webhook-secret': `whsec_${btoa('a made-up secret of some length')}` },
   };
@@ -204,8 +205,9 @@ test('the rendered commands set up, pass their probes, deliver, can be scaled on
   expect(JSON.stringify(new Webhook(secrets.other['webhook-secret']).verify(...posts[0]))).toContain('"first"');
 
   const [{ path, authorization }] = all('ServiceMonitor')[0].spec.endpoints;
-  const scrape = async (pod) =>
-    (await get(pod, path, { authorization: `Bearer ${secret(authorization.credentials)}` })).text();
+  const scraper = { authorization: `Bearer ${secret(authorization.credentials)}` };
+  expect((await get(named('serve'), '/v1/reminders/first', scraper)).status).toBe(403);
+  const scrape = async (pod) => (await get(pod, path, scraper)).text();
   await until(async () => expect(await scrape(named('mail'))).toMatch(/event="delivered",source="mail"} 1/));
   const scrapes = await until(async () => {
     const texts = await Promise.all(pods.map(scrape));

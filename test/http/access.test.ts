@@ -22,6 +22,7 @@ test.concurrent('it binds to loopback, and says why when it cannot start', async
   expect(await refusal({ port: 0, token: 'secret\n' })).toMatch(/^RipenError: RIPEN_HTTP_TOKEN has a space/);
   expect(await refusal({ port: 0, readToken: 'a b' })).toMatch(/^RipenError: RIPEN_HTTP_READ_TOKEN has a space/);
   expect(await refusal({ port: 0, token: TOKEN, readToken: TOKEN })).toMatch(/^RipenError: .* is the same as/);
+  expect(await refusal({ port: 0, readToken: TOKEN, metricsToken: TOKEN })).toMatch(/METRICS_TOKEN is the same as/);
   expect(await refusal({ port: 0, token: 'a' })).toMatch(/^RipenError: RIPEN_HTTP_TOKEN has under 16 characters/);
   expect(await refusal({ port: 70_000 })).toMatch(/^RipenError: port 70000 is not a port/);
 });
@@ -87,6 +88,24 @@ test.concurrent.for([{ token: TOKEN }, {}])('the read token changes nothing, bes
   expect((await call('POST', '/v1/reminders', [], { authorization: `Bearer ${TOKEN}` })).status).toBe(
     other.token ? 202 : 401,
   );
+});
+
+test.concurrent.for([{ token: TOKEN }, {}])('the metrics token opens nothing else, beside %j', async (other, t) => {
+  const { call } = await withoutServers(t.onTestFinished, { ...other, metricsToken: 'only-for-the-scraper' });
+  const scraper = { authorization: 'Bearer only-for-the-scraper' };
+  expect((await call('GET', '/metrics', undefined, scraper)).status).toBe(200);
+  expect((await call('GET', '/metrics')).status).toBe(401);
+  const closed = [
+    'GET /',
+    'GET /v1/reminders/a',
+    'GET /v1/dead-letters',
+    'GET /v1/namespaces',
+    'DELETE /v1/reminders/a',
+  ];
+  for (const request of closed) {
+    const { status, body } = await call(...request.split(' '), undefined, scraper);
+    expect([request, status, body.code]).toEqual([request, 403, 'metrics-only']);
+  }
 });
 
 test.concurrent('with both servers away it says so, and reveals no secret', async ({ onTestFinished }) => {
