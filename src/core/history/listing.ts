@@ -1,5 +1,5 @@
 /** What `list` takes and gives. The real client and the test kit share it. */
-import { parseRule, type Rule, toRepeat } from '../calendar/rule.js';
+import { parseRule, type Rule, storedForm, toRepeat } from '../calendar/rule.js';
 import { invalidInput } from '../errors.js';
 import { ruleFrom } from '../flow/series.js';
 import { badValue, checkChoice, checkFields, isRecord } from '../input/bad-input.js';
@@ -87,10 +87,10 @@ export function listed(item: ListItem): ListedReminder {
   return { id, kind, state, dueAt, scheduledAt, repeat, ...contentShown(item) };
 }
 
-/** A series as it is to be imported elsewhere: it goes on in its rhythm, with as many occurrences as it has left. */
+/** A series as it is to be imported elsewhere: with its rhythm, its share of a spread, and the occurrences it has left. */
 export function toExported(item: ListItem): ListItem {
   const { rule, anchorMs, dueAt } = item;
-  return rule && dueAt ? { ...item, repeat: toRepeat(ruleFrom(rule, anchorMs, dueAt.getTime())) } : item;
+  return rule && dueAt ? { ...item, repeat: JSON.parse(storedForm(ruleFrom(rule, anchorMs, dueAt.getTime()))) } : item;
 }
 
 /** Where an id stands in a list. A series has no due time, since that moves. */

@@ -1,5 +1,6 @@
 /** Turns rows into commands. Both passes of an import do it here, so they leave out the same rows. */
 
+import { toRule } from '../../core/calendar/rule.js';
 import { invalidInput } from '../../core/errors.js';
 import { rowCommandId } from '../../core/flow/import-ids.js';
 import { keepsFirst, withKeepFirst } from '../../core/flow/keep-first.js';
@@ -121,7 +122,13 @@ export class RowCommands {
   }
 
   private checked({ input, payload, headerList }: Meaning): Command {
-    const command = toCommand(this.options.replace ? 'replace' : 'schedule', input, this.nowMs, () => PROVISIONAL_ID);
+    // An export gives the share of a spread that a series has, since the spread itself is not stored.
+    const { shiftMs, ...repeat } = isRecord(input.repeat) ? input.repeat : {};
+    const given = shiftMs === undefined ? input : { ...input, repeat };
+    const command = toCommand(this.options.replace ? 'replace' : 'schedule', given, this.nowMs, () => PROVISIONAL_ID);
+    if (shiftMs !== undefined && input.spread === undefined) {
+      command.repeat = toRule(repeat, { timeZone: input.timeZone as string | undefined, shiftMs: shiftMs as number });
+    }
     if (payload === null && !headerList) return command;
     // Set here, because toCommand would write JSON anew.
     command.payload = typeof payload === 'string' ? Buffer.from(payload) : payload;

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { gatherFacts } from '../../../src/ops/lookup/facts.js';
 import { untilApplied, untilCount } from '../../flow/support.js';
-import { install } from '../../support/installation.js';
+import { install, until } from '../../support/installation.js';
 
 test.concurrent('a look-up reads one cancel of a tag, however many there are', async ({ onTestFinished }) => {
   const t = await install({ finished: onTestFinished });
@@ -37,4 +37,19 @@ test.concurrent('an export waits for the catalog, and has what a series has left
   const series = t.cli(['list', '--kind', 'bill', '--format', 'jsonl']);
   await series.exited;
   expect(JSON.parse(series.stdout).repeat).toMatchObject({ count: 5 });
+});
+
+test.concurrent('a series that was spread keeps its times through an export', async ({ onTestFinished }) => {
+  const [from, to] = await Promise.all([1, 2].map(() => install({ finished: onTestFinished, partitions: 1 })));
+  await Promise.all([from.serve(), to.serve()]);
+  const startAt = Date.now() + 86_400_000;
+  await from.ripen.schedule({ id: 's', spread: '30m', repeat: { every: 'day', time: '09:00', startAt } });
+  const exported = from.cli(['list', '--format', 'csv']);
+  await exported.exited;
+  const imported = to.cli(['import', '-']);
+  imported.process.stdin.end(exported.stdout);
+  expect(await imported.exited, imported.stderr).toBe(0);
+  const { nextDueAts } = await from.ripen.get('s');
+  expect(nextDueAts[0].toISOString()).not.toContain('T09:00:00.000');
+  expect(await until(() => to.ripen.get('s').then((story) => story.nextDueAts))).toEqual(nextDueAts);
 });
