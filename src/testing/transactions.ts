@@ -1,5 +1,4 @@
 /** Transactions on the test's own database, and the commands that wait for them to commit. */
-import { randomBytes } from 'node:crypto';
 import type { ClientBase, Pool } from 'pg';
 import { messageOf, RipenError } from '../core/errors.js';
 import type { Command } from '../core/model.js';
@@ -8,12 +7,11 @@ import type { Adapter } from '../store/user-transactions/adapter.js';
 import { Boundary } from '../store/user-transactions/boundary.js';
 import { checkTransaction } from '../store/user-transactions/caller-transaction.js';
 import {
+  askInnermostId,
   askTransactionId,
   askTransactionStatus,
   inTransaction,
   isPostgres,
-  noteInTransaction,
-  readNotes,
 } from '../store/user-transactions/supplied-database.js';
 import type { Timeline } from './timeline.js';
 
@@ -24,13 +22,16 @@ export interface TestDatabase {
 
 type Numbered = { command: Command; sequence: number };
 
-/** The transaction in which handlers are running, and the commands that they have sent on it, a list per call. */
+/** The commands of one call. On Postgres they count unless the transaction or savepoint of `innermostId` rolls back. */
+type Call = { commands: Numbered[]; innermostId: string | undefined };
+
+/** The transaction in which handlers are running, and what they have sent on it. */
 interface Handling {
   boundary: Boundary;
   isReal: boolean;
   /** With an adapter: an ORM's transaction hides its client, so it is known by Postgres's id for it. */
   id?: string | undefined;
-  sent: Numbered[][];
+  sent: Call[];
 }
 
 const NO_DATABASE =
@@ -41,10 +42,8 @@ export class Transactions {
   fault: RipenError | undefined;
   #sequence = 0;
   #handling: Handling | undefined;
-  /** Handlers' transactions list their commands under this name, so that Postgres says which ones are rolled back. */
-  readonly #notes = `ripen.commands_${randomBytes(8).toString('hex')}`;
   /** Commands in callers' own transactions, by transaction id. */
-  readonly #undecided = new Map<string, { tx: TestDatabase; commands: Numbered[] }>();
+  readonly #undecided = new Map<string, { tx: TestDatabase; sent: Call[] }>();
 
   constructor(
     private readonly timeline: Timeline,
@@ -73,21 +72,23 @@ export class Transactions {
       if (id !== undefined && id === handling?.id) return this.#hold(handling, client, commands);
       // A mock has no transactions to wait for.
       if (id === undefined) return this.#apply(commands);
-      this.#undecided.set(id, { tx: client, commands: [...(this.#undecided.get(id)?.commands ?? []), ...commands] });
+      const open = this.#undecided.get(id) ?? { tx: client, sent: [] };
+      this.#undecided.set(id, open);
+      open.sent.push({ commands, innermostId: await askInnermostId(client) });
     };
   }
 
   /** Applies the commands of callers' transactions that have committed, and drops those that have rolled back. */
   async catchUp(): Promise<void> {
-    for (const [id, { tx }] of this.#undecided) {
+    for (const [id, { tx, sent }] of this.#undecided) {
       const status = await askTransactionStatus(this.database ?? tx, id).catch((cause) => {
         const way = 'Keep its client open, or give createTestRipen a database.';
         const message = `cannot learn whether a transaction committed (${messageOf(cause)}). ${way}`;
         throw new RipenError('database-unavailable', message, { cause });
       });
       if (status === 'in progress') continue;
-      if (status === 'committed') this.#apply(this.#undecided.get(id)?.commands ?? []);
-      this.#undecided.delete(id);
+      const kept = status === 'committed' ? await notRolledBack(this.database ?? tx, sent) : [];
+      if (this.#undecided.delete(id)) this.#apply(kept);
     }
   }
 
@@ -107,13 +108,12 @@ export class Transactions {
     const call = async () => {
       if (this.adapter) handling.id = await askTransactionId(client);
       const result = await handle(boundary);
-      const kept = isReal && handling.sent.length > 0 ? await readNotes(client, this.#notes) : undefined;
-      return { result, sent: handling.sent.filter(([first]) => kept?.has(String(first?.sequence)) ?? true) };
+      return { result, sent: await notRolledBack(client, handling.sent) };
     };
     this.#handling = handling;
     try {
       const { result, sent } = await (database ? inTransaction(client, boundary, ending, call) : call());
-      if (ending === 'commit') this.#apply(sent.flat());
+      if (ending === 'commit') this.#apply(sent);
       return result;
     } finally {
       this.#handling = undefined;
@@ -125,8 +125,9 @@ export class Transactions {
 
   /** Keeps a handler's commands until its transaction ends. */
   async #hold(handling: Handling, tx: TestDatabase, commands: Numbered[]): Promise<void> {
-    handling.sent.push(commands);
-    if (handling.isReal) await noteInTransaction(tx, this.#notes, String(commands[0]?.sequence));
+    const call: Call = { commands, innermostId: undefined };
+    handling.sent.push(call);
+    if (handling.isReal) call.innermostId = await askInnermostId(tx);
   }
 
   #connect(pool: Pool) {
@@ -141,4 +142,12 @@ export class Transactions {
   #apply(commands: readonly Numbered[]): void {
     for (const { command, sequence } of commands) this.timeline.apply(command, sequence);
   }
+}
+
+async function notRolledBack(database: TestDatabase, calls: readonly Call[]): Promise<Numbered[]> {
+  const kept: Numbered[][] = [];
+  for (const { commands, innermostId } of calls) {
+    if (!innermostId || (await askTransactionStatus(database, innermostId)) !== 'aborted') kept.push(commands);
+  }
+  return kept.flat();
 }

@@ -205,3 +205,22 @@ test("drops the commands of a handler's nested transaction that rolls back", asy
   await ripen.advance('0s');
   expect(await ripen.waiting()).toMatchObject([{ id: 'commit' }]);
 });
+
+test("drops the commands after a savepoint that the caller's transaction rolls back to", async () => {
+  const ripen = createTestRipen({ now });
+  const tx = await openClient();
+  const schedule = (id) => ripen.schedule({ id, delay: '1h' }, { tx });
+  await tx.query('begin');
+  await schedule('before');
+  await tx.query('savepoint outer_one; savepoint inner_one');
+  await schedule('released, then rolled back');
+  await tx.query('release inner_one');
+  await ripen.cancel('before', { tx });
+  await tx.query('rollback to outer_one');
+  await schedule('released');
+  await tx.query('release outer_one');
+  await schedule('after');
+  expect(await ripen.waiting()).toEqual([]);
+  await tx.query('commit');
+  expect((await ripen.waiting()).map(({ id }) => id).sort()).toEqual(['after', 'before', 'released']);
+});

@@ -47,14 +47,15 @@ export async function inTransaction<T>(
   }
 }
 
-/** Adds a word to a list that the transaction keeps under `name`, and that a rollback to a savepoint shortens again. */
-export async function noteInTransaction(client: Supplied, name: string, word: string): Promise<void> {
-  await client.query(`select set_config($1, concat(current_setting($1, true), ' ', $2::text), true)`, [name, word]);
-}
-
-export async function readNotes(client: Supplied, name: string): Promise<Set<string>> {
-  const answer = (await client.query('select current_setting($1, true) as notes', [name])) as Answer;
-  return new Set(answer?.rows?.[0]?.notes?.split(' '));
+/**
+ * The id of the innermost savepoint's subtransaction, or else the transaction's. Its status tells whether what is written
+ * now is rolled back. Only a write gives it an id, and only the lock on that shows it, in 32 bits.
+ */
+export async function askInnermostId(client: Supplied): Promise<string | undefined> {
+  await client.query('select lo_unlink(lo_create(0))');
+  const text = `select (txid_current() + max((transactionid::text::bigint - txid_current()) & 4294967295))::text as id
+    from pg_locks where locktype = 'transactionid' and pid = pg_backend_pid()`;
+  return ((await client.query(text)) as Answer)?.rows?.[0]?.id;
 }
 
 /** Undefined if the client is not really Postgres. */
