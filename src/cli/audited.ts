@@ -6,36 +6,26 @@ import { type Subject, subjectOf, wasRefused } from '../core/audit.js';
 import { messageOf } from '../core/errors.js';
 import { note } from './output/output.js';
 
-/** Each command, and what its arguments stand for. */
-const AUDITED = new Map<string, string | undefined>([
-  ['cancel', 'id'],
-  ['replace', undefined],
-  ['reschedule', 'id'],
-  ['erase', 'id'],
-  ['pause', undefined],
-  ['resume', undefined],
-  ['retry', undefined],
-  ['dismiss', 'what'],
-  ['replay', undefined],
-  ['replay cancel', 'replayNo'],
-  ['dead redrive', 'deadNos'],
-  ['dead discard', 'deadNos'],
-  ['groups remove', 'group'],
-  ['retire-catalog', undefined],
-  ['recover', undefined],
-  ['token create', 'name'],
-  ['token revoke', 'name'],
+/** Commands that only look, run a process, or do a program's own work. Any other is recorded, so a new one need not be listed. */
+const UNRECORDED = new Set([
+  ...['audit', 'doctor', 'lag', 'list', 'show', 'tail'],
+  ...['dead list', 'groups list', 'replay list', 'token list', 'watchers list'],
+  ...['consume', 'delay-line', 'drill', 'relay', 'serve', 'setup'],
+  ...['import', 'schedule'],
 ]);
+
+/** The trail's name for a command's argument, where it has another. */
+const ARGUMENTS: Record<string, string> = { ids: 'id', number: 'replayNo', numbers: 'deadNos' };
 
 /** Runs the command. A cancel needs only Kafka, so one that cannot be recorded is done all the same, and says so. */
 export async function audited<T>(command: Command, connections: Connections, run: () => Promise<T>): Promise<T> {
   const action = command.parent?.parent ? `${command.parent.name()} ${command.name()}` : command.name();
-  if (!AUDITED.has(action) || isPreview(command) || !connections.settings.databaseUrl) return run();
+  if (UNRECORDED.has(action) || isPreview(command) || !connections.settings.databaseUrl) return run();
   const startedAt = performance.now();
   const record = async (confirmed: boolean) => {
     const { addToAudit } = await import('../store/admin/audit.js');
     const common = { who: caller(), via: 'cli', action, confirmed, agoMs: performance.now() - startedAt } as const;
-    const actions = subjectsOf(command, AUDITED.get(action)).map((subject) => ({ ...common, subject }));
+    const actions = subjectsOf(command).map((subject) => ({ ...common, subject }));
     await addToAudit((await connections.uncheckedRuntime()).db, actions);
   };
   const result = await run().catch(async (error) => {
@@ -56,11 +46,11 @@ function isPreview(command: Command): boolean {
 }
 
 /** One for each id and each tag, so that the story of any of them finds it. */
-function subjectsOf(command: Command, argument: string | undefined): Subject[] {
-  const { id, tag, ...others } = { ...command.opts(), ...(argument && { [argument]: command.args }) } as Record<
-    string,
-    unknown
-  >;
+function subjectsOf(command: Command): Subject[] {
+  const fields: Record<string, unknown> = { ...command.opts() };
+  const argument = command.registeredArguments[0]?.name();
+  if (argument && command.args.length > 0) fields[ARGUMENTS[argument] ?? argument] = command.args;
+  const { id, tag, ...others } = fields;
   const named = Object.entries({ id, tag }).flatMap(([name, values]) =>
     [values ?? []].flat().map((one) => ({ [name]: one })),
   );

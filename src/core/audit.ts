@@ -5,7 +5,7 @@ import { isRecord } from './input/bad-input.js';
 /** What says which things were acted on. Nothing else of a request is kept: a filter on errors could quote a payload. */
 const SUBJECTS = [
   ...['id', 'tag', 'kind', 'group', 'name', 'what', 'reason', 'deadNos', 'replayNo', 'rerun', 'readOnly', 'assumeDone'],
-  ...['from', 'to', 'since', 'until', 'scheduledFrom', 'scheduledTo', 'delay', 'dueAt', 'timeZone'],
+  ...['from', 'to', 'since', 'until', 'scheduledFrom', 'scheduledTo', 'delay', 'dueAt', 'timeZone', 'service'],
 ];
 const LONGEST_TEXT = 512;
 const REFUSALS = [
