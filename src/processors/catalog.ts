@@ -5,6 +5,7 @@ import { catalogGoal } from '../runtime/catalog-goal.js';
 import { keepRunning, keepTrying, together, untilStopped } from '../runtime/loops.js';
 import { gather, withReader } from '../runtime/reading.js';
 import { addToCatalog } from '../store/flow/catalog.js';
+import { ASK_ERASURES } from '../store/flow/erasures.js';
 import { databaseNow } from '../store/pg/sql.js';
 import { advanceCatalogWatermark } from '../store/recovery/kafka-loss.js';
 import { watchForConflicts } from './conflicts.js';
@@ -57,7 +58,9 @@ function logCommands(context: ProcessorContext): Promise<void> {
       let hasBacklog = isBehind(batches);
       for await (const chunk of feed.chunks(batches)) {
         const startedAt = clock.now();
-        await keepTrying(context, 'write the catalog', () => db.transaction((tx) => addToCatalog(tx, chunk.placed)));
+        await keepTrying(context, 'write the catalog', () =>
+          db.transaction((tx) => addToCatalog(tx, chunk.placed), { firstQueries: [ASK_ERASURES] }),
+        );
         feed.commit(chunk);
         meter.count('catalogued', 'catalog', chunk.placed.length);
         if (signal.aborted) return;

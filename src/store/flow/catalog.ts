@@ -7,13 +7,13 @@ import { positionMs } from '../../core/flow/position.js';
 import { dueAtOf, type Placed } from '../../core/flow/reminder.js';
 import type { Command, Lane, Reminder, Verb } from '../../core/model.js';
 import {
-  bigints,
-  booleans,
   byteas,
+  type Columns,
+  listLiteral,
   loadHeaders,
   type StoredHeaders,
+  selectRows,
   storeHeaders,
-  textLists,
   texts,
 } from '../pg/arrays.js';
 import type { Sql, Transaction } from '../pg/sql.js';
@@ -47,54 +47,85 @@ function detailsOf(command: Command, isErased: boolean): string | null {
 
 const LOGGED: readonly Verb[] = ['schedule', 'replace', 'cancel'];
 
+type Logged = Placed & { isErased?: true };
+
+const dueOf = (p: Placed) => (p.command.verb === 'cancel' || p.command.repeat !== null ? null : dueAtOf(p));
+
+const KEY: Columns<Placed> = {
+  id: ['text', (p) => p.command.id],
+  command_id: ['bytea', (p) => p.command.commandId],
+  position: ['bytea', (p) => p.position],
+  due_ms: ['bigint', dueOf],
+};
+
+const COLUMNS: Columns<Logged> = {
+  ...KEY,
+  kind: ['text', (p) => (p.command.verb === 'cancel' ? null : p.command.kind)],
+  payload: ['bytea', (p) => p.command.payload],
+  tags: ['text', (p) => (p.command.tags.length > 0 ? listLiteral(p.command.tags) : null)],
+  details: ['text', (p) => detailsOf(p.command, p.isErased ?? false)],
+};
+
 /**
  * Logs the commands that name an id. A cancel or a series has no due time. A resend counts once.
  *
- * It also notes in `reused_ids` each id that is scheduled a second time, unless both uses are series, which are judged
- * when they are declared. That costs one probe of the index page that the insert needs anyway.
+ * Most commands have a new id, and a plain insert logs those for about half the cost of `on conflict`. If two readers
+ * of one partition overlap, the later one's insert fails, and its next try finds the ids known.
  */
 export async function addToCatalog(tx: Transaction, placed: readonly Placed[]): Promise<void> {
   const named = placed
     .filter(({ command }) => LOGGED.includes(command.verb) && !command.moves)
     .map((item) => ({ item, id: item.command.id, tags: item.command.tags, position: item.position }))
     // In one order, so that two who log the same commands cannot deadlock.
-    .sort((a, b) => Number(a.id > b.id) - Number(a.id < b.id));
+    .sort((a, b) => (a.id < b.id ? -1 : Number(a.id !== b.id)));
   if (named.length === 0) return;
   const erased = await erasedAmong(tx, named);
-  const logged = named.map((each): Placed & { isErased?: true } =>
-    erased.has(each) ? { ...each.item, command: withoutContent(each.item.command), isErased: true } : each.item,
+  const known = await knownAmong(tx, named);
+  const [fresh, doubtful, reused]: [Logged[], Logged[], Logged[]] = [[], [], []];
+  for (const [index, each] of named.entries()) {
+    const { item } = each;
+    const logged: Logged = erased.has(each) ? { ...item, command: withoutContent(item.command), isErased: true } : item;
+    const isUsed = known.has(each.id) || named[index - 1]?.id === each.id;
+    // The router logs one with `keepFirst` too, and a caller's command id can come by two ways at once.
+    const isFirstKept = keepsFirst(item.command);
+    (isUsed || isFirstKept || item.command.resendKey !== null ? doubtful : fresh).push(logged);
+    if (isUsed && item.command.verb === 'schedule' && !isFirstKept) reused.push(item);
+  }
+  await insertRows(tx, fresh);
+  await insertRows(tx, doubtful, 'on conflict do nothing');
+  await noteReused(tx, reused);
+}
+
+async function knownAmong(sql: Sql, named: readonly { id: string }[]): Promise<Set<string>> {
+  const rows = await sql.rows<{ id: string }>(
+    `select id from (select unnest($1::text[]) as id) u where exists (select from {ns}.catalog where id = u.id offset 0)`,
+    [texts(named, ({ id }) => id)],
   );
-  // The statement does not see its own rows.
-  const seen = new Set<string>();
-  const isRepeated = ({ command: { id } }: Placed) => seen.has(id) || !seen.add(id);
-  await tx.run(
-    `with added as (
-       insert into {ns}.catalog (due_ms, id, command_id, position, kind, tags, payload, details)
-       select due_ms, id, command_id, position, kind, nullif(tags, '{}')::text[], payload, details::jsonb
-       from unnest($1::bigint[], $2::text[], $3::bytea[], $4::bytea[], $5::text[], $6::text[], $7::bytea[], $8::text[])
-         c(due_ms, id, command_id, position, kind, tags, payload, details)
-       on conflict do nothing
-     )
-     insert into {ns}.reused_ids as r (id, check_ms) select id, max({ns}.position_ms(position))
-     from unnest($1::bigint[], $2::text[], $3::bytea[], $4::bytea[], $9::boolean[], $10::boolean[])
-       c(due_ms, id, command_id, position, may_conflict, is_repeated)
-     where may_conflict and (is_repeated or exists (
-       select from {ns}.catalog o where o.id = c.id and o.command_id <> c.command_id
-         and o.kind is not null and coalesce(o.due_ms, c.due_ms) is not null offset 0))
+  return new Set(rows.map(({ id }) => id));
+}
+
+async function insertRows(sql: Sql, rows: readonly Logged[], onConflict = ''): Promise<void> {
+  if (rows.length === 0) return;
+  const values: unknown[] = [];
+  await sql.run(
+    `insert into {ns}.catalog (${Object.keys(COLUMNS)})
+     select ${Object.keys(KEY)}, kind, payload, tags::text[], details::jsonb from ${selectRows(rows, COLUMNS, values)} c ${onConflict}`,
+    values,
+  );
+}
+
+/** Notes in `reused_ids` each id that has another use, unless both are series, which are judged when they are declared. */
+async function noteReused(sql: Sql, schedules: readonly Placed[]): Promise<void> {
+  if (schedules.length === 0) return;
+  const values: unknown[] = [];
+  await sql.run(
+    `insert into {ns}.reused_ids as r (id, check_ms) select id, max({ns}.position_ms(position))
+     from ${selectRows(schedules, KEY, values)} c
+     where exists (select from {ns}.catalog o where o.id = c.id and o.command_id <> c.command_id
+       and o.kind is not null and coalesce(o.due_ms, c.due_ms) is not null offset 0)
      group by id order by id
      on conflict (id) do update set check_ms = least(r.check_ms, excluded.check_ms), in_conflict = false`,
-    [
-      bigints(logged, (p) => (p.command.verb === 'cancel' || p.command.repeat !== null ? null : dueAtOf(p))),
-      texts(logged, (p) => p.command.id),
-      byteas(logged, (p) => p.command.commandId),
-      byteas(logged, (p) => p.position),
-      texts(logged, (p) => (p.command.verb === 'cancel' ? null : p.command.kind)),
-      textLists(logged, (p) => p.command.tags),
-      byteas(logged, (p) => p.command.payload),
-      texts(logged, (p) => detailsOf(p.command, p.isErased ?? false)),
-      booleans(logged, (p) => p.command.verb === 'schedule' && !keepsFirst(p.command)),
-      booleans(logged, isRepeated),
-    ],
+    values,
   );
 }
 

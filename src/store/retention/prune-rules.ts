@@ -5,30 +5,34 @@
  */
 import { concerns } from '../delivery/delivery-rule.js';
 import { isStopped, STOPS } from '../flow/mark-rule.js';
+import { leastOf } from '../pg/sql.js';
 
 /** `offset 0` keeps the lookup an index probe for each row. */
 const any = (table: string, where: string) => `exists (select from {ns}.${table} o where ${where} offset 0)`;
 const names = (table: string, also = 'true') => any(table, `o.id = r.id and ${also}`);
+/** For a table that is often empty, which is then found once and not for each row. */
+const seldomNames = (table: string, also?: string) => `(${leastOf('id', table)} is not null and ${names(table, also)})`;
 /** For the queues, which have no index on the id and are read once for all rows. */
 const queued = (table: string, also = 'true') => `exists (select from {ns}.${table} o where o.id = r.id and ${also})`;
 
 const CUTOFF = '$3::bigint';
-const isOld = (row: string) => `{ns}.position_ms(${row}.position) < ${CUTOFF}`;
+// A position begins with its time in six bytes. Comparing those spares converting each row's.
+const isOld = (row: string) => `${row}.position < (select substring(int8send(greatest(${CUTOFF}, 0)) from 3))`;
 const GROUP_IS_GONE = '(r.group_no is not null and r.group_no not in (select group_no from {ns}.groups))';
 
 // An occurrence is held only by itself, so that a live series does not keep its whole past.
 const SAME_DUE = concerns('r', 'o');
 const LEDGER = `r.recorded_at < (select {ns}.to_time(${CUTOFF})) and (r.outcome <> 'pending' or ${GROUP_IS_GONE})
-  and not ${names('parked', SAME_DUE)} and not ${queued('outbox', SAME_DUE)}
-  and not ${names('unparked', SAME_DUE)}
-  and not ${names('pending', 'o.occurrence = r.occurrence')}
-  and not ${names('dead_letters', 'coalesce(o.occurrence, 0) = r.occurrence')}`;
+  and not ${seldomNames('parked', SAME_DUE)} and not ${queued('outbox', SAME_DUE)}
+  and not ${seldomNames('unparked', SAME_DUE)}
+  and not ${seldomNames('pending', 'o.occurrence = r.occurrence')}
+  and not ${seldomNames('dead_letters', 'coalesce(o.occurrence, 0) = r.occurrence')}`;
 
 const LONG_CANCELLED = isStopped('r', isOld('m'));
 
 const CATALOG = `${isOld('r')} and case
-  when ${names('parked', 'o.command_id = r.command_id')} then false
-  when ${names('reused_ids')} then ${LONG_CANCELLED}
+  when ${seldomNames('parked', 'o.command_id = r.command_id')} then false
+  when ${seldomNames('reused_ids')} then ${LONG_CANCELLED}
   when r.due_ms is null and r.kind is not null and ${names('series_revisions', `o.position > r.position and ${isOld('o')}`)} then true
   when r.due_ms is not null then r.due_ms < ${CUTOFF} or ${LONG_CANCELLED}
   when r.kind is null then not ${names('catalog', `o.position < r.position and o.kind is not null`)}
