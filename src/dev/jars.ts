@@ -1,11 +1,11 @@
 /** Fetches the jars of Kafka and the schema registry with Maven, and caches them. */
 
 import { existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { type ErrorCode, invalidInput } from '../core/errors.js';
+import { cacheDir } from './cache.js';
 import type { LaunchOptions } from './local-server.js';
-import { findProgram, notInstalled } from './programs.js';
+import { requireJava, requirePath } from './programs.js';
 import { Workspace } from './workspace.js';
 
 export const KAFKA_VERSION = '4.4.0';
@@ -58,10 +58,6 @@ export function isCached(server: 'kafka' | 'registry'): boolean {
   return existsSync(join(cacheDir(), server === 'kafka' ? `kafka-${KAFKA_VERSION}` : REGISTRY_ENTRY));
 }
 
-function cacheDir(): string {
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'ripen');
-}
-
 /** Downloads take turns: they need the same Maven plugin, and would each fetch it. */
 let downloads: Promise<unknown> = Promise.resolve();
 
@@ -103,8 +99,9 @@ async function cached(
 
 /** Maven is used, not plain HTTP, because it resolves the dependencies and knows the user's mirrors and proxies. */
 async function maven(workspace: Workspace, args: string[], signal?: AbortSignal): Promise<void> {
-  const mvn = findProgram('mvn');
-  if (!mvn) throw notInstalled(['maven']);
+  const mvn = await requirePath('maven');
+  // Maven looks for Java on PATH, where conda's and Homebrew's are not.
+  const PATH = `${dirname(await requireJava())}${delimiter}${process.env.PATH}`;
   const common = [
     '--batch-mode',
     '--strict-checksums',
@@ -114,7 +111,7 @@ async function maven(workspace: Workspace, args: string[], signal?: AbortSignal)
     '-Daether.connector.resumeDownloads=false',
     `-DoutputDirectory=${join(workspace.dir, 'out')}`,
   ];
-  await workspace.run(mvn, [...common, ...args], signal);
+  await workspace.run(mvn, [...common, ...args], signal, { PATH });
 }
 
 function dependency(group: string, artifact: string, version: string): string {

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { RipenError } from '../core/errors.js';
 import { type LaunchOptions, type LocalServer, launch, type ServerRecipe } from './local-server.js';
 import { freePort, LOOPBACK } from './ports.js';
-import { findPostgres, notInstalled, outputOf } from './programs.js';
+import { outputOf, requirePath } from './programs.js';
 import { Workspace } from './workspace.js';
 
 type Settings = Record<string, string | number>;
@@ -36,8 +36,7 @@ export interface PostgresServer extends LocalServer {
 /** Starts Postgres on loopback, from its installed binaries. */
 export async function startPostgres(options: PostgresOptions = {}): Promise<PostgresServer> {
   const { dir, signal } = options;
-  const bin = await findPostgres();
-  if (!bin) throw notInstalled(['postgres']);
+  const bin = await requirePath('postgres');
   const user = process.getuid?.() === 0 ? await unprivilegedUser() : undefined;
   const port = options.port ?? (await freePort());
   const settings = {

@@ -1,13 +1,14 @@
-/** Finds the programs that the local servers need, and says how to install those that are missing. */
+/** Finds the programs that the local servers need, on the system or where conda put them. */
 
 import { execFile } from 'node:child_process';
 import { accessSync, constants, readdirSync, realpathSync, statSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
 import { RipenError } from '../core/errors.js';
+import { condaDir } from './cache.js';
 
 export type Prerequisite = 'java' | 'maven' | 'postgres';
 
-const OLDEST_JAVA = 17;
+export const OLDEST_JAVA = 17;
 const HOMEBREW = ['/opt/homebrew/opt', '/usr/local/opt', '/home/linuxbrew/.linuxbrew/opt'];
 
 /** The full path of a program in the first of these folders that has it; by default, those on PATH. */
@@ -27,12 +28,13 @@ export function outputOf(program: string | undefined, args: string[]): Promise<s
 }
 
 /** A Java that can run Kafka 4. Each candidate is run, since macOS has a `java` even when none is installed. */
-export async function findJava(): Promise<string | undefined> {
+async function findJava(): Promise<string | undefined> {
   const { JAVA_HOME } = process.env;
   const candidates = [
     JAVA_HOME && join(JAVA_HOME, 'bin', 'java'),
     findProgram('java'),
     ...HOMEBREW.map((prefix) => join(prefix, 'openjdk', 'bin', 'java')),
+    join(condaBin('java'), 'java'),
   ];
   for (const java of candidates) {
     if (!java || !isExecutable(java)) continue;
@@ -42,10 +44,8 @@ export async function findJava(): Promise<string | undefined> {
   return undefined;
 }
 
-export async function requireJava(): Promise<string> {
-  const java = await findJava();
-  if (!java) throw notInstalled(['java']);
-  return java;
+function findMaven(): string | undefined {
+  return findProgram('mvn') ?? findProgram('mvn', [condaBin('maven')]);
 }
 
 /** The folder that holds `initdb` and `postgres`: by PATH, by `pg_config`, or the newest that a package installed. */
@@ -58,39 +58,44 @@ export async function findPostgres(): Promise<string | undefined> {
     ...versionedBins('/usr', /^pgsql-\d+$/),
     ...HOMEBREW.flatMap((prefix) => versionedBins(prefix, /^postgresql(@\d+)?$/)),
     '/Applications/Postgres.app/Contents/Versions/latest/bin',
+    condaBin('postgres'),
   ];
   // A client-only package has pg_config, and sometimes initdb, but no server.
   return candidates.find((dir) => dir && findProgram('initdb', [dir]) && findProgram('postgres', [dir]));
 }
 
-const NAMES = { java: `Java ${OLDEST_JAVA} or later`, maven: 'Maven', postgres: 'Postgres' };
-
-const INSTALLERS = {
-  'apt-get': { verb: 'install -y', java: 'default-jre-headless', maven: 'maven', postgres: 'postgresql' },
-  dnf: { verb: 'install -y', java: 'java-latest-openjdk-headless', maven: 'maven', postgres: 'postgresql-server' },
-  pacman: { verb: '-S', java: 'jre-openjdk-headless', maven: 'maven', postgres: 'postgresql' },
-  apk: { verb: 'add', java: 'openjdk21-jre-headless', maven: 'maven', postgres: 'postgresql' },
-  brew: { verb: 'install', java: 'openjdk', maven: 'maven', postgres: 'postgresql@17' },
+const PREREQUISITES = {
+  java: { title: `Java ${OLDEST_JAVA} or later`, find: findJava },
+  maven: { title: 'Maven', find: findMaven },
+  postgres: { title: 'Postgres', find: findPostgres },
 };
 
-type Installer = keyof typeof INSTALLERS;
-
-/** The one shell line that installs what is missing. */
-export function installLine(missing: Prerequisite[], installer: Installer, isRoot: boolean): string {
-  const command = isRoot || installer === 'brew' ? installer : `sudo ${installer}`;
-  const packages = missing.map((name) => INSTALLERS[installer][name]).join(' ');
-  const refresh = installer === 'apt-get' ? `${command} update && ` : '';
-  return `${refresh}${command} ${INSTALLERS[installer].verb} ${packages}`;
+export async function missingOf(needed: Prerequisite[]): Promise<Prerequisite[]> {
+  // No server can run as a process there: the watchdog needs a POSIX shell and process groups.
+  if (process.platform === 'win32') return needed;
+  const found = await Promise.all(needed.map((name) => PREREQUISITES[name].find()));
+  return needed.filter((_, index) => !found[index]);
 }
 
-export function notInstalled(missing: Prerequisite[]): RipenError {
-  const known = Object.keys(INSTALLERS) as Installer[];
-  const installer = known.find((name) => findProgram(name, ['/usr/bin', '/sbin'])) ?? 'brew';
-  const names = new Intl.ListFormat('en').format(missing.map((name) => NAMES[name]));
-  const line = installLine(missing, installer, process.getuid?.() === 0);
-  const way =
-    process.platform === 'win32' ? 'Run this in WSL, or start Docker.' : `Start Docker, or install with:\n  ${line}`;
-  return new RipenError('not-set-up', `the local servers need ${names}. ${way}`);
+/** The path of `java`, of `mvn`, or of the folder of Postgres's programs. Throws if it is not installed. */
+export async function requirePath(name: Prerequisite): Promise<string> {
+  const path = await PREREQUISITES[name].find();
+  if (!path) throw lacking([name], 'Install it: these servers cannot run in Docker.');
+  return path;
+}
+
+export const requireJava = (): Promise<string> => requirePath('java');
+
+export function listOf(names: Prerequisite[]): string {
+  return new Intl.ListFormat('en-GB').format(names.map((name) => PREREQUISITES[name].title));
+}
+
+export function lacking(missing: Prerequisite[], way: string): RipenError {
+  return new RipenError('not-set-up', `the local servers need ${listOf(missing)}. ${way}`);
+}
+
+function condaBin(name: Prerequisite): string {
+  return join(condaDir(), name, 'bin');
 }
 
 function versionedBins(parent: string, pattern: RegExp): string[] {

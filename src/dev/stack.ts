@@ -1,13 +1,13 @@
 /** The launcher of local servers, which `npm start`, `npm test` and `ripen dev` share. */
 
 import { join } from 'node:path';
-import { RipenError } from '../core/errors.js';
 import { dockerAnswers, type ServerName, type StartedServer, startContainer } from './containers.js';
+import { installMissing } from './installers.js';
 import { isCached } from './jars.js';
 import { type KafkaNodeOptions, startKafkaNode } from './kafka-node.js';
 import type { LaunchOptions } from './local-server.js';
 import { startPostgres } from './postgres.js';
-import { findJava, findPostgres, findProgram, notInstalled, type Prerequisite } from './programs.js';
+import { missingOf, type Prerequisite } from './programs.js';
 import { startRegistry } from './registry.js';
 
 export interface StackOptions extends Pick<KafkaNodeOptions, 'optimised'> {
@@ -56,16 +56,16 @@ const SERVERS: Record<ServerName, ServerKind> = {
 
 /**
  * Provides Kafka, Postgres and optionally a registry. Each is the one named in the environment; else a process on
- * loopback; else a container. If none is possible, the error gives the line that installs what is missing.
+ * loopback; else a container; else a process once its programs have been installed.
  * Nothing that it starts outlives this process, however that ends.
  */
 export async function startStack(options: StackOptions): Promise<Stack> {
   const { registry, progress, dataDir, signal, optimised, env = process.env } = options;
   const names: ServerName[] = registry ? ['kafka', 'postgres', 'registry'] : ['kafka', 'postgres'];
   const named = (name: ServerName) => env[SERVERS[name].variable]?.trim();
-  const inDocker = await chooseContainers(
+  const inDocker = await prepare(
     names.filter((name) => !named(name)),
-    dataDir,
+    options,
   );
   signal?.throwIfAborted();
 
@@ -110,25 +110,18 @@ export async function startStack(options: StackOptions): Promise<Stack> {
   return { brokers, databaseUrl: postgres.address, registryUrl: started.get('registry')?.address, stop };
 }
 
-/** The servers that cannot run as processes. Decided before anything starts, so that one error lists all that is missing. */
-async function chooseContainers(names: ServerName[], dataDir: string | undefined): Promise<ServerName[]> {
-  const lacks = await Promise.all(names.map(missingFor));
-  const missing = [...new Set(lacks.flat())];
-  if (missing.length === 0) return [];
-  if (!(await dockerAnswers())) throw notInstalled(missing);
-  if (dataDir) {
-    const way = 'Leave it out, use docker-compose.yml, or install Java, Maven and Postgres.';
-    throw new RipenError('invalid-settings', `servers started in Docker cannot keep a data folder. ${way}`);
-  }
-  return names.filter((_, index) => lacks[index]?.length);
+/** Returns the servers that will run in Docker, and installs what the others lack, all at once. */
+async function prepare(names: ServerName[], options: StackOptions): Promise<ServerName[]> {
+  const lacks = await Promise.all(names.map((name) => missingOf(needsOf(name))));
+  const unready = names.filter((_, index) => lacks[index]?.length);
+  if (unready.length === 0) return [];
+  // A container cannot keep a data folder.
+  if (!options.dataDir && (await dockerAnswers())) return unready;
+  await installMissing([...new Set(lacks.flat())], options);
+  return [];
 }
 
-async function missingFor(name: ServerName): Promise<Prerequisite[]> {
-  // The watchdog needs a POSIX shell and process groups.
-  if (process.platform === 'win32') return [name === 'postgres' ? 'postgres' : 'java'];
-  if (name === 'postgres') return (await findPostgres()) ? [] : ['postgres'];
-  const missing: Prerequisite[] = [];
-  if (!(await findJava())) missing.push('java');
-  if (!isCached(name) && !findProgram('mvn')) missing.push('maven');
-  return missing;
+function needsOf(name: ServerName): Prerequisite[] {
+  if (name === 'postgres') return ['postgres'];
+  return isCached(name) ? ['java'] : ['java', 'maven'];
 }

@@ -102,9 +102,9 @@ export class Workspace {
   }
 
   /** Runs a program to its end, and throws with its last lines if it fails. After an abort, `close` ends it. */
-  async run(program: string, args: string[], signal?: AbortSignal): Promise<void> {
+  async run(program: string, args: string[], signal?: AbortSignal, env?: NodeJS.ProcessEnv): Promise<void> {
     signal?.throwIfAborted();
-    const running = this.spawn(program, args);
+    const running = this.spawn(program, args, env);
     const code = await new Promise((done, fail) => {
       const abort = () => fail(signal?.reason);
       signal?.addEventListener('abort', abort, { once: true });

@@ -6,7 +6,6 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import pg from 'pg';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
-import { installLine } from '../../src/dev/programs.js';
 import { startStack } from '../../src/dev/stack.js';
 import { stockKafka } from '../support/stock-client.js';
 
@@ -124,21 +123,4 @@ test('an abort while starting leaves nothing', async () => {
   control.abort('enough');
   expect(await outcome).toBe('enough');
   expect(leftovers()).toEqual([]);
-});
-
-test('with neither Maven nor Docker, the error ends with the install line', async () => {
-  vi.stubEnv('KAFKA_BROKERS', undefined);
-  for (const name of ['PATH', 'XDG_CACHE_HOME']) vi.stubEnv(name, home);
-  await expect(startStack({ registry: false })).rejects.toMatchObject({
-    code: 'not-set-up',
-    message: expect.stringMatching(/need .*Maven.*\n {2}.* maven$/),
-  });
-});
-
-test('the install line suits the package manager and the user', () => {
-  expect(installLine(['java', 'postgres'], 'apt-get', false)).toBe(
-    'sudo apt-get update && sudo apt-get install -y default-jre-headless postgresql',
-  );
-  expect(installLine(['maven'], 'dnf', true)).toBe('dnf install -y maven');
-  expect(installLine(['java', 'maven'], 'brew', false)).toBe('brew install openjdk maven');
 });
