@@ -31,7 +31,8 @@ export default defineConfig({
     // More workers than cores pays, because these tests mostly wait for due times.
     maxWorkers: 4,
     globalSetup: 'test/support/global-setup.ts',
-    reporters: ['default', closingLine],
+    // At a terminal, the live summary would draw over the launcher's question, and over sudo's.
+    reporters: [['default', { summary: false }], closingLine],
     teardownTimeout: 30_000,
     projects: [
       {
