@@ -40,6 +40,8 @@ export interface KafkaNodeOptions extends LaunchOptions {
   controllerPort?: number;
   /** The same for all nodes of a cluster: see `newClusterId`. */
   clusterId?: string;
+  /** The address of a ZooKeeper to use in place of KRaft, with a `version` before 4. */
+  zookeeper?: string;
   /** Overrides of server.properties, such as `node.id`, `controller.quorum.voters` or `listeners`. */
   properties?: Properties;
   /** More arguments for `kafka-storage format`, such as `--add-scram`. */
@@ -63,9 +65,9 @@ export function newClusterId(): string {
   return Buffer.concat([Buffer.of(1), randomBytes(15)]).toString('base64url');
 }
 
-/** Starts one KRaft node on loopback. Start a cluster's nodes together: none is ready until they have a quorum. */
+/** Starts one node on loopback. Start a cluster's nodes together: none is ready until they have a quorum. */
 export async function startKafkaNode(options: KafkaNodeOptions = {}): Promise<KafkaNode> {
-  const { version, dir, progress, signal, heapMb = 1024, jvmArgs = [], formatArgs = [] } = options;
+  const { version, zookeeper, dir, progress, signal, heapMb = 1024, jvmArgs = [], formatArgs = [] } = options;
   const java = await requireJava();
   const classpath = await kafkaJars({ version, progress, signal });
   const port = options.port ?? (await freePort());
@@ -79,6 +81,12 @@ export async function startKafkaNode(options: KafkaNodeOptions = {}): Promise<Ka
     'controller.quorum.voters': `${options.properties?.['node.id'] ?? 1}@${controller}`,
     listeners: `PLAINTEXT://${LOOPBACK}:${port},CONTROLLER://${controller}`,
     'advertised.listeners': `PLAINTEXT://${broker}`,
+    ...(zookeeper && {
+      'zookeeper.connect': zookeeper,
+      'process.roles': '',
+      'controller.listener.names': '',
+      listeners: `PLAINTEXT://${LOOPBACK}:${port}`,
+    }),
     'log.dirs': 'data',
     ...options.properties,
   };
@@ -89,6 +97,7 @@ export async function startKafkaNode(options: KafkaNodeOptions = {}): Promise<Ka
     '-Dorg.slf4j.simpleLogger.showDateTime=true',
     '-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS',
     '-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info',
+    '-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaServer=info',
     ...jvmArgs,
     '-cp',
     options.classes ? `${classpath}${delimiter}${options.classes}` : classpath,
@@ -98,13 +107,13 @@ export async function startKafkaNode(options: KafkaNodeOptions = {}): Promise<Ka
     async prepare() {
       const lines = Object.entries(properties).map(([name, value]) => `${name}=${value}\n`);
       writeFileSync(join(workspace.dir, 'server.properties'), lines.join(''), { mode: 0o600 });
-      if (existsSync(join(workspace.dir, 'data', 'meta.properties'))) return;
+      if (zookeeper || existsSync(join(workspace.dir, 'data', 'meta.properties'))) return;
       const format = ['format', '-t', options.clusterId ?? newClusterId(), '-c', 'server.properties', ...formatArgs];
       await workspace.run(java, [...QUICK_JVM, ...jvm, 'kafka.tools.StorageTool', ...format], signal);
     },
     spawn: () => workspace.spawn(java, [...tuning, ...jvm, 'kafka.Kafka', 'server.properties'], options.env),
     // The log tells it whatever the listeners are, TLS and SASL included.
-    isReady: (running) => running.output().includes('Kafka Server started'),
+    isReady: (running) => /Kafka Server started|KafkaServer id=\d+\] started/.test(running.output()),
     shutdownSignal: 'SIGTERM',
   };
   return Object.assign(await launch(workspace, recipe, signal), { port, broker });

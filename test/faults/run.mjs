@@ -3,7 +3,7 @@ import { appendFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { explain } from './checker/index.mjs';
 import { runSeed } from './seed.mjs';
-import { positive, session } from './session.mjs';
+import { KAFKA_FLAGS, positive, session } from './session.mjs';
 import { workloadNamed } from './workloads.mjs';
 
 const text = (fallback) => ({ type: 'string', ...(fallback && { default: fallback }) });
@@ -18,7 +18,7 @@ const { values } = parseArgs({
     overlap: text('4'),
     only: text(),
     prune: { type: 'boolean' },
-    kafka: text(),
+    ...KAFKA_FLAGS,
     results: text(),
   },
 });
@@ -39,21 +39,24 @@ if (plan.kinds.some((kind) => !known[kind])) {
   process.exit(2);
 }
 
-await session({ version: values.kafka, brokerCount, stepsClocks }, async ({ tally, ...rig }) => {
-  for (let seed = first; seed <= last; seed++) {
-    const startedMs = Date.now();
-    const { violations, faults, totals, logs } = await runSeed({ ...rig, ...plan, seed, name: `seed-${seed}` });
-    const seconds = Math.round((Date.now() - startedMs) / 1000);
-    const passed = violations.length === 0;
-    tally(passed);
-    const size = `${totals.reminders} reminders, ${totals.cancels} cancels, ${faults.length} faults, ${seconds} s`;
-    console.log(`seed ${seed} ${passed ? 'passed' : 'FAILED'}: ${size}`);
-    const sorts = Object.entries(totals.sorts).map(([sort, count]) => `${sort} ${count}`);
-    console.log(`  judged: ${sorts.join(', ')}`);
-    console.log(`  recovery in ms: ${faults.map(({ kind, recoveryMs }) => `${kind} ${recoveryMs}`).join(', ')}`);
-    if (!passed) console.log(`${explain(violations)}\nMore in ${logs}`);
-    const on = { workload: plan.workload, kafka: rig.cluster.version, node: process.version };
-    const result = { seed, ...on, seconds, violations: violations.length };
-    if (values.results) appendFileSync(values.results, `${JSON.stringify({ ...result, totals, faults })}\n`);
-  }
-});
+await session(
+  { kafka: values.kafka, zookeeper: values.zookeeper, brokerCount, stepsClocks },
+  async ({ tally, ...rig }) => {
+    for (let seed = first; seed <= last; seed++) {
+      const startedMs = Date.now();
+      const { violations, faults, totals, logs } = await runSeed({ ...rig, ...plan, seed, name: `seed-${seed}` });
+      const seconds = Math.round((Date.now() - startedMs) / 1000);
+      const passed = violations.length === 0;
+      tally(passed);
+      const size = `${totals.reminders} reminders, ${totals.cancels} cancels, ${faults.length} faults, ${seconds} s`;
+      console.log(`seed ${seed} ${passed ? 'passed' : 'FAILED'}: ${size}`);
+      const sorts = Object.entries(totals.sorts).map(([sort, count]) => `${sort} ${count}`);
+      console.log(`  judged: ${sorts.join(', ')}`);
+      console.log(`  recovery in ms: ${faults.map(({ kind, recoveryMs }) => `${kind} ${recoveryMs}`).join(', ')}`);
+      if (!passed) console.log(`${explain(violations)}\nMore in ${logs}`);
+      const on = { workload: plan.workload, kafka: rig.cluster.version, node: process.version };
+      const result = { seed, ...on, seconds, violations: violations.length };
+      if (values.results) appendFileSync(values.results, `${JSON.stringify({ ...result, totals, faults })}\n`);
+    }
+  },
+);

@@ -1,9 +1,12 @@
-/** What the harness's three commands share: a folder, a build, a cluster, and the closing line. */
+/** What the harness's commands share: a folder, a build, a cluster, and the closing line. */
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { copyBuild } from './rig/build.mjs';
 import { startCluster } from './rig/cluster.mjs';
+
+/** The flags that choose the Kafka, for `parseArgs`. */
+export const KAFKA_FLAGS = { kafka: { type: 'string' }, zookeeper: { type: 'boolean' } };
 
 export function positive(name, text) {
   if (Number(text) > 0) return Number(text);

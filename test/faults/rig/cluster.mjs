@@ -5,18 +5,21 @@ import { steppedClock } from './clock.mjs';
 import { startDatabase } from './database.mjs';
 import { kafkaTools } from './kafka-tools.mjs';
 import { isNode, LOOPBACK, startProxy, watchKafka } from './proxy.mjs';
+import { startZooKeeper, ZOOKEEPER_PROPERTIES } from './zookeeper.mjs';
 
 const JVM_ARGS = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC'];
 const POSTGRES = { shared_buffers: '256MB', autovacuum_naptime: '5s', max_wal_size: '256MB' };
 
-function brokerProperties(node, nodes) {
+function brokerProperties(node, nodes, isKRaft) {
   const replicas = nodes.length;
   const at = (port) => `${LOOPBACK}:${port}`;
+  const controller = (port) => (isKRaft ? `,CONTROLLER://${at(port)}` : '');
   return {
+    ...(!isKRaft && ZOOKEEPER_PROPERTIES),
     'node.id': node.id,
     'controller.quorum.voters': nodes.map(({ id, voterPort }) => `${id}@${at(voterPort)}`).join(','),
-    listeners: `PLAINTEXT://${at(node.port)},DIRECT://${at(node.directPort)},CONTROLLER://${at(node.controllerPort)}`,
-    'advertised.listeners': `PLAINTEXT://${at(node.advertisedPort)},DIRECT://${at(node.directPort)},CONTROLLER://${at(node.voterPort)}`,
+    listeners: `PLAINTEXT://${at(node.port)},DIRECT://${at(node.directPort)}${controller(node.controllerPort)}`,
+    'advertised.listeners': `PLAINTEXT://${at(node.advertisedPort)},DIRECT://${at(node.directPort)}${controller(node.voterPort)}`,
     'listener.security.protocol.map': 'PLAINTEXT:PLAINTEXT,DIRECT:PLAINTEXT,CONTROLLER:PLAINTEXT',
     'inter.broker.listener.name': 'DIRECT',
     'offsets.topic.replication.factor': replicas,
@@ -38,12 +41,21 @@ function brokerProperties(node, nodes) {
 }
 
 /** With `stepsClocks`, Postgres and the first broker each get a clock of their own. */
-export async function startCluster(build, { brokerCount = 3, version, stepsClocks } = {}) {
+export async function startCluster(build, options = {}) {
+  const {
+    brokerCount = 3,
+    zookeeper: withZooKeeper,
+    kafka: version = withZooKeeper ? '3.9.2' : undefined,
+    stepsClocks,
+  } = options;
+  const { installMissing } = await build.load('dev/installers.js');
+  await installMissing(['java', 'maven', 'postgres'], { progress: console.error });
   const { freePort } = await build.load('dev/ports.js');
   const { newClusterId, startKafkaNode } = await build.load('dev/kafka-node.js');
   const { startRegistry } = await build.load('dev/registry.js');
   const { kafkaJars, KAFKA_VERSION } = await build.load('dev/jars.js');
-  await kafkaJars({ version });
+  const classpath = await kafkaJars({ version });
+  const zookeeper = withZooKeeper ? await startZooKeeper(build, classpath, JVM_ARGS) : undefined;
 
   const nodes = [];
   for (let id = 1; id <= brokerCount; id++) {
@@ -52,19 +64,25 @@ export async function startCluster(build, { brokerCount = 3, version, stepsClock
     );
     nodes.push({ id, port, advertisedPort, directPort, controllerPort, voterPort });
   }
-  // The nodes reach the controllers through proxies too, and need them to start.
+  // The nodes reach the controllers through proxies too, and need them to start. With ZooKeeper, each node's
+  // proxy leads there.
   const controllers = await Promise.all(
-    nodes.map((node) => startProxy(node.voterPort, node.controllerPort, watchKafka)),
+    nodes.map((node) =>
+      zookeeper ? zookeeper.proxyAt(node.voterPort) : startProxy(node.voterPort, node.controllerPort, watchKafka),
+    ),
   );
   const common = { version, clusterId: newClusterId(), heapMb: 512, jvmArgs: JVM_ARGS };
   const clocks = stepsClocks ? { postgres: steppedClock(), broker: steppedClock() } : {};
   const envOf = ({ id }) => (id === 1 ? clocks.broker?.env : undefined);
+  async function startBroker(node) {
+    const own = { ...common, ...node, env: envOf(node), properties: brokerProperties(node, nodes, !zookeeper) };
+    if (!zookeeper) return startKafkaNode(own);
+    return zookeeper.adopt(node.id, await startKafkaNode({ ...own, zookeeper: `${LOOPBACK}:${node.voterPort}` }));
+  }
   const [postgres, registry, ...brokers] = await Promise.all([
     startDatabase(build, POSTGRES, clocks.postgres?.env),
     startRegistry(),
-    ...nodes.map((node) =>
-      startKafkaNode({ ...common, ...node, env: envOf(node), properties: brokerProperties(node, nodes) }),
-    ),
+    ...nodes.map(startBroker),
   ]);
   const proxies = {
     controllers,
@@ -73,10 +91,14 @@ export async function startCluster(build, { brokerCount = 3, version, stepsClock
   };
   const kafka = kafkaTools(nodes.map(({ directPort }) => directPort));
   await kafka.inSync();
-  const servers = { registry, ...Object.fromEntries(brokers.map((b, index) => [`broker-${index + 1}`, b])) };
+  const servers = {
+    registry,
+    ...(zookeeper && { zookeeper }),
+    ...Object.fromEntries(brokers.map((b, index) => [`broker-${index + 1}`, b])),
+  };
 
   return {
-    version: version ?? KAFKA_VERSION,
+    version: `${version ?? KAFKA_VERSION}${zookeeper ? ' with ZooKeeper' : ''}`,
     brokers,
     nodes: nodes.map(({ id, directPort }) => ({
       id,
@@ -94,7 +116,7 @@ export async function startCluster(build, { brokerCount = 3, version, stepsClock
       databaseUrl: postgres.url,
       schemaRegistryUrl: registry.registryUrl,
     },
-    /** Parts one node from the controllers, its own too, and leaves its other connections be. Returns the mend. */
+    /** Parts one node from the controllers, its own too, or from ZooKeeper, and leaves its other connections be. Returns the mend. */
     cutFromControllers(id) {
       for (const [index, proxy] of controllers.entries())
         proxy.refuses = nodes[index].id === id ? () => true : isNode(id);

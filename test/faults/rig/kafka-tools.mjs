@@ -57,7 +57,9 @@ export function kafkaTools(ports) {
       }));
       await until('leaders to move', async () => {
         await admin((client) => client.alterPartitionReassignments({ topics: moves, timeout: 5000 }));
-        await electPreferred(ports[0]);
+        // With ZooKeeper, only the controller takes this request.
+        const { controller } = await admin((client) => client.describeCluster());
+        await electPreferred(ports[controller - 1]);
         return leadersOf(await topics()).some((leader) => !leadersOf(before).includes(leader));
       });
     },
