@@ -82,7 +82,7 @@ export async function fill(trial, system, count, probedRate, options = {}) {
     Date.now() + (expectedMs * LEAD_MARGIN + system.settleMs(count) + extraMs) * trial.context.leadFactor,
   );
   const work = () => timed(() => schedule(system, jobs(shape, count, due, first), options));
-  const scheduleMs = await (system.profiled ? system.profiled(work) : work());
+  const scheduleMs = await system.profiled(work);
   knownRates.set(key, count / scheduleMs);
   requireBefore(due, 'scheduling');
   await system.settle?.();
@@ -91,11 +91,15 @@ export async function fill(trial, system, count, probedRate, options = {}) {
 }
 
 /** Meters every process of the run. The function that it returns gives CPU microseconds for each of `count`. */
-export function meterCpu(trial, system) {
+export function meterCpu(trial, system, { withProducer = false } = {}) {
   const consumer = trial.workers.map(({ child }) => child.pid);
   const used = cpuMeter({ ...system.pids(), consumer, postgres: [trial.context.postgresPid] });
-  return (count) =>
-    Object.fromEntries(Object.entries(used()).map(([name, ms]) => [`${name}CpuUs`, rounded((ms * 1000) / count, 1)]));
+  const before = process.cpuUsage();
+  return (count) => {
+    const { user, system } = process.cpuUsage(before);
+    const all = Object.entries({ ...used(), ...(withProducer && { producer: (user + system) / 1000 }) });
+    return Object.fromEntries(all.map(([name, ms]) => [`${name}CpuUs`, rounded((ms * 1000) / count, 1)]));
+  };
 }
 
 /** Times the drain of `count` deliveries from `due`. */

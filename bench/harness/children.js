@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { peakMb } from './usage.js';
 
 const STOP_WITHIN_MS = 15_000;
 const KEPT_CHARS = 4000;
@@ -44,6 +45,18 @@ export class Child {
 
   async succeeded() {
     if ((await this.exited) !== 0) throw this.failure();
+  }
+
+  /** Waits for its end, and returns its exit code, its time from now, and its peak memory. */
+  async watch() {
+    const startedAt = performance.now();
+    let mb;
+    const timer = setInterval(() => {
+      mb = peakMb(this.pid) ?? mb;
+    }, 20);
+    const code = await this.exited;
+    clearInterval(timer);
+    return { code, ms: Math.round(performance.now() - startedAt), mb };
   }
 
   /** The next message. Rejects if the process ends first. */

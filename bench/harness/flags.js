@@ -28,11 +28,21 @@ export function readFlags() {
     .option('--runs <n>', 'runs of each system', number(Number.isInteger, 'a whole number from 1'), 3)
     .option('--scale <factor>', 'multiply sizes, and save nothing', number(Number.isFinite, 'more than zero'), 1)
     .option('--profile <dir>', "write CPU profiles of Ripen's processes, and save nothing", (dir) => resolve(dir))
+    .option(
+      '--rate <n>',
+      'for sustained: try only this many a second, and save nothing',
+      number(Number.isInteger, 'a whole number from 1'),
+    )
+    .option(
+      '--hold <seconds>',
+      'for sustained: hold a rate this long, and save nothing',
+      number(Number.isInteger, 'a whole number from 1'),
+    )
     .option('--no-catalog', 'leave the catalog out of the ten-million runs, whose figures then say so')
     .option('--no-save', 'leave bench/results.json as it is')
     .parse()
     .opts();
   const chosen = flags.only?.flatMap((name) => SETS[name] ?? name);
   const names = chosen ?? (flags.all || flags.list ? Object.keys(SCENARIOS) : HEADLINE);
-  return { ...flags, names, save: flags.save && flags.scale === 1 && !flags.profile };
+  return { ...flags, names, save: flags.save && flags.scale === 1 && !flags.profile && !flags.rate && !flags.hold };
 }

@@ -108,7 +108,7 @@ export class Trial {
     this.workers.push({ group: all.group, child });
   }
 
-  /** What the workers have counted, asked of them so that the database is left alone. */
+  /** What the workers have counted, asked of them so that the database is left alone. They give each lateness once. */
   async stats(group, question = {}) {
     const asked = this.workers.filter((worker) => group === undefined || worker.group === group);
     const all = await Promise.all(asked.map(async ({ group, child }) => ({ group, ...(await child.ask(question)) })));

@@ -183,6 +183,7 @@ process.on('disconnect', () => process.exit());
 process.on('SIGTERM', () => process.exit());
 process.on('message', ({ withLateness, reset }) => {
   process.send(withLateness ? { ...stats, lateness } : stats);
+  if (withLateness) lateness = [];
   if (!reset) return;
   [stats, lateness] = [fresh(), []];
   latest.clear();

@@ -10,6 +10,15 @@ export const forDrain = {
   addParallel: 3,
 };
 export const forLateness = { ...forDrain, processes: 1, pollInterval: 5 };
+// Without the delay, each call's notification would start a fetch of a few jobs.
+export const forTraffic = {
+  ...forDrain,
+  processes: 1,
+  pollInterval: 200,
+  refetchDelay: { durationMs: 200, threshold: 1999, maxAbortThreshold: Number.MAX_SAFE_INTEGER },
+  // More only queue for the lock that a commit with a notification takes.
+  producerPool: 3,
+};
 
 const errorsOnly = (onError) =>
   new Logger(() => (level, message) => {
@@ -18,12 +27,20 @@ const errorsOnly = (onError) =>
 // The key makes scheduling idempotent, as it is in the other systems.
 const specOf = (job) => ({ identifier: 'digest', payload: job, runAt: new Date(job.due), jobKey: job.id });
 
-export async function producer({ databaseUrl, count, onError }) {
-  const utils = await makeWorkerUtils({ connectionString: databaseUrl, logger: errorsOnly(onError) });
+export async function producer({ config, databaseUrl, count, onError }) {
+  const utils = await makeWorkerUtils({
+    connectionString: databaseUrl,
+    maxPoolSize: config.producerPool,
+    logger: errorsOnly(onError),
+  });
   await utils.migrate();
+  const query = (...args) => utils.withPgClient((client) => client.query(...args));
   return {
     add: (jobs) => utils.addJobs(jobs.map(specOf)),
     addOne: (job) => utils.addJob('digest', job, { runAt: new Date(job.due), jobKey: job.id }),
+    cancel: (id) => query({ name: 'cancel', text: 'select from graphile_worker.remove_job($1)', values: [id] }),
+    oldestDue: async () =>
+      (await query('select min(run_at) from graphile_worker._private_jobs')).rows[0].min ?? Infinity,
     unacknowledged: () => count('graphile_worker._private_jobs'),
     close: () => utils.release(),
   };
@@ -41,7 +58,7 @@ export async function work({ config, databaseUrl, handle, onError }) {
         logger: errorsOnly(onError),
         concurrentJobs: config.concurrency,
         pollInterval: config.pollInterval,
-        localQueue: { size: config.localQueue },
+        localQueue: { size: config.localQueue, refetchDelay: config.refetchDelay },
         completeJobBatchDelay: config.completeJobBatchDelay,
         failJobBatchDelay: config.completeJobBatchDelay,
       },

@@ -8,6 +8,7 @@ const round = (value) =>
 
 const PEER = 'graphile-worker';
 const BESIDE_PEER = [
+  ['Scheduled, handled and cleaned up per second, for 5 minutes', 'sustained', 'sustainedPerS'],
   ['Handled per second, one INSERT each', 'insert-0ms', 'drainPerS'],
   ['The same, 2 ms from Postgres', 'insert-2ms', 'drainPerS'],
   ['The same, 10 ms from Postgres', 'insert-10ms', 'drainPerS'],

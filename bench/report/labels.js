@@ -30,6 +30,8 @@ export const DISTURBANCES = {
 };
 
 export const TITLES = {
+  sustained: 'The highest rate held for five minutes, from calls of ten, with effect rows, cancels and clean-up',
+  'new-id': 'How soon `get` knows a new id, at 8,000/s, a minute after a burst of 200,000',
   'drain-200k': '200,000 due at one instant, each with an effect row',
   'drain-1m': '1,000,000 due at one instant, each with an effect row',
   'insert-0ms': '50,000 with one INSERT each, on loopback',
@@ -47,6 +49,7 @@ export const TITLES = {
   'ten-million': '10,000,000 due 60 s after the first call, ledger only',
   'ten-million-effect': '10,000,000 due 60 s after the first call, each with an effect row',
   'ten-million-killed': '10,000,000 with effect rows, and every Ripen process killed halfway',
+  'recover-10m': '`ripen recover` with 10,000,000 waiting and a new Kafka, most of them SQL copies of a real row',
   cancelled: '1,000,000 scheduled and 90% cancelled',
   parked: '5,000,000 parked, most of them SQL copies of a real row',
   'no-op': '100,000 to handlers that do nothing, 200 at a time',
@@ -88,6 +91,12 @@ export const TITLES = {
 export const FIGURES = {
   catalog: 'Catalog',
   note: 'Note',
+  sustainedPerS: 'Held/s',
+  failedPerS: 'Lowest rate given up/s',
+  keptS: 'Age of the oldest rows at the end, s',
+  shownP50Ms: 'Until `get` knows it, p50, ms',
+  shownMaxMs: 'Until `get` knows it, at worst, ms',
+  shownFirstMaxMs: 'The same, at worst since the burst, ms',
   totalS: 'First call to last ledger row, s',
   eventsPerS: 'Events/s',
   schedulePerS: 'Scheduled/s',
@@ -147,6 +156,10 @@ export const FIGURES = {
   cap: 'Cap on `pending`',
   consumerFirstMb: 'Consumer resident once all are ready, MB',
   consumerLastMb: 'Consumer resident 15 s later, MB',
+  previewMs: 'The preview, whole command, ms',
+  recoverS: '`recover --execute`, s',
+  recoverPerS: 'Put back/s',
+  recoverMb: '`recover` at its peak, MB',
   linesPerS: 'Lines/s',
   importMb: 'Peak memory, MB',
   longLineMs: 'A 1 GB line, ms',
@@ -154,6 +167,7 @@ export const FIGURES = {
   deepJsonMs: 'JSON 100,000 deep, ms',
   deepJsonMb: 'JSON 100,000 deep, peak MB',
   endlessBodyMs: 'An endless request body, ms',
+  producerCpuUs: 'CPU each, producer, µs',
   serveCpuUs: 'CPU each, `serve`, µs',
   lineCpuUs: 'CPU each, the line, µs',
   consumerCpuUs: 'CPU each, consumers, µs',
@@ -163,7 +177,14 @@ export const FIGURES = {
 };
 
 /** The figures on which systems are compared, each with the function that picks the best. */
-export const BEST = { schedulePerS: Math.max, drainPerS: Math.max, p50Ms: Math.min, p99Ms: Math.min, bytes: Math.min };
+export const BEST = {
+  sustainedPerS: Math.max,
+  schedulePerS: Math.max,
+  drainPerS: Math.max,
+  p50Ms: Math.min,
+  p99Ms: Math.min,
+  bytes: Math.min,
+};
 
 export const format = (value) =>
   value.toLocaleString('en-US', { maximumFractionDigits: value >= 100 ? 0 : value >= 10 ? 1 : 2 });

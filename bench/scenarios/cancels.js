@@ -3,13 +3,12 @@ import { check, drain, fill, requireBefore, sleepUntil, timed, warmUp } from '..
 import { SHAPES } from '../harness/jobs.js';
 import { perSecond } from '../harness/numbers.js';
 import { latenessFigures, offer } from '../harness/steady.js';
+import { TIMELY_MS } from '../harness/traffic.js';
 import { requireNone } from '../harness/trial.js';
 import { peakMb } from '../harness/usage.js';
 import { startRipen } from '../systems/ripen.js';
 
 const CANCELS_IN_FLIGHT = 5000;
-/** A cancel is only promised to win if it is acknowledged this long before the due time. */
-const TIMELY_MS = 1000;
 
 async function cancelAll({ client }, ids) {
   for (let from = 0; from < ids.length; from += CANCELS_IN_FLIGHT) {

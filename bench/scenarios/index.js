@@ -6,9 +6,11 @@ import { destinationDown, noisyNeighbour, rateLimit, replay } from './consumers.
 import { importing, refusals } from './input.js';
 import { ISOLATION } from './isolation.js';
 import { ordered, pull } from './order.js';
+import { recover } from './recovery.js';
 import { hundredMillion, largeLedger } from './scale.js';
 import { series } from './series.js';
 import { serviceDrain, serviceOutbox } from './service.js';
+import { newId, sustained } from './sustained.js';
 import { besideDrain, besideOutage, idleTeams } from './teams.js';
 import { tenMillion } from './ten-million.js';
 import { lineDrain, lineLateness, lineWaiting, targetTopic } from './topics.js';
@@ -29,6 +31,8 @@ const SIX_TIERS = { partitions: 2, tiers: ['5s', '15s', '1m', '5m', '15m', '1h']
 export const HEADLINE = ['drain-200k', 'lateness', 'disk', 'waiting'];
 
 export const SCENARIOS = {
+  sustained: scenario(pair(400, 400), sustained),
+  'new-id': scenario(alone(80), newId),
   'drain-200k': scenario(all(20, 22, 26, 55), bursting(200_000)),
   'drain-1m': scenario(all(45, 80, 100, 235), bursting(1_000_000)),
   'insert-0ms': scenario(withPipelines(16, 12, 12), ownStatements(50_000)),
@@ -46,6 +50,7 @@ export const SCENARIOS = {
   'ten-million': scenario(alone(240), tenMillion({ handler: 'ledger' })),
   'ten-million-effect': scenario(alone(380), tenMillion({ handler: 'effect' })),
   'ten-million-killed': scenario(alone(280), tenMillion({ handler: 'effect', killed: true })),
+  'recover-10m': scenario(alone(400), recover),
   cancelled: scenario(alone(60), cancelled),
   parked: scenario(alone(60), parked),
   // 200 is the concurrency at which BullMQ does best.
@@ -70,7 +75,7 @@ export const SCENARIOS = {
   'steady-cancelled': scenario(alone(22), steady(true)),
   'large-payloads': scenario(alone(18), bursting(20_000, { shape: SHAPES.large })),
   'four-groups': scenario(alone(32), bursting(200_000, {}, { groups: ['main', 'second', 'third', 'fourth'] })),
-  'lateness-tuned': scenario(all(24, 22, 23, 22), lateness({ tuned: true })),
+  'lateness-tuned': scenario(all(24, 22, 23, 22), lateness({ tuning: 'forLateness' })),
   'service-drain': scenario(alone(45), serviceDrain),
   'service-outbox': scenario(alone(70), serviceOutbox),
   // What the scenarios below are set against. The machine's speed drifts, so run them in the same sitting.

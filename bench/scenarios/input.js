@@ -24,17 +24,6 @@ function scratchFile(trial, name) {
   return join(workspace.dir, name);
 }
 
-/** Waits for a command, and returns its exit code, its time from launch, and its peak memory. */
-async function watch(child) {
-  let mb;
-  const timer = setInterval(() => {
-    mb = peakMb(child.pid) ?? mb;
-  }, 20);
-  const ms = await timed(() => child.exited);
-  clearInterval(timer);
-  return { code: await child.exited, ms: Math.round(ms), mb };
-}
-
 function* csv(count) {
   const due = Date.now() + 3 * 3_600_000;
   const dueAt = new Date(due).toISOString();
@@ -54,7 +43,7 @@ export const importing = (lines, recount) => async (trial) => {
   ]);
   await trial.sql('checkpoint');
   const command = ripen.cli(['import', file, '--json']);
-  const { ms, mb } = await watch(command);
+  const { ms, mb } = await command.watch();
   await command.succeeded();
   requireNone({ 'reports without the count of lines': new RegExp(`:\\s*${count}\\b`).test(command.output) ? 0 : 1 });
   if (recount) {
@@ -70,7 +59,7 @@ function* filler(head, bytes) {
 }
 
 async function refusedImport(command) {
-  const { code, ms, mb } = await watch(command);
+  const { code, ms, mb } = await command.watch();
   if (code !== BAD_INPUT) throw new Error(`import exited with ${code}, not ${BAD_INPUT}:\n${command.output}`);
   console.error(`    ${command.output.trim().slice(0, 200).replaceAll('\n', ' ')}`);
   return [ms, mb];

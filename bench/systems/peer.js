@@ -41,14 +41,16 @@ async function startRedis(trial, extraArgs) {
   return { pid: redis.pid, url: `redis://127.0.0.1:${port}` };
 }
 
-export async function startPeer(trial, { handler = 'effect', tuned = false, hotRows, threeStatements } = {}) {
+/** `tuning` names one of the adapter's sets of settings. */
+export async function startPeer(trial, { handler = 'effect', tuning = 'forDrain', hotRows, threeStatements } = {}) {
   const adapter = await import(`../peers/${trial.system}.js`);
-  const config = tuned ? adapter.forLateness : adapter.forDrain;
+  const config = adapter[tuning];
   await trial.createDatabase([MAIN_GROUP]);
   const redis = config.redisArgs && (await startRedis(trial, config.redisArgs));
   const queue = await adapter.producer({
     databaseUrl: trial.databaseUrl,
     redisUrl: redis?.url,
+    config,
     count: (from) => trial.count(from),
     onError: (error) => console.error(`${trial.system}: ${error.message}`),
   });
@@ -61,6 +63,10 @@ export async function startPeer(trial, { handler = 'effect', tuned = false, hotR
     groups: [MAIN_GROUP],
     add: queue.add,
     addOne: queue.addOne,
+    cancel: queue.cancel,
+    oldestDue: queue.oldestDue,
+    emptied: acknowledged,
+    profiled: (work) => work(),
     pids: () => (redis ? { redis: [redis.pid] } : {}),
     scheduleAll: (jobs) =>
       Promise.all(

@@ -54,7 +54,7 @@ class Ripen {
     this.names = this.connections.names;
     this.admin = this.connections.kafka.admin;
     trial.defer(() => this.connections.close());
-    trial.defer(async () => this.admin.deleteTopics(await this.#topics('')));
+    trial.defer(async () => this.admin.deleteTopics(await this.topics('')));
     // A broker that is still removing the last run's topics can be too slow once. Setup is safe to repeat.
     const setUp = () => setup({ ...this.settings, ...this.size });
     await setUp().catch(() => sleep(5000).then(setUp));
@@ -96,6 +96,10 @@ class Ripen {
     return this.client.schedule(toReminder(job));
   }
 
+  cancel(id) {
+    return this.client.cancel(id);
+  }
+
   /** `change` may alter each reminder. */
   scheduleAll(jobs, change) {
     return this.client.scheduleMany(toReminders(jobs, change));
@@ -121,7 +125,7 @@ class Ripen {
     return 4000 + count / 100;
   }
 
-  async #topics(prefix) {
+  async topics(prefix) {
     return (await this.admin.listTopics()).filter((topic) => topic.startsWith(`${this.trial.name}.${prefix}`));
   }
 
@@ -151,7 +155,7 @@ class Ripen {
   /** Waits until no copy of any reminder is left on its way, so that a late repeat cannot escape the check. */
   async emptied() {
     const { names } = this;
-    const tiers = (await this.#topics('delay.')).filter((topic) => !topic.includes('.final'));
+    const tiers = (await this.topics('delay.')).filter((topic) => !topic.includes('.final'));
     await this.routed();
     await this.caughtUp(names.tierGroup, tiers);
     await this.caughtUp(names.releaseGroup('ordinary'), [names.final('ordinary')]);
