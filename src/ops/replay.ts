@@ -13,6 +13,7 @@ import {
   readPrunedBefore,
   readReplays,
 } from '../store/delivery/replays.js';
+import { readInstallation } from '../store/installation/installation.js';
 import { coverByReplay, takeBackFromReplays } from '../store/owed/owed.js';
 import { databaseNow } from '../store/pg/sql.js';
 import { type GroupTarget, requireGroup } from './groups.js';
@@ -32,6 +33,8 @@ export interface ReplayPlan extends ReplayRequest {
   /** How many records of `ready` the range holds, of any kind. */
   records: number;
   ranges: OffsetRange[];
+  /** A start was asked for, and `ready` still reached back to it. */
+  expectsWhole: boolean;
   /** Whether the group would begin on it now. */
   canRun: boolean;
   /** Sentences on why the replay may do less than was asked, or not yet. */
@@ -61,14 +64,14 @@ export async function planReplay(rt: Runtime, options: ReplayOptions): Promise<R
 
   const { ranges, keptFromMs } = await findRanges(rt, fromMs, toMs, toMs < askedToMs);
   const warnings: string[] = [];
-  if (keptFromMs !== undefined && askedFromMs !== undefined) {
-    warnings.push(`Ready may no longer reach back to ${iso(fromMs)}: it is whole only from ${iso(keptFromMs)}.`);
-  }
+  if (keptFromMs !== undefined && askedFromMs !== undefined) warnings.push(notWhole(fromMs, keptFromMs));
+  const expectsWhole = askedFromMs !== undefined && keptFromMs === undefined;
   const isLive = await hasMembers(rt, group);
   if (!isLive) warnings.push(`Group "${group}" has no live process. A replay waits until one starts.`);
   if (paused) warnings.push(`Group "${group}" is paused. A replay waits until it is resumed.`);
   const records = ranges.reduce((sum, { start, end }) => sum + end - start, 0);
-  return { group, groupNo, kind, rerun, fromMs, toMs, records, ranges, canRun: isLive && !paused, warnings };
+  const canRun = isLive && !paused;
+  return { group, groupNo, kind, rerun, fromMs, toMs, records, ranges, expectsWhole, canRun, warnings };
 }
 
 /** `keptFromMs` is set if the range begins among deleted records: it is the time from which none is missing. */
@@ -87,13 +90,26 @@ async function findRanges(rt: Runtime, fromMs: number, toMs: number, isUntilNow:
   return { ranges: ranges.filter(hasRecords), keptFromMs };
 }
 
-/** Returns the replay's number. It goes on in the group's processes, whatever becomes of this one. */
-export function startReplay({ db }: Runtime, plan: ReplayPlan): Promise<number> {
-  return db.transaction(async (tx) => {
+/**
+ * The replay goes on in the group's processes, whatever becomes of this one. From its commit on, the janitor keeps its
+ * records. Until then it may have been deleting all that was older than the history, and `warnings` then says so.
+ */
+export async function startReplay(
+  { db }: Runtime,
+  plan: ReplayPlan,
+): Promise<{ replayNo: number; warnings: string[] }> {
+  const replayNo = await db.transaction(async (tx) => {
     const replayNo = await addReplay(tx, plan, plan.ranges);
     await coverByReplay(tx, replayNo);
     return replayNo;
   });
+  const safeFromMs = (await databaseNow(db)) - (await readInstallation(db)).historyMs;
+  const isAtRisk = plan.expectsWhole && plan.fromMs <= safeFromMs;
+  return { replayNo, warnings: isAtRisk ? [notWhole(plan.fromMs, safeFromMs + 1)] : [] };
+}
+
+function notWhole(fromMs: number, wholeFromMs: number): string {
+  return `Ready may no longer reach back to ${iso(fromMs)}: it is sure to be whole only from ${iso(wholeFromMs)}.`;
 }
 
 export function listReplays({ db }: Runtime): Promise<ReplayStatus[]> {

@@ -163,7 +163,7 @@ describe.concurrent('troubles', () => {
     const target = { group: 'reports', kind: 'report' };
     const replay = async (options) => startReplay(rt, await planReplay(rt, { ...target, from: 'oldest', ...options }));
     await setPaused(rt, target, true);
-    const replayNo = await replay({ rerun: true });
+    const { replayNo } = await replay({ rerun: true });
     for (let n = 0; n < 4; n++) await replay({ from: Date.now() - 1 });
     const { shows } = await open(t);
     await shows('#replays', /1 to run, kind paused[\s\S]*1 earlier replay/);

@@ -60,12 +60,13 @@ const start = action<Options>(async (invocation) => {
   const { getReplay, planReplay, startReplay } = await load();
   const rt = await invocation.connections.runtime();
   const plan = await planReplay(rt, { group, from, to, kind, rerun });
-  const { groupNo, ranges, ...data } = plan;
+  const { groupNo, ranges, expectsWhole, ...data } = plan;
   for (const warning of plan.warnings) note(warning);
   await previewOrExecute(invocation, {
     preview: async () => ({ data, lines: [`Would ${describe(plan)}`] }),
     async execute() {
-      const replayNo = await startReplay(rt, plan);
+      const { replayNo, warnings } = await startReplay(rt, plan);
+      for (const warning of warnings) note(warning);
       note(`Replay ${replayNo} will ${describe(plan)}`);
       if (!detach && plan.canRun) await follow(rt, replayNo, invocation.stopSignal());
       const status = await getReplay(rt, replayNo);
@@ -73,7 +74,7 @@ const start = action<Options>(async (invocation) => {
         status.read === status.records
           ? `Replay ${replayNo} has read all ${counted(status.records, 'record')}${status.waiting > 0 ? `, and ${counted(status.waiting, 'reminder')} still to run` : ''}.`
           : `Replay ${replayNo} has read ${progressOf(status)}, and goes on in the group. See \`ripen replay list\`.`;
-      return { data: { ...data, ...status }, lines: [line] };
+      return { data: { ...data, ...status, warnings: [...plan.warnings, ...warnings] }, lines: [line] };
     },
   });
 });

@@ -48,7 +48,7 @@ test.concurrent('live reminders go before a rerun, and a cancelled rerun stops',
   const rerun = async (kind) =>
     startReplay(t.rt, await planReplay(t.rt, { group: 'g', from: 'oldest', kind, rerun: true }));
 
-  const replayNo = await rerun('slow');
+  const { replayNo } = await rerun('slow');
   await until(() => expect(calls.length).toBeGreaterThan(0));
   await rerun('other');
   await until(() => expect(calls).toEqual(expect.arrayContaining(numbered('other', 3))));

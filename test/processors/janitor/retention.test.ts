@@ -1,6 +1,6 @@
 import { test } from 'vitest';
 import { listGroups, removeGroup } from '../../../src/ops/groups.js';
-import { planReplay } from '../../../src/ops/replay.js';
+import { planReplay, startReplay } from '../../../src/ops/replay.js';
 import { install, until } from '../../support/installation.js';
 import { countOf, dueNow, ids, kept, nowOf, partitionsOf, prunedPast, run, warnings } from './support.js';
 
@@ -119,6 +119,24 @@ test.concurrent('an abandoned group is named, and goes on from the mirror when K
   await until(async () => expect(await kept(ns, ready)).toBe(0));
   const { warnings: told } = await planReplay(rt, { group: 'g', from: '2020-01-01T00:00:00Z' });
   expect(told).toContainEqual(expect.stringContaining('no longer reach back'));
+});
+
+test.concurrent('a replay whose records are deleted between its plan and its start says so', async ({
+  expect,
+  onTestFinished,
+}) => {
+  const ns = await compressed(onTestFinished, '1h');
+  await Promise.all([ns.serve({ roles: allBut() }), ns.consumeAll()]);
+  const from = new Date(await nowOf(ns));
+  await ns.ripen.scheduleMany(dueNow(['a']));
+  await ns.settled(1);
+  const rt = await ns.connections.runtime();
+  const plan = await planReplay(rt, { group: 'g', from, rerun: true });
+  expect(plan).toMatchObject({ records: 1, warnings: [] });
+
+  await ns.serve({ roles: ['janitor'] });
+  await until(async () => expect(await kept(ns, ns.names.ready('ordinary'))).toBe(0));
+  expect((await startReplay(rt, plan)).warnings).toEqual([expect.stringContaining('no longer reach back')]);
 });
 
 test.concurrent('a catalog that was dropped blocks clean-up until it is retired, and can come back', async ({
