@@ -3,7 +3,7 @@
 import { RipenError } from '../../core/errors.js';
 import { formatDuration } from '../../core/input/duration.js';
 import { type Clock, LONGEST_TIMER_MS, type Logger } from '../../core/ports.js';
-import { whileHandling } from '../../runtime/handling.js';
+import { type Handling, whileHandling } from '../../runtime/handling.js';
 import { traceable } from '../../runtime/tracing.js';
 import type { Adapter } from '../../store/user-transactions/adapter.js';
 import type { Moment } from '../outcomes/work.js';
@@ -68,32 +68,59 @@ export function momentOf({ clock, random }: Caller): Moment {
   return { nowMs: clock.now(), random };
 }
 
-/** Runs `call` on behalf of `reminders`. Rejects with `TimedOut` if it outlasts the limit. */
+/** A call that is under way. It is an object, and not closures, because a drain makes one for each reminder. */
+class Call<T> implements Handling {
+  isOver = false;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    readonly namespace: string,
+    readonly reminders: readonly { id: string }[],
+    readonly route: Route,
+    private readonly resolve: (result: T) => void,
+    private readonly reject: (error: unknown) => void,
+  ) {}
+
+  watch(limit: CallLimit, leftMs: number): void {
+    this.#timer = setTimeout(Call.#ring, Math.min(leftMs, LONGEST_TIMER_MS), this, limit, leftMs);
+  }
+
+  static #ring<T>(call: Call<T>, limit: CallLimit, leftMs: number): void {
+    if (leftMs > LONGEST_TIMER_MS) call.watch(limit, leftMs - LONGEST_TIMER_MS);
+    else call.reject(new TimedOut(limit));
+  }
+
+  readonly succeed = (result: T): void => {
+    this.#end();
+    this.resolve(result);
+  };
+
+  readonly fail = (error: unknown): void => {
+    this.#end();
+    this.reject(error);
+  };
+
+  #end(): void {
+    this.isOver = true;
+    clearTimeout(this.#timer);
+  }
+}
+
+/** Runs `code` on behalf of `reminders`. Rejects with `TimedOut` if it outlasts the limit. */
 export function callUserCode<T>(
   { namespace }: Caller,
   limit: CallLimit,
   reminders: readonly { id: string }[],
-  call: () => T,
+  code: () => T,
 ): Promise<Awaited<T>> {
-  const { route, timeoutMs, interruption } = limit;
   return new Promise((resolve, reject) => {
-    const handling = { namespace, reminders, route, isOver: false };
-    let timer: NodeJS.Timeout;
-    const watch = (leftMs: number) => {
-      const ring = () => (leftMs > LONGEST_TIMER_MS ? watch(leftMs - LONGEST_TIMER_MS) : reject(new TimedOut(limit)));
-      timer = setTimeout(ring, Math.min(leftMs, LONGEST_TIMER_MS));
-    };
-    watch(timeoutMs);
-    const end = () => {
-      handling.isOver = true;
-      clearTimeout(timer);
-    };
-    if (interruption) {
-      interruption.onAbort = (reason) => {
-        end();
-        reject(reason);
-      };
+    const call = new Call<Awaited<T>>(namespace, reminders, limit.route, resolve, reject);
+    call.watch(limit, limit.timeoutMs);
+    if (limit.interruption) limit.interruption.onAbort = call.fail;
+    try {
+      Promise.resolve(traceable(() => whileHandling(call, code))).then(call.succeed, call.fail);
+    } catch (error) {
+      call.fail(error);
     }
-    void (async () => resolve(await traceable(() => whileHandling(handling, call))))().catch(reject).then(end);
   });
 }

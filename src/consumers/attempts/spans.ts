@@ -2,7 +2,16 @@
  * An attempt as a span, by OpenTelemetry's messaging conventions. It begins a trace of its own, and links to the span that
  * scheduled its reminder: as a child it would keep that trace open for days, and a batch has many parents.
  */
-import { type Context, context, type Link, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import {
+  type Context,
+  context,
+  type Link,
+  ProxyTracer,
+  ROOT_CONTEXT,
+  SpanKind,
+  SpanStatusCode,
+  trace,
+} from '@opentelemetry/api';
 import { isRipenError, messageOf } from '../../core/errors.js';
 import { spanNamedBy } from '../../runtime/tracing.js';
 import type { Work } from '../outcomes/work.js';
@@ -12,13 +21,16 @@ import type { Caller } from './calls.js';
 /** The attempt in which each work's `run` was called. */
 const ranIn = new WeakMap<Work, Context>();
 
-/** Runs `attempt`, which calls the handler of one work or of a batch, as the active span. */
+/** Runs `attempt`, which calls the handler of one work or of a batch, as the active span. Without an SDK it makes none. */
 export function traceAttempt<T>(
   caller: Caller,
   route: Route,
   works: readonly Work[],
   attempt: () => Promise<T>,
 ): Promise<T> {
+  // Asked for each time, because a tracer that was taken before another copy of the API had its SDK never finds that.
+  const tracer = trace.getTracer('ripen');
+  if (tracer instanceof ProxyTracer) return attempt();
   const first = works[0] as Work;
   const isBatch = route.mode === 'transactionBatch';
   const kind = isBatch ? route.name : first.delivery.kind;
@@ -33,10 +45,7 @@ export function traceAttempt<T>(
     'ripen.attempt': isBatch ? undefined : first.attempts,
   };
   const options = { kind: SpanKind.CONSUMER, attributes, links: linksOf(works) };
-  // Asked for each time, because a tracer that was taken before another copy of the API had its SDK never finds that.
-  const span = trace.getTracer('ripen').startSpan(`process ${kind}`, options, ROOT_CONTEXT);
-  // Without an SDK there is no trace to carry, and each further promise would cost more than all of the above.
-  if (!trace.isSpanContextValid(span.spanContext())) return attempt();
+  const span = tracer.startSpan(`process ${kind}`, options, ROOT_CONTEXT);
   const own = trace.setSpan(ROOT_CONTEXT, span);
   if (route.mode === 'run' && route.handler.commit) ranIn.set(first, own);
   return context.with(own, attempt).finally(() => span.end());

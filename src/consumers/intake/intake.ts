@@ -14,7 +14,7 @@
 
 import { isExpired } from '../../core/flow/reminder.js';
 import { groupBy } from '../../core/lists.js';
-import type { Lane } from '../../core/model.js';
+import type { Delivery, Lane } from '../../core/model.js';
 import { TARGET_HEADER } from '../../core/names.js';
 import type { InRecord, TopicPartition } from '../../kafka/types.js';
 import { keepTrying } from '../../runtime/loops.js';
@@ -164,7 +164,8 @@ export class Intake {
     const nowMs = clock.now();
     const works: Work[] = [];
     const dead: DeadLetter[] = [];
-    for (const [index, delivery] of deliveries.entries()) {
+    for (let index = 0; index < ours.length; index++) {
+      const delivery = deliveries[index] as Delivery | Unreadable;
       const { from, record, suspect, isReread } = ours[index] as Arrived;
       if (delivery instanceof Unreadable) {
         const letter = unreadableLetter('consumer', from, record, record.unreadable ?? delivery.reason);

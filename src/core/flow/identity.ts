@@ -59,7 +59,7 @@ export function idempotencyKey({ id, generation, occurrence }: DeliveryKey, reru
 }
 
 /** Whether no cancel or replace of its id came before it. */
-export function isFirstGeneration({ generation }: DeliveryKey): boolean {
+export function isFirstGeneration({ generation }: Pick<DeliveryKey, 'generation'>): boolean {
   return generation === NO_GENERATION || generation.every((byte) => byte === 0);
 }
 

@@ -19,12 +19,15 @@ function encode<T, V>(
   write: (out: Buffer, value: V, at: number) => number,
 ): Buffer {
   const values = items.map(pick);
-  let size = HEADER_BYTES + 4 * values.length;
-  for (const value of values) if (value !== null) size += mostBytes(value);
+  const { length: count } = values;
+  let size = HEADER_BYTES + 4 * count;
+  // By index: arrays of every type come here, and `for...of` would then allocate for each element.
+  for (let index = 0; index < count; index++) if (values[index] !== null) size += mostBytes(values[index] as V);
   const out = Buffer.allocUnsafe(size);
-  [1, 1, oid, values.length, 1].forEach((word, index) => void out.writeInt32BE(word, index * 4));
+  [1, 1, oid, count, 1].forEach((word, index) => void out.writeInt32BE(word, index * 4));
   let at = HEADER_BYTES;
-  for (const value of values) {
+  for (let index = 0; index < count; index++) {
+    const value = values[index] as V | null;
     const length = value === null ? -1 : write(out, value, at + 4);
     out.writeInt32BE(length, at);
     at += 4 + Math.max(length, 0);
@@ -104,9 +107,9 @@ export type Columns<T> = Record<
  */
 export function selectRows<T>(items: readonly T[], columns: Columns<T>, values: unknown[]): string {
   const selected = Object.entries(columns).map(([name, [type, pick]], column) => {
-    const own = items.map<unknown>(pick);
-    const isSame = column > 0 && own.every((value) => value === own[0]);
-    values.push(isSame ? own[0] : ARRAYS[type](own as never[], (value) => value));
+    const first = pick(items[0] as T, 0);
+    const isSame = column > 0 && items.every((item, index) => pick(item, index) === first);
+    values.push(isSame ? first : ARRAYS[type](items, pick as ValueOf<T, never>));
     return isSame ? `$${values.length}::${type} as ${name}` : `unnest($${values.length}::${type}[]) as ${name}`;
   });
   return `(select ${selected})`;

@@ -1,4 +1,5 @@
 /** How values that several tables hold are stored. */
+import { isFirstGeneration } from '../../core/flow/identity.js';
 import { NO_GENERATION } from '../../core/flow/marks.js';
 import type { Failure } from '../../core/model.js';
 import { storableText } from './arrays.js';
@@ -7,8 +8,7 @@ const EMPTY = Buffer.alloc(0);
 
 /** Most generations are zero, and 16 bytes less in each index entry is worth having. */
 export function storeGeneration(generation: Buffer): Buffer {
-  for (let index = 0; index < generation.length; index++) if (generation[index] !== 0) return generation;
-  return EMPTY;
+  return isFirstGeneration({ generation }) ? EMPTY : generation;
 }
 
 export function loadGeneration(stored: Buffer): Buffer {

@@ -27,66 +27,92 @@ type Callback = (error: unknown, result?: unknown) => void;
 type Parser = (value: string) => unknown;
 
 export function lentClient(client: ClientBase, lender: Lender): ClientBase {
-  const parsers = new Map<string, Parser>();
-  const types = {
-    getTypeParser: (oid: number, format: 'text' | 'binary' = 'text') =>
-      parsers.get(`${oid} ${format}`) ?? client.getTypeParser(oid, format),
-  } as CustomTypesConfig;
-  let events: EventEmitter | undefined;
+  return new Proxy(client, new Loan(client, lender));
+}
 
-  function query(given: string | (QueryConfig & { callback?: Callback }), ...rest: unknown[]): unknown {
+/** The proxy's traps. Most calls use only `query`, so all else is made when it is first asked for. */
+class Loan implements ProxyHandler<ClientBase> {
+  #fields: Record<PropertyKey, unknown> | undefined;
+  #parsers: Map<string, Parser> | undefined;
+  #events: EventEmitter | undefined;
+
+  constructor(
+    private readonly client: ClientBase,
+    private readonly lender: Lender,
+  ) {}
+
+  get(client: ClientBase, key: PropertyKey): unknown {
+    if (key === 'query' && !this.#fields) return this.#query;
+    if (Object.hasOwn(this.#own, key)) return this.#own[key];
+    const value = Reflect.get(client, key);
+    if (typeof value !== 'function' || key === 'constructor') return value;
+    if (!Object.hasOwn(EventEmitter.prototype, key)) return value.bind(client);
+    if (!this.#events) {
+      this.#events = new EventEmitter();
+      this.lender.forwardNotices(this.#events);
+    }
+    return Reflect.get(this.#events, key).bind(this.#events);
+  }
+
+  set(_: ClientBase, key: PropertyKey, value: unknown): boolean {
+    return Reflect.set(this.#own, key, value);
+  }
+
+  defineProperty(_: ClientBase, key: PropertyKey, descriptor: PropertyDescriptor): boolean {
+    return Reflect.defineProperty(this.#own, key, descriptor);
+  }
+
+  deleteProperty(_: ClientBase, key: PropertyKey): boolean {
+    return Reflect.deleteProperty(this.#own, key);
+  }
+
+  get #own(): Record<PropertyKey, unknown> {
+    const { lender } = this;
+    const refuse = (method: string) => () => {
+      throw lender.refuse(`called tx.${method}()`);
+    };
+    this.#fields ??= {
+      query: this.#query,
+      connect: refuse('connect'),
+      release: refuse('release'),
+      end: refuse('end'),
+      connection: undefined,
+      getTransactionStatus: () => (lender.isOpen() ? 'T' : 'I'),
+      getTypeParser: this.#types.getTypeParser,
+      setTypeParser: (oid: number, format: string | Parser, parser?: Parser): void => {
+        this.#parsers ??= new Map();
+        this.#parsers.set(`${oid} ${parser ? format : 'text'}`, parser ?? (format as Parser));
+      },
+    };
+    return this.#fields;
+  }
+
+  get #types(): CustomTypesConfig {
+    const getTypeParser = (oid: number, format: 'text' | 'binary' = 'text') =>
+      this.#parsers?.get(`${oid} ${format}`) ?? this.client.getTypeParser(oid, format);
+    return { getTypeParser } as CustomTypesConfig;
+  }
+
+  readonly #query = (given: string | (QueryConfig & { callback?: Callback }), ...rest: unknown[]): unknown => {
     if (given == null) throw new TypeError('tx.query was given no query.');
     const fields: Partial<Submittable & QueryConfig & { callback: Callback }> = typeof given === 'string' ? {} : given;
     const callback = (rest.find((item) => typeof item === 'function') as Callback | undefined) ?? fields.callback;
     if (typeof fields.submit === 'function') {
       if (callback) fields.callback = callback;
-      lender.submit(fields as Submittable);
+      this.lender.submit(fields as Submittable);
       return given;
     }
     const values = typeof rest[0] === 'function' ? undefined : (rest[0] as unknown[] | undefined);
-    const config = parsers.size > 0 ? { types, ...plainConfig(given) } : fields.callback ? plainConfig(given) : given;
-    const answer = lender.query({ config, values });
+    const plain = fields.callback ? plainConfig(given) : given;
+    const config = this.#parsers ? { types: this.#types, ...plainConfig(given) } : plain;
+    const answer = this.lender.query({ config, values });
     // A query that nobody awaits must not end the process when it fails. Its failure fails the call.
-    answer.then(
-      (result) => callback?.(null, result),
-      (error) => callback?.(error),
-    );
+    answer.then(callback && ((result) => callback(null, result)), callback ?? ignore);
     return callback ? undefined : answer;
-  }
-
-  const refuse = (method: string) => () => {
-    throw lender.refuse(`called tx.${method}()`);
   };
-  const own: Record<PropertyKey, unknown> = {
-    query,
-    connect: refuse('connect'),
-    release: refuse('release'),
-    end: refuse('end'),
-    connection: undefined,
-    getTransactionStatus: () => (lender.isOpen() ? 'T' : 'I'),
-    getTypeParser: types.getTypeParser,
-    setTypeParser(oid: number, format: string | Parser, parser?: Parser): void {
-      parsers.set(`${oid} ${parser ? format : 'text'}`, parser ?? (format as Parser));
-    },
-  };
-
-  return new Proxy(client, {
-    get(_, key) {
-      if (Object.hasOwn(own, key)) return own[key];
-      const value = Reflect.get(client, key);
-      if (typeof value !== 'function' || key === 'constructor') return value;
-      if (!Object.hasOwn(EventEmitter.prototype, key)) return value.bind(client);
-      if (!events) {
-        events = new EventEmitter();
-        lender.forwardNotices(events);
-      }
-      return Reflect.get(events, key).bind(events);
-    },
-    set: (_, key, value) => Reflect.set(own, key, value),
-    defineProperty: (_, key, descriptor) => Reflect.defineProperty(own, key, descriptor),
-    deleteProperty: (_, key) => Reflect.deleteProperty(own, key),
-  });
 }
+
+function ignore(): void {}
 
 /** A copy with no callback, and no name, under which the statement would stay prepared on the connection. */
 export function plainConfig(config: string | QueryConfig): QueryConfig {

@@ -7,12 +7,14 @@
  */
 import type { Socket } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
-import type { ClientBase } from 'pg';
+import type { ClientBase, QueryConfig } from 'pg';
 import { readStatements } from './handler-sql.js';
 import { lentClient, plainConfig, type Query } from './lent-client.js';
 
 /** What pg's own client has, beyond its types. Its pipeline mode allows no cursor, so it is on only for the overlap. */
-type Pipelined = ClientBase & { pipeline: boolean; connection: { stream: Socket } };
+type Pipelined = ClientBase & { pipeline: boolean; connection: { stream: Socket; parse(): void } };
+
+const skip = () => {};
 
 /** `onLateUse` gives the error for a query that comes after the overlap has ended. */
 export type Lend = <T>(call: (tx: ClientBase) => T, onLateUse: () => Error) => Promise<Awaited<T>>;
@@ -34,6 +36,8 @@ export class Overlap {
   #isOpen = true;
   #isCorked = false;
   #hasSecond = false;
+  /** The text of the connection's unnamed statement, if the last query left one. */
+  #parsed: string | undefined;
   #broken: { cause: unknown } | undefined;
 
   constructor(client: ClientBase) {
@@ -95,7 +99,7 @@ export class Overlap {
         stream.uncork();
       });
     }
-    const answer = this.#client.query(typeof config === 'string' ? config : plainConfig(config), values);
+    const answer = this.#query({ ...plainConfig(config), ...(values && { values }) });
     this.unanswered++;
     this.#answers.push(
       answer.then(
@@ -104,6 +108,20 @@ export class Overlap {
       ),
     );
     return answer;
+  }
+
+  /** A run of one text is parsed once, which halves Postgres's work. The statement has no name, so nothing outlasts it. */
+  #query(config: QueryConfig): Promise<unknown> {
+    const { connection } = this.#client;
+    const { parse } = connection;
+    const text = config.values?.length && !Array.isArray(config.types) ? config.text : undefined;
+    if (text !== undefined && text === this.#parsed) connection.parse = skip;
+    this.#parsed = text;
+    try {
+      return this.#client.query(config);
+    } finally {
+      connection.parse = parse;
+    }
   }
 
   #break<Cause>(cause: Cause): Cause {

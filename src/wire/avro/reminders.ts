@@ -1,9 +1,8 @@
 /** The layouts of reminder.avsc, delivery.avsc and bundle.avsc. Object literals list fields in the schema's order. */
+import { NO_GENERATION } from '../../core/flow/marks.js';
 import { type Bundle, type Delivery, type Entry, LANES, type Reminder } from '../../core/model.js';
 import { MISSED, readHeaders, readKind, readTags } from './content.js';
 import type { Reader } from './reader.js';
-
-const FIRST_GENERATION = Buffer.alloc(16);
 
 export function readReminder(input: Reader): Reminder {
   return {
@@ -45,7 +44,7 @@ export function readDelivery(input: Reader): Delivery {
     occurrence: input.long(),
     nextDueAt: input.present() ? input.long() : null,
     missed: input.present() ? input.symbol(MISSED) : null,
-    generation: input.present() ? input.bytes16() : FIRST_GENERATION,
+    generation: input.present() ? input.bytes16() : NO_GENERATION,
   };
 }
 
