@@ -61,8 +61,8 @@ export const MUTANTS = {
     breaks: 'early',
     kinds: ['skew-clocks'],
     patches: [
-      { file: RELEASE, find: '.take(startedAt,', put: '.take(startedAt + 1000,' },
-      { file: DECISION, find: 'item.dueAt > view.nowMs', put: 'item.dueAt > view.nowMs + 1000' },
+      { file: RELEASE, find: 'const AHEAD_MS = 50;', put: 'const AHEAD_MS = 1000;' },
+      { file: 'dist/processors/release/decided.js', find: 'heardAt + item.delivery.dueAt - nowMs', put: 'heardAt' },
     ],
   },
   // Ordered reminders are released in order, but a group makes their attempts as it would any others.

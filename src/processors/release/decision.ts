@@ -12,7 +12,7 @@ import type { MarksView } from '../../store/flow/marks.js';
 import { readMoves } from '../../store/flow/moves.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { conflictLetter } from '../series/stored.js';
-import type { Objection } from './keeping-first.js';
+import type { Objection } from './objections.js';
 import type { Queued } from './queue.js';
 
 const UNDECIDED_POLL_MS = 100;
@@ -52,12 +52,13 @@ export interface Decision<Item> {
   oldGenerations: IdMark[];
 }
 
-/** Puts back in the queue what is not yet due, or waits for the watermark. */
+/** Puts back in the queue what is not due within `aheadMs`, or waits for the watermark. */
 export function decide<Item extends Entry>(
   queue: Queue<Item>,
   candidates: Candidates<Item>,
   view: MarksView,
   horizonMs: number,
+  aheadMs = 0,
 ): Decision<Item> {
   const decision: Decision<Item> = {
     dropped: [],
@@ -77,7 +78,7 @@ export function decide<Item extends Entry>(
     const needsMs = Math.max(watermarkNeeded(reminder), move?.dueAt === reminder.dueAt ? move.movedAt : 0);
     const objection = candidates.objections.get(reminder);
     item.dueAt = objection?.is === 'undecided' ? view.nowMs + UNDECIDED_POLL_MS : reminder.dueAt;
-    if (item.dueAt > view.nowMs) queue.postpone(item);
+    if (item.dueAt > view.nowMs + aheadMs) queue.postpone(item);
     else if (needsMs > view.watermarkMs) queue.block(item, needsMs);
     else if (isMovedAway(reminder, move) || objection?.is === 'awaits-watcher') decision.dropped.push(item);
     else {

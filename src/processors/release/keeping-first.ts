@@ -19,11 +19,8 @@ import { type MarksView, readMarks } from '../../store/flow/marks.js';
 import { seriesUnder } from '../../store/flow/series.js';
 import { readWatermark } from '../../store/flow/watermarks.js';
 import type { Sql } from '../../store/pg/sql.js';
-import { type Objection as SeriesObjection, seriesObjections } from '../series/at-release.js';
-import { type WatcherObjection, watcherObjections } from '../watcher/at-release.js';
-import { outranked } from './same-due.js';
 
-export type Objection = SeriesObjection | WatcherObjection | { is: 'not-first' };
+export type FirstObjection = { is: 'not-first' } | { is: 'undecided' };
 
 // A catalog that has been silent for this long is not waited for.
 const CATALOG_SILENCE_MS = 20_000;
@@ -35,17 +32,16 @@ export class KeepingFirst {
 
   constructor(private readonly rt: Runtime) {}
 
-  /** The objections of series, of foreseen conflicts, of watchers and of `keepFirst`. Must be read after `view`. */
-  async objections(sql: Sql, reminders: readonly Reminder[], view: MarksView): Promise<Map<Reminder, Objection>> {
-    const objections: Map<Reminder, Objection> = await seriesObjections(sql, reminders, view);
-    for (const [reminder, reason] of await outranked(sql, reminders, view))
-      objections.set(reminder, { is: 'conflict', reason });
-    // While a watcher is behind, an unread cancel may yet free the id.
-    const unwatched = await watcherObjections(this.rt, sql, reminders, view);
-    for (const [reminder, objection] of unwatched) objections.set(reminder, objection);
+  /** `contested` has the reminders against which there is another objection. */
+  async objections(
+    sql: Sql,
+    reminders: readonly Reminder[],
+    view: MarksView,
+    contested: ReadonlyMap<Reminder, unknown>,
+  ): Promise<Map<Reminder, FirstObjection>> {
+    const objections = new Map<Reminder, FirstObjection>();
     const asking = reminders.filter(
-      (each) =>
-        !unwatched.has(each) && each.occurrence === 0 && keepsFirst(each) && !view.marks.standing(each).cancelledBy,
+      (each) => each.occurrence === 0 && keepsFirst(each) && !view.marks.standing(each).cancelledBy,
     );
     if (asking.length === 0) return objections;
     const isTooRecent = ({ position }: Reminder) => positionMs(position) > this.#loggedThroughMs;
@@ -55,8 +51,8 @@ export class KeepingFirst {
       asking.filter((each) => !isTooRecent(each)),
     );
     // Its only other objection is that a series has its id.
-    const contested = asking.filter((each) => objections.has(each)).map(({ id }) => id);
-    const series = contested.length > 0 ? await seriesUnder(sql, contested) : [];
+    const ids = asking.filter((each) => contested.has(each)).map(({ id }) => id);
+    const series = ids.length > 0 ? await seriesUnder(sql, ids) : [];
     for (const reminder of asking) {
       const isAfterSeries = series.some(
         ({ id, position }) => id === reminder.id && isAfter(reminder.position, position),

@@ -19,9 +19,10 @@ import type { ProcessorContext } from '../context.js';
 import { openBundles, writeDeadLetters } from '../tiers/bundles.js';
 import { forward } from '../tiers/forward.js';
 import { returnWatched } from '../watcher/at-release.js';
-import { decide, movesOf, unreadableEntry } from './decision.js';
+import { Decided } from './decided.js';
+import { decide, type Fired, movesOf, unreadableEntry } from './decision.js';
 import { readGap } from './gaps.js';
-import { KeepingFirst } from './keeping-first.js';
+import { Objections } from './objections.js';
 import { type Queued, ReleaseQueue } from './queue.js';
 import { ReadySender } from './ready.js';
 import { putInOrder } from './same-due.js';
@@ -33,6 +34,8 @@ const BATCH = { count: 2500, bytes: 2 << 20 };
 // Further from due than anything that a tier sends here.
 const STRAY_MS = 8000;
 const BLOCKED_POLL_MS = { first: 5, longest: 100 };
+// Reminders are decided between the half of this and all of it before they are due, so that many share the reading.
+const AHEAD_MS = 50;
 // A turn costs release, the broker and every group a few round trips, whatever its size. More turns than this take
 // so much processor time that reminders arrive later, not sooner.
 const SHORTEST_TURN_MS = 3;
@@ -48,7 +51,8 @@ export function runRelease(context: ProcessorContext): Promise<void> {
       const release = new Release(context, lane, gate);
       return together(signal, [
         (signal) => untilStopped(signal, () => release.takeIn({ ...context, signal }, reader)),
-        (signal) => untilStopped(signal, () => release.fireDue({ ...context, signal })),
+        (signal) => untilStopped(signal, () => release.decideNext({ ...context, signal })),
+        (signal) => untilStopped(signal, () => release.sendDue({ ...context, signal })),
         (signal) => release.catchUp({ ...context, signal }),
       ]).finally(() => release.sent());
     });
@@ -63,11 +67,15 @@ export function runRelease(context: ProcessorContext): Promise<void> {
 class Release {
   readonly #queue: ReleaseQueue;
   readonly #marks: MarksReader;
-  readonly #first: KeepingFirst;
+  readonly #objections: Objections;
+  readonly #decided = new Decided<Fired>();
   readonly #ready: ReadySender;
   readonly #arrived: Wakeup;
   readonly #gapMoved: Wakeup;
   readonly #room: Wakeup;
+  /** Rung when `#decided` has grown, and when it has shrunk. */
+  readonly #added: Wakeup;
+  readonly #taken: Wakeup;
   #blockedPollMs = BLOCKED_POLL_MS.first;
 
   constructor(
@@ -76,7 +84,9 @@ class Release {
     private readonly gate: LaneGate,
   ) {
     this.#marks = new MarksReader(context.db);
-    this.#first = new KeepingFirst(context);
+    this.#objections = new Objections(context);
+    this.#added = new Wakeup(context.clock);
+    this.#taken = new Wakeup(context.clock);
     this.#arrived = new Wakeup(context.clock);
     this.#room = new Wakeup(context.clock);
     this.#gapMoved = new Wakeup(context.clock);
@@ -102,18 +112,20 @@ class Release {
     }
   }
 
-  async fireDue(context: ProcessorContext): Promise<void> {
+  async decideNext(context: ProcessorContext): Promise<void> {
     const { clock, db, meter, signal } = context;
+    if (this.#decided.size >= BATCH.count) return this.#taken.sleep(UNTIL_RUNG_MS, signal);
     const startedAt = clock.now();
-    const due = this.#queue.take(startedAt, BATCH);
+    const due = this.#nextTurnAt <= startedAt ? this.#queue.take(startedAt + AHEAD_MS, BATCH) : [];
     if (due.length === 0) return this.#wait(context);
     await this.gate.turn(this.lane, due.length === BATCH.count, signal);
 
     const { entries, reminders } = await this.#decode(context, due);
     const view = await keepTrying(context, 'read the marks', () => this.#marks.read(reminders));
+    const heardAt = performance.now();
     view.nowMs = steadyMs(view.nowMs, clock);
     const objections = await keepTrying(context, 'look for other uses of the ids', () =>
-      this.#first.objections(db, reminders, view),
+      this.#objections.to(db, reminders, view),
     );
     const moves = await keepTrying(context, 'read the moves', () => movesOf(db, reminders, view));
     const decision = decide(
@@ -121,6 +133,7 @@ class Release {
       { entries, reminders, objections, moves },
       view,
       context.ladder.current().horizonMs,
+      AHEAD_MS,
     );
     await writeDeadLetters(context, 'release', decision.dead);
     await keepTrying(context, 'record what release decided', async () => {
@@ -130,7 +143,8 @@ class Release {
       await touchMarks(db, decision.oldGenerations);
     });
     putInOrder(decision.fired);
-    await this.#ready.send(context, decision.fired);
+    this.#decided.add(decision.fired, { nowMs: view.nowMs, heardAt });
+    this.#added.ring();
 
     for (const item of decision.dropped) this.#queue.done(item);
     this.#queue.unblock(view.watermarkMs);
@@ -140,6 +154,17 @@ class Release {
       this.#blockedPollMs = BLOCKED_POLL_MS.first;
       this.#room.ring();
     }
+    await spaceOut(clock, startedAt, SHORTEST_TURN_MS, signal);
+  }
+
+  async sendDue(context: ProcessorContext): Promise<void> {
+    const { clock, signal } = context;
+    const startedAt = clock.now();
+    const fired = this.#decided.take(performance.now());
+    if (fired.length === 0)
+      return this.#added.sleep(Math.min(this.#decided.nextAt - performance.now(), UNTIL_RUNG_MS), signal);
+    this.#taken.ring();
+    await this.#ready.send(context, fired);
     await spaceOut(clock, startedAt, SHORTEST_TURN_MS, signal);
   }
 
@@ -181,12 +206,16 @@ class Release {
     return { entries, reminders };
   }
 
+  get #nextTurnAt(): number {
+    return this.#queue.nextDueAt - AHEAD_MS / 2;
+  }
+
   async #wait(context: ProcessorContext): Promise<void> {
     this.gate.idle(this.lane);
     this.#room.ring();
     const pollMs = this.#queue.isBlocked ? this.#blockedPollMs : UNTIL_RUNG_MS;
-    await this.#arrived.sleep(Math.min(this.#queue.nextDueAt - context.clock.now(), pollMs), context.signal);
-    if (!this.#queue.isBlocked || this.#queue.nextDueAt <= context.clock.now()) return;
+    await this.#arrived.sleep(Math.min(this.#nextTurnAt - context.clock.now(), pollMs), context.signal);
+    if (!this.#queue.isBlocked || this.#nextTurnAt <= context.clock.now()) return;
     this.#blockedPollMs = Math.min(this.#blockedPollMs * 1.5, BLOCKED_POLL_MS.longest);
     this.#queue.unblock(await keepTrying(context, 'read the watermark', () => readMarksWatermark(context.db)));
   }

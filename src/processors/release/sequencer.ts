@@ -29,7 +29,7 @@ import type { Transaction } from '../../store/pg/sql.js';
 import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
 import { decide, type Fired, movesOf, unreadableEntry } from './decision.js';
-import { KeepingFirst } from './keeping-first.js';
+import { Objections } from './objections.js';
 import { headersOf } from './ready.js';
 
 const SEND_TIMEOUT_MS = 10_000;
@@ -46,7 +46,7 @@ export function runSequencer(context: ProcessorContext): Promise<void> {
 
 class Sequencer {
   readonly #topic: string;
-  readonly #first: KeepingFirst;
+  readonly #objections: Objections;
   readonly #owed = new OwedNotes();
   readonly #stalled = new Set<number>();
   #spread = { of: 0, over: 0 };
@@ -54,7 +54,7 @@ class Sequencer {
 
   constructor(private readonly context: ProcessorContext) {
     this.#topic = context.names.ready('ordinary');
-    this.#first = new KeepingFirst(context);
+    this.#objections = new Objections(context);
   }
 
   async turn(): Promise<void> {
@@ -87,7 +87,7 @@ class Sequencer {
     const { entries, reminders, dead } = await this.#decode(rows);
     const view = await new MarksReader(tx).read(reminders);
     view.nowMs = steadyMs(view.nowMs, context.clock);
-    const objections = await this.#first.objections(tx, reminders, view);
+    const objections = await this.#objections.to(tx, reminders, view);
     const moves = await movesOf(tx, reminders, view);
     const early: OrderedRow[] = [];
     const notYet = (row: OrderedRow) => early.push(row);

@@ -21,6 +21,8 @@ function waysTo(kind) {
   const add = (tx, name) => tx.query(set('total + 1'), [name]);
   return {
     add,
+    otherText: (tx, name) => tx.query(set('total + $2'), [name, 1]),
+    noValues: (tx, name) => tx.query(set('total + 1').replace('$1', name)),
     late: (tx, name) => new Promise(setImmediate).then(() => add(tx, name)),
     unawaited: (tx, name) => void add(tx, name),
     async readThenWrite(tx, name) {
@@ -42,7 +44,7 @@ function waysTo(kind) {
   };
 }
 const FAILING = ['throws', 'fails', 'swallows'];
-const ODD = ['late', 'unawaited', 'readThenWrite', 'unawaitedThenWrite', 'nested', ...FAILING];
+const ODD = ['otherText', 'noValues', 'late', 'unawaited', 'readThenWrite', 'unawaitedThenWrite', 'nested', ...FAILING];
 // Each of the odd ways comes a few times in a row, after enough plain ones for the calls to overlap.
 const script = fc.tuple(fc.shuffledSubarray(ODD, { minLength: ODD.length }), fc.integer({ min: 2, max: 6 }));
 const scripts = fc.sample(script, { seed: 7, numRuns: 3 }).map((each, index) => [`script${index}`, ...each]);
@@ -73,7 +75,7 @@ test.concurrent.for(scripts)('%s adds up as if its calls were made in turn', asy
   };
   for (const way of order) {
     await send(Array(120).fill('add'));
-    await send([...Array(times).fill(way), ...Array(10).fill('add')]);
+    await send([...Array(5).fill('add'), ...Array(times).fill(way), ...Array(5).fill('add')]);
   }
 
   const stored = await t.sql('select total from {ns}.counters where kind = $1 order by name', [kind]);
