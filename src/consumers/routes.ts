@@ -55,6 +55,10 @@ const LEAST_KEY_SHARE = 200;
 // Postgres takes its time limits as 32-bit milliseconds.
 const LONGEST_TRANSACTION_MS = 86_400_000;
 
+/** Whose transactions are counted, timed and limited together: one handler's, or those that several share. */
+export type Party = Pick<Route, 'name' | 'mode' | 'concurrency'>;
+export const SEVERAL: Party = { name: '(several kinds)', mode: 'transaction', concurrency: TRANSACTIONS };
+
 export class Routes {
   readonly byName = new Map<string, Route>();
 

@@ -77,15 +77,10 @@ export async function endStopped({ group }: ConsumerContext, tx: Sql, works: rea
   for (const work of asked) if (marks.stopsAttempts(work.delivery)) work.cancel();
 }
 
-/** For works that are waiting. A schema that outlasts `patienceMs` leaves its work so, and not ready. */
-export async function checkBeforeAttempt(
-  context: ConsumerContext,
-  route: Route,
-  works: readonly Work[],
-  patienceMs = Infinity,
-): Promise<Checked> {
+/** The checks that are the same for every handler. Of works that are waiting, gives those that still are. */
+export async function stillWaiting(context: ConsumerContext, works: readonly Work[]): Promise<Work[]> {
   const { group } = context;
-  if (works.length === 0 || !(await askService(context, works))) return { ready: [], nextLeaseAt: 0 };
+  if (works.length === 0 || !(await askService(context, works))) return [];
   const { observes } = group.settings;
   const deliveries = observes ? [] : works.map((work) => work.delivery);
   const { nowMs, ...view } = await keepTrying(context, 'read the marks', () => group.marks.read(deliveries));
@@ -93,7 +88,7 @@ export async function checkBeforeAttempt(
   for (const work of works) {
     if (work.state.is === 'ended') continue;
     work.waitUntil(nowMs);
-    if (group.recovery.assumesDone && route.mode === 'run' && work.replayNo === AFTER_SETBACK.reread) {
+    if (group.recovery.assumesDone && work.route?.mode === 'run' && work.replayNo === AFTER_SETBACK.reread) {
       work.recover('delivered');
       continue;
     }
@@ -104,11 +99,20 @@ export async function checkBeforeAttempt(
   }
   const waiting = () => works.filter((work) => work.state.is === 'waiting');
   await group.settings.targets?.review(waiting());
-  let ready = waiting();
+  return waiting();
+}
+
+/** For works that are waiting. */
+export async function checkBeforeAttempt(
+  context: ConsumerContext,
+  route: Route,
+  works: readonly Work[],
+): Promise<Checked> {
+  let ready = await stillWaiting(context, works);
   const { turns } = route;
   if (route.handler.schema || (turns && works[0]?.lease)) {
     const passes = async (work: Work) =>
-      (await checkPayload(context, route, work, patienceMs)) && (!turns || hasItsKey(context, route, turns, work));
+      (await checkPayload(context, route, work)) && (!turns || hasItsKey(context, route, turns, work));
     const passed = await Promise.all(ready.map(passes));
     ready = ready.filter((_, index) => passed[index]);
   }

@@ -94,6 +94,8 @@ export interface EffectLimits {
   givenUp?: AbortSignal;
   /** How many calls of a `transaction` handler may overlap. See `store/user-transactions/overlap.ts`. */
   atOnce?: number;
+  /** Called as each handler begins on its works. */
+  onRoute?: (route: Route, count: number) => void;
 }
 
 /** Changes no outcome, since the transaction may yet roll back. */
@@ -101,7 +103,7 @@ export async function runEffects(
   caller: Caller,
   works: readonly Work[],
   boundary: Boundary,
-  { withinMs = Infinity, givenUp, atOnce = 1 }: EffectLimits = {},
+  { withinMs = Infinity, givenUp, atOnce = 1, onRoute }: EffectLimits = {},
 ): Promise<Ran> {
   const skipped: Work[] = [];
   const unreached: Work[] = [];
@@ -173,6 +175,7 @@ export async function runEffects(
   }
 
   for (const [route, all] of inCallOrder(works)) {
+    if (unreached.length === 0) onRoute?.(route, all.length);
     if (route.mode === 'transaction' && atOnce > 1 && !route.handler.guard) {
       // Calls that overlap may send their statements in any order, so those of one id or order key do not.
       const rounds = inRounds(all, (work) => work.line ?? work.delivery.id);
@@ -185,7 +188,7 @@ export async function runEffects(
     }
     if (route.mode === 'transactionBatch') {
       const first = all[0] as Work;
-      if (first.line !== null && isOutOfTime(first)) unreached.push(...all);
+      if ((first.line !== null || route !== works[0]?.route) && isOutOfTime(first)) unreached.push(...all);
       else await traceAttempt(caller, route, all, () => attempt(route, all));
       continue;
     }

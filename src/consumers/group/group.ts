@@ -13,7 +13,7 @@ import type { Ending } from '../attempts/outside.js';
 import { Slots } from '../attempts/slots.js';
 import { SideBySide } from '../outcomes/side-by-side.js';
 import type { Work } from '../outcomes/work.js';
-import { ANY_KIND, type Route, type Routes } from '../routes.js';
+import { ANY_KIND, type Party, type Route, type Routes } from '../routes.js';
 import type { Home } from './home.js';
 
 // Kinds are producers' text, so a flood of distinct ones is counted under one name.
@@ -62,7 +62,7 @@ export class Group {
   #registered = new Set<string>();
   #pausedKinds = new Set<string>();
   #tallies = new Map<string, Tally>();
-  readonly #sideBySide = new Map<Route, SideBySide>();
+  readonly #sideBySide = new Map<Party, SideBySide>();
   readonly #slots = new Map<Route, Slots>();
   readonly marks: MarksReader;
   /** Rung when this process has deferred a bundle. */
@@ -108,7 +108,7 @@ export class Group {
     return this.settings.routes.find(kind);
   }
 
-  sideBySide(route: Route): SideBySide {
+  sideBySide(route: Party): SideBySide {
     const known = this.#sideBySide.get(route);
     if (known) return known;
     const { clock, db } = this.rt;

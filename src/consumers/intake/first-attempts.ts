@@ -24,30 +24,29 @@ export class FirstAttempts {
   constructor(
     private readonly context: ConsumerContext,
     private readonly leases: Leases,
-    private readonly route: RunRoute,
   ) {}
 
   /** Begins calls in the first half of the time, and waits for them to its end. What is not begun is put off. */
   async make(works: readonly Work[], deadlineMs: number): Promise<void> {
-    const { context, route } = this;
-    const slots = context.group.slots(route);
+    const { context } = this;
+    const slotsOf = (work: Work | undefined) => context.group.slots(work?.route as RunRoute);
     const startedAt = performance.now();
     const call = (work: Work) => {
       const interruption = new Interruption();
-      return this.#follow(work, interruption, callOutside(context, work, route, interruption));
+      return this.#follow(work, interruption, callOutside(context, work, work.route as RunRoute, interruption));
     };
     const { targets } = context.group.settings;
     if (targets) {
       for (const [work, ended] of targets.sendAll(works)) void this.#follow(work, new Interruption(), ended);
     } else {
       const kinds = [...groupBy(works, (work) => work.delivery.kind)];
-      const begun = kinds.filter(([kind]) => slots.room(kind, deadlineMs / 2) > 0);
-      await Promise.all(begun.map(([, own]) => slots.begin(own, deadlineMs / 2, call)));
+      const begun = kinds.filter(([kind, [first]]) => slotsOf(first).room(kind, deadlineMs / 2) > 0);
+      await Promise.all(begun.map(([, own]) => slotsOf(own[0]).begin(own, deadlineMs / 2, call)));
     }
     const unended = [...this.#unended.values()].map(({ ended }) => ended);
     await atMost(startedAt + deadlineMs - performance.now(), Promise.all(unended));
     this.#isLate = true;
-    if (this.#unended.size > 0) slots.pace.noteOverrun(deadlineMs);
+    for (const work of this.#unended.keys()) slotsOf(work).pace.noteOverrun(deadlineMs);
   }
 
   /** Call once the works are recorded, or cannot be. Those that were given a lease go on under it. */

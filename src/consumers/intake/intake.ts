@@ -22,7 +22,7 @@ import { decoded, reportDead, unreadableLetter } from '../../runtime/reading.js'
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import type { LostTime } from '../../store/recovery/services.js';
 import { Unreadable } from '../../wire/types.js';
-import { checkBeforeAttempt, endErased } from '../attempts/checks.js';
+import { endErased, stillWaiting } from '../attempts/checks.js';
 import { checkPayload } from '../attempts/due-reminder.js';
 import { tryKeys } from '../attempts/keys.js';
 import type { ConsumerContext } from '../context.js';
@@ -30,7 +30,7 @@ import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
 import { LedgerWriter } from '../outcomes/ledger-writer.js';
 import { AFTER_SETBACK, type Origin, Work } from '../outcomes/work.js';
 import type { Leases } from '../queue/leases.js';
-import type { Route, RunRoute } from '../routes.js';
+import type { Route } from '../routes.js';
 import { FirstAttempts } from './first-attempts.js';
 
 export interface Arrived {
@@ -51,6 +51,7 @@ export interface Replay extends Pick<Origin, 'replayNo' | 'rerun'> {
 
 // However slow one kind is, the lane must get past it at a good rate. So a slice has a least size where others wait.
 const SLICE = { least: 500, most: 2500, bytes: 8 << 20 };
+const PARTS_APART = 8;
 const SUSPECTED = { attempts: 0, crashes: 1, failed: 0, failures: [] };
 
 export class Intake {
@@ -80,8 +81,8 @@ export class Intake {
     const { deadlineMs, least } = group.hasOneTransactionalKind
       ? { deadlineMs: DEADLINE_MS.long, least: 1 }
       : { deadlineMs: DEADLINE_MS.short, least: SLICE.least };
-    const parts = [...this.#byAttempt(works, deadlineMs, least)];
-    const taken = parts.map(([route, own]) => this.#take(route, own, deadlineMs));
+    const parts = this.#joined(this.#byAttempt(works, deadlineMs, least));
+    const taken = parts.map(([mode, own]) => this.#take(mode, own, deadlineMs));
     await Promise.allSettled(taken);
     await Promise.all(taken);
     const done = works.reduce((count, work) => count - Number(work.wasPutOff), end - start);
@@ -124,31 +125,47 @@ export class Intake {
     return groupBy(works, (work) => byId.get(work.delivery.id));
   }
 
-  async #take(route: Route | undefined, works: readonly Work[], deadlineMs: number): Promise<void> {
+  /**
+   * Each part costs a transaction and a few reads. So where there are many handlers, the small parts are joined: those
+   * that make calls before the transaction into one, and those that make them inside it into another.
+   */
+  #joined(parts: Map<Route | undefined, Work[]>): [Route['mode'] | undefined, Work[]][] {
+    const all = [...parts];
+    const companyOf = ([route, own]: (typeof all)[number]) => {
+      if (!route || parts.size <= PARTS_APART) return route;
+      if (route.mode === 'run') return route.handler.commit ? route : 'before';
+      return this.context.group.sideBySide(route).mayShare(own.length) ? 'inside' : route;
+    };
+    return [...groupBy(all, companyOf).values()].map((some) => [some[0]?.[0]?.mode, some.flatMap(([, own]) => own)]);
+  }
+
+  async #take(mode: Route['mode'] | undefined, works: readonly Work[], deadlineMs: number): Promise<void> {
     const { context } = this;
-    const attempts = route?.mode === 'run' ? await this.#run(route, works, deadlineMs) : undefined;
-    if (route && route.mode !== 'run') await this.#beginInTransaction(route, works, deadlineMs);
+    const attempts = mode === 'run' ? await this.#run(works, deadlineMs) : undefined;
+    if (mode && mode !== 'run') {
+      for (const work of await this.#fitting(works.filter(isWaiting), deadlineMs)) work.handleInTransaction();
+    }
     await tryKeys(context, works);
     await commitOutcomes(context, works, this.#writer.write, deadlineMs).finally(() => attempts?.handOver(works));
   }
 
-  async #run(route: RunRoute, works: readonly Work[], deadlineMs: number): Promise<FirstAttempts> {
+  async #run(works: readonly Work[], deadlineMs: number): Promise<FirstAttempts> {
     const { context } = this;
     const waiting = works.filter(isWaiting);
-    const checked = checkBeforeAttempt(context, route, waiting, deadlineMs / 2);
-    const [fresh, { ready }] = await Promise.all([this.#writer.newAmong(waiting, checked), checked]);
-    const attempts = new FirstAttempts(context, this.leases as Leases, route);
+    const checked = stillWaiting(context, waiting).then((left) => this.#fitting(left, deadlineMs));
+    const [fresh, ready] = await Promise.all([this.#writer.newAmong(waiting, checked), checked]);
+    const attempts = new FirstAttempts(context, this.leases as Leases);
     const called = fresh.size === waiting.length ? ready : ready.filter((work) => fresh.has(work));
     await attempts.make(called, deadlineMs);
     return attempts;
   }
 
-  /** A schema that is slow to answer is asked again from the queue, where nobody waits for it. */
-  async #beginInTransaction(route: Route, works: readonly Work[], deadlineMs: number): Promise<void> {
-    const waiting = works.filter(isWaiting);
-    const check = (work: Work) => checkPayload(this.context, route, work, deadlineMs / 2);
-    const passed = route.handler.schema && (await Promise.all(waiting.map(check)));
-    for (const [index, work] of waiting.entries()) if (passed?.[index] ?? true) work.handleInTransaction();
+  /** Those whose payloads fit their schemas. One that is slow to answer is asked again from the queue, where nobody waits. */
+  async #fitting(works: Work[], deadlineMs: number): Promise<Work[]> {
+    if (!works.some(({ route }) => route?.handler.schema)) return works;
+    const check = (work: Work) => checkPayload(this.context, work.route as Route, work, deadlineMs / 2);
+    const passed = await Promise.all(works.map(check));
+    return works.filter((_, index) => passed[index]);
   }
 
   /** The slice's reminders that are this group's. A record that cannot be decoded becomes a dead letter here. */

@@ -9,7 +9,7 @@ import { databaseNow } from '../../store/pg/sql.js';
 import { Interrupted, TimedOut } from '../attempts/calls.js';
 import { EffectFailed } from '../attempts/effects.js';
 import type { ConsumerContext } from '../context.js';
-import type { Route } from '../routes.js';
+import type { Party } from '../routes.js';
 import type { Work } from './work.js';
 
 // A deadlock or a lost connection is nobody's fault, unless it keeps happening just when the handler runs.
@@ -23,8 +23,7 @@ export interface FailedTry {
   ran: readonly Work[];
   ranUntil: number;
   wasConnectionLost: boolean;
-  /** The handler of all the effects, if there is just one. */
-  route: Route | undefined;
+  route: Party | undefined;
   /** Ripen had put other transactions of the handler beside it. */
   wasBesideOthers: boolean;
 }
@@ -67,7 +66,7 @@ export async function blame(
   throw cause;
 }
 
-function noteClash({ group, log }: ConsumerContext, route: Route, cause: unknown): void {
+function noteClash({ group, log }: ConsumerContext, route: Party, cause: unknown): void {
   const forMs = group.sideBySide(route).noteClash();
   if (forMs === 0) return;
   const fields = { group: group.settings.name, kind: route.name, error: messageOf(cause) };

@@ -13,7 +13,7 @@ import { commitApart, type EffectFailed, type Ran, runEffects, transactionTimeou
 import { honourCancels } from '../attempts/service-cancels.js';
 import type { ConsumerContext } from '../context.js';
 import { changedLines, moveLinesOn } from '../queue/lines.js';
-import type { Route } from '../routes.js';
+import { type Party, type Route, SEVERAL } from '../routes.js';
 import { blame, type Tries } from './blame.js';
 import { confirmOutcomes, runOnce } from './inbox.js';
 import type { CommitPart } from './side-by-side.js';
@@ -48,7 +48,7 @@ export const DEADLINE_MS = { short: 400, long: 4000 };
 class Overrun extends Error {}
 
 /**
- * Resolves when all is committed, waiting out any outage. The works' effects are all of one handler. With a deadline,
+ * Resolves when all is committed, waiting out any outage. With a deadline,
  * those that outlast it are rolled back and put off. Without one, failures are seen through, since the queue has nowhere
  * further to put them.
  */
@@ -61,7 +61,8 @@ export function commitOutcomes(
   const { clock, group, signal } = context;
   const beginMs = (deadlineMs ?? DEADLINE_MS.long) / 2;
   const searchUntil = deadlineMs ? clock.now() + beginMs : Infinity;
-  const route = works.find((work) => work.hasEffect)?.route;
+  const own = works.find((work) => work.hasEffect)?.route;
+  const route = works.some((work) => work.hasEffect && work.route !== own) ? SEVERAL : own;
   const commitPart: CommitPart = (part, mayOverlap) => {
     const calling = { route, beginMs, deadlineMs, mayOverlap };
     const commit = (some: readonly Work[]) => {
@@ -75,7 +76,7 @@ export function commitOutcomes(
 }
 
 interface Calling {
-  route: Route | undefined;
+  route: Party | undefined;
   beginMs: number;
   deadlineMs: number | undefined;
   /** Ripen has put other transactions of the handler beside this one. */
@@ -168,18 +169,24 @@ async function callEffects(
   calling: Calling,
 ): Promise<Ran> {
   const { route, beginMs, deadlineMs } = calling;
-  const sideBySide = context.group.sideBySide(route as Route);
+  const sideBySide = context.group.sideBySide(route as Party);
   const { pace, atOnce } = sideBySide;
   const startedAt = performance.now();
   const givenUp = new AbortController();
   let hasEnded = false;
-  const calls = runEffects(context, works, boundary, { withinMs: beginMs, givenUp: givenUp.signal, atOnce }).finally(
-    () => (hasEnded = true),
-  );
+  // Where several handlers share the transaction, each is timed too, so that a slow one is known and kept apart.
+  let atWork = { pace, count: 0, since: startedAt };
+  const endTurn = () => atWork.pace.note(atWork.count, performance.now() - atWork.since);
+  const onRoute = (next: Route, count: number) => {
+    endTurn();
+    atWork = { pace: context.group.sideBySide(next).pace, count, since: performance.now() };
+  };
+  const limits = { withinMs: beginMs, givenUp: givenUp.signal, atOnce, ...(route === SEVERAL && { onRoute }) };
+  const calls = runEffects(context, works, boundary, limits).finally(() => (hasEnded = true));
   if (deadlineMs) await atMost(deadlineMs, calls);
   if (deadlineMs && !hasEnded) {
     givenUp.abort();
-    pace.noteOverrun(deadlineMs);
+    atWork.pace.noteOverrun(deadlineMs);
     sideBySide.noteSingles(0);
     throw new Overrun();
   }
@@ -188,6 +195,7 @@ async function callEffects(
     throw error;
   });
   sideBySide.noteSingles(boundary.wereSingle ? works.length - left.unreached.length : 0);
+  endTurn();
   pace.note(works.length - left.unreached.length, performance.now() - startedAt);
   return left;
 }

@@ -10,7 +10,7 @@ import { chunks, groupBy } from '../../core/lists.js';
 import type { Clock } from '../../core/ports.js';
 import { atMost } from '../../kafka/connection/waiting.js';
 import { Pace } from '../attempts/pace.js';
-import type { Route } from '../routes.js';
+import { type Party, SEVERAL } from '../routes.js';
 import type { Work } from './work.js';
 
 // The calls of a part take at least this long, so that they outweigh its own statements and its commit.
@@ -39,7 +39,7 @@ export class SideBySide {
 
   /** `spare` counts the connections that a client's handlers may take beyond one each. This one leaves `forOthers`. */
   constructor(
-    private readonly route: Route,
+    private readonly route: Party,
     private readonly clock: Pick<Clock, 'now'>,
     private readonly spare: { connections: number },
     private readonly forOthers = 0,
@@ -63,6 +63,11 @@ export class SideBySide {
   /** How many reminders its transactions would get through within the time. */
   room(withinMs: number): number {
     return this.pace.fits(withinMs, this.route.mode === 'transaction' ? this.#usableWidth : 1);
+  }
+
+  /** Whether so many are too few to be worth a transaction of their own, and no limit of the handler's forbids sharing one. */
+  mayShare(count: number): boolean {
+    return this.#width === SEVERAL.concurrency && count <= this.pace.fits(PART_MS.shortest, 1);
   }
 
   /** Returns for how long it now goes one at a time, or 0 if it did already. That doubles while clashes keep returning. */
