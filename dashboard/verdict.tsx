@@ -1,5 +1,6 @@
 /** Whether anything is late, and whether the page's own figures can be trusted. */
 import type { ComponentChildren as Children } from 'preact';
+import { groupBy } from '../src/core/lists.js';
 import { TARGETS_GROUP } from '../src/core/names.js';
 import { DISMISSALS } from '../src/ops/lag/dismissals.js';
 import type { Finding, LagReport } from '../src/ops/lag/report.js';
@@ -13,6 +14,7 @@ import { badge, empty, literal, prose, type State, type Tone } from './parts.js'
 
 const SIGNS = { ok: '✓', warning: '!', critical: '✕', note: '‖' };
 const CATALOG_BEHIND_MS = 4000;
+const SHOWN_OF_A_SORT = 3;
 
 /** Why the chart and the lists may be short. Undefined if they are whole. */
 export function whyPartial({ roles, stages }: LagReport): string | undefined {
@@ -106,6 +108,31 @@ const finding = (each: Finding, index: number) => (
   </li>
 );
 
+/** The worst few about groups, about services and so on, so that one sort of trouble hides no other. The rest are folded. */
+function furtherFindings(findings: readonly Finding[], lead: Finding | undefined) {
+  const sorts = groupBy(findings, ({ stage }) => stage.split(' ')[0]);
+  // One group's second finding comes after another's first.
+  const turn = (each: Finding) => findings.filter(({ stage }) => stage === each.stage).indexOf(each);
+  const few = (sort: Finding[]) => sort.toSorted((a, b) => turn(a) - turn(b)).slice(0, SHOWN_OF_A_SORT);
+  const worst = new Set([...sorts.values()].flatMap(few));
+  const folded = findings.filter((each) => !worst.has(each));
+  const critical = folded.filter(({ severity }) => severity === 'critical').length;
+  return (
+    <>
+      <ul>{findings.filter((each) => worst.has(each) && each !== lead).map(finding)}</ul>
+      {folded.length > 0 && (
+        <details>
+          <summary>
+            {plural(folded.length, 'more finding')}
+            {critical > 0 && `, ${critical} critical`}
+          </summary>
+          <ul>{folded.map(finding)}</ul>
+        </details>
+      )}
+    </>
+  );
+}
+
 export function verdictView({ value: report, trouble }: Live<LagReport>) {
   if (trouble) {
     const stale = report && 'The figures below are stale. ';
@@ -129,7 +156,7 @@ export function verdictView({ value: report, trouble }: Live<LagReport>) {
           {prose(lead.advice)} {waysOn(lead)}
         </p>
       )}
-      <ul>{findings.slice(lead ? 1 : 0).map(finding)}</ul>
+      {furtherFindings(findings, lead)}
     </>,
   );
 }

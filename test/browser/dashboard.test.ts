@@ -202,7 +202,7 @@ describe.concurrent('jobs', () => {
     for (const id of ['greeting', 'invoice']) {
       await search(id);
       await shows('.story', new RegExp(`^${id}[\\s\\S]*Erased`));
-      expect(await text('.story')).not.toContain('ann@example.com');
+      expect(await text('.story')).not.toMatch(/ann@example.com|undecided/);
     }
   });
 

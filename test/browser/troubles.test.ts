@@ -142,7 +142,7 @@ describe.concurrent('troubles', () => {
     ]);
     await until(async () => expect(await site.deliveries('billing')).toHaveLength(2));
     const [{ due_at: firstDueAt }] = await site.deliveries('billing');
-    const { page, shows, agree, search } = await open(t, { q: 'daily' });
+    const { page, shows, agree, search, text } = await open(t, { q: 'daily' });
     await shows('.story dl', /Then(\s+\d+ \w+ \d{4}, [\d:]{8}){4}/);
     await search('plan');
     await shows('.story .lines', /billing\s+pending\s+Due [\s\S]*billing\s+pending\s+Due /);
@@ -153,6 +153,8 @@ describe.concurrent('troubles', () => {
     await agree();
     await shows('.story .lines', /billing\s+delivered/);
     expect(tried).toEqual([firstDueAt.getTime()]);
+    // Neither group takes this kind, and one of them has stopped.
+    expect(await text('.story')).not.toMatch(new RegExp(`mail|${LONG_NAME}`));
   });
 
   test('a replay of a paused kind is not finished, and stays in sight when it ends after later ones', async (t) => {
