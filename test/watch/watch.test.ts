@@ -106,6 +106,11 @@ test.concurrent('a bad event is a dead letter that stops nothing, and a redrive 
     ['an odd order', 'an odd order', 'SCHEMA_REGISTRY_URL'].map((words) => expect.stringContaining(words)),
   );
   expect(await watcher.metrics()).toMatch(/event="dead",source="watcher w"\} 3/);
+  // No reminder was made of it, so nothing says whose it is.
+  expect(await site.ripen.erase('odd', { preview: true })).toMatchObject({
+    rows: {},
+    unreadable: [expect.any(Number)],
+  });
 
   isMended = true;
   expect(await redriveDead(await site.connections.runtime(), {}, { execute: true })).toMatchObject({ count: 3 });
