@@ -26,3 +26,16 @@ create table {ns}.audit (
 create index on {ns}.audit (id) where id is not null;
 create index on {ns}.audit (tag) where tag is not null;
 create index on {ns}.audit (at_ms);
+
+-- A consumer starts a replay only of what its group is owed. Any other takes an operator, whose role may also end one.
+-- It is checked at the commit, since a replay is marked as owed after it is added.
+create function {ns}.check_replay() returns trigger language plpgsql as $$
+begin
+  if not has_table_privilege(tg_relid, 'delete')
+    and exists (select from {ns}.replays where replay_no = new.replay_no and (rerun or not owed)) then
+    raise insufficient_privilege using message = 'permission denied to start a replay';
+  end if;
+  return null;
+end $$;
+create constraint trigger check_replay after insert on {ns}.replays initially deferred
+  for each row execute function {ns}.check_replay();

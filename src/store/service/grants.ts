@@ -15,7 +15,8 @@ const UPSERT = 'insert, update';
 
 /**
  * What a consumer and a relay write. The marks, the parked reminders, the series and the ladder are not among them, and
- * neither is what only an operator does: pausing or removing a group, ending a replay, or dismissing an alarm.
+ * neither is what only an operator does: pausing or removing a group, ending a replay, or dismissing an alarm. A trigger
+ * keeps its replays to those of what a group is owed.
  */
 const WRITTEN_IN_RIPEN = {
   alarms: UPSERT,
@@ -27,14 +28,14 @@ const WRITTEN_IN_RIPEN = {
   groups: `insert (name, service_id, pull, observes, consumer), update (seen_ms, start_ms, service_id, observes, consumer,
     resumed_ms, assumes_done, inbox_key, inbox_ms, lost_from_ms, lost_through_ms)`,
   kafka_loss: UPSERT,
-  ledger: ANY_WRITE,
+  ledger: UPSERT,
   offsets: ANY_WRITE,
   owed: ANY_WRITE,
   pending: ANY_WRITE,
   rates: UPSERT,
-  replay_cursors: UPSERT,
-  replays: 'insert, update (owed)',
-  servers: ANY_WRITE,
+  replay_cursors: 'insert, update (next_offset, end_offset, leased_until_ms)',
+  replays: 'insert (group_no, kind, rerun, from_ms, to_ms), update (owed)',
+  servers: UPSERT,
   services: UPSERT,
   starts: ANY_WRITE,
   tallies: UPSERT,
