@@ -35,7 +35,7 @@ export function Audit() {
   const next = page.outdated ? null : (page.value?.next ?? null);
   const tools = (
     <Filter label="Filter" values={{ changed, who }} pages="auditAfter">
-      <input name="changed" type="search" aria-label="Changes to" placeholder="Changes to an id or tag" />
+      <input name="changed" type="search" aria-label="Changes to" placeholder="Id or tag" />
       <input name="who" type="search" aria-label="Changes by" placeholder="By" />
     </Filter>
   );

@@ -1,5 +1,6 @@
 /** Watches topics from outside any group, so it commits nothing and holds nothing back. */
 
+import { keyOf } from '../kafka/partitions.js';
 import type { InRecord, TopicPartition } from '../kafka/types.js';
 import type { Running } from '../runtime/context.js';
 import { keepTrying } from '../runtime/loops.js';
@@ -13,7 +14,6 @@ export type Seen = TopicPartition & { records: InRecord[] };
 /** Resolves once the starting point is fixed. The records then come in each partition's order, until the signal. */
 export async function follow(rt: Running, topics: string[], from: 'start' | 'end' | number) {
   const { clock, kafka, signal } = rt;
-  const keyOf = ({ topic, partition }: TopicPartition) => `${topic}/${partition}`;
   const describe = async (): Promise<TopicPartition[]> =>
     (await kafka.admin.describeTopics(topics)).flatMap(({ topic, partitions }) =>
       partitions.map(({ partition }) => ({ topic, partition })),

@@ -1,5 +1,7 @@
 /** Lists, pauses and removes consumer groups. */
+
 import { invalidInput, RipenError } from '../core/errors.js';
+import { inPartition } from '../kafka/partitions.js';
 import type { Runtime } from '../runtime/context.js';
 import { KINDS_KNOWN_FOR_MS } from '../runtime/owed.js';
 import { hasMembers, readersOf, readyRanges } from '../runtime/ready.js';
@@ -19,7 +21,7 @@ import { forgetOffsets } from '../store/flow/offsets.js';
 import { addAbandoned, type KindCount, takeBackFromReplays } from '../store/owed/owed.js';
 import { BLOCKS_PER_STEP, countBlocks } from '../store/pg/blocks.js';
 import { databaseNow, type Transaction } from '../store/pg/sql.js';
-import { handlesAnything, inPartition, leftBehind, unfinishedRanges } from './unhandled.js';
+import { handlesAnything, leftBehind, unfinishedRanges } from './unhandled.js';
 
 export interface GroupSummary extends GroupRow {
   /** Whether one of its processes has been heard from in the last 15 s. */

@@ -2,9 +2,10 @@
  * Finds owed reminders by reading `ready`. Release notes those whose kind has no group when they fire. This is for the
  * others: a group that was to handle them is removed first.
  */
+
 import { LANES } from '../core/model.js';
 import { TARGETS_GROUP } from '../core/names.js';
-import type { TopicPartition } from '../kafka/types.js';
+import { inPartition } from '../kafka/partitions.js';
 import type { Runtime } from '../runtime/context.js';
 import { countUnhandled } from '../runtime/owed.js';
 import { readyRanges } from '../runtime/ready.js';
@@ -61,11 +62,4 @@ export async function leftBehind(
 export async function oweWhatNoGroupRead(rt: Runtime, tx: Sql): Promise<void> {
   if ((await readGroups(tx)).some(handlesAnything)) return;
   await addAbandoned(tx, await countUnhandled(rt, tx, await readyRanges(rt, 'start', 'end'), () => true));
-}
-
-export function inPartition<Item extends TopicPartition>(
-  items: readonly Item[],
-  { topic, partition }: TopicPartition,
-): Item | undefined {
-  return items.find((item) => item.topic === topic && item.partition === partition);
 }

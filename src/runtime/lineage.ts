@@ -12,10 +12,12 @@
  * - A database that is behind is accepted only by a process that saw the change happen, or that reaches it at the
  *   address which `setup` recorded. Otherwise an operator must accept it, with `ripen recover`.
  */
+
 import { RipenError } from '../core/errors.js';
 import { readBookmark } from '../core/flow/bookmark.js';
 import { alignWait } from '../core/shared-wakeups.js';
 import { sharedController } from '../kafka/connection/waiting.js';
+import { inPartition } from '../kafka/partitions.js';
 import type { Commit, Progress } from '../kafka/types.js';
 import { mirroredOffsets } from '../store/flow/offsets.js';
 import { raiseAlarm } from '../store/installation/alarms.js';
@@ -194,10 +196,7 @@ export async function findLost({ db }: Runtime, reader: string, commits: readonl
   const lost: Lost = { stretches: [], atMs: 0 };
   for (const commit of commits) {
     const { topic, partition, topicId, savedMs } = commit;
-    const own = saved.find((each) => each.topic === topic && each.partition === partition) ?? {
-      offset: 0,
-      metadata: '',
-    };
+    const own = inPartition(saved, commit) ?? { offset: 0, metadata: '' };
     if (savedMs === undefined || (commit.offset <= own.offset && readToOf(commit) <= readToOf(own))) continue;
     lost.stretches.push({ topic, partition, topicId, from: own.offset, to: commit.offset });
     lost.atMs = Math.max(lost.atMs, savedMs);

@@ -5,6 +5,7 @@
 
 import { BoundedMemo } from '../../core/bounded-memo.js';
 import { printable, quote } from '../../core/input/bad-input.js';
+import { shellWord } from '../../core/input/shell-word.js';
 import { isDateAlone, namesNoZone } from './due-at.js';
 import { type Field, keyOf, type Row, type Suspect } from './fields.js';
 import { badFile } from './problems.js';
@@ -90,6 +91,5 @@ function raises({ name, value }: Suspect, { field, names, values }: Doubt): bool
 
 /** Safe to paste into a shell. */
 function flag(name: string, use: string): string {
-  const text = `${printable(name, 60)}=${use}`;
-  return `--column ${/^\w[\w.=-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`}`;
+  return `--column ${shellWord(`${printable(name, 60)}=${use}`)}`;
 }

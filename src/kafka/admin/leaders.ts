@@ -8,10 +8,12 @@
  * heard of that epoch. So if every replica is asked, and none knows a later epoch than the leader does, then nobody
  * else had begun to lead when the asking began. That costs one small request per broker, and writes nothing.
  */
+
 import type { Cluster } from '../connection/cluster.js';
 import { unavailable } from '../connection/failures.js';
-import { keyOf, type Leadership, type LeadershipView, leadership } from '../connection/requests.js';
+import { type Leadership, type LeadershipView, leadership } from '../connection/requests.js';
 import { atMost } from '../connection/waiting.js';
+import { keyOf } from '../partitions.js';
 import type { TopicPartition } from '../types.js';
 
 /** How long the other brokers are waited for, once one has answered. */

@@ -1,9 +1,11 @@
 /**
  * Requests for offsets. Each is tried only once here, because the admin client and the reader retry in different ways.
  */
+
 import type { Addressed, Cluster } from '../connection/cluster.js';
 import { Code, check, unavailable } from '../connection/failures.js';
-import { byTopic, flatten, keyOf, listOffsets, offsetFetch } from '../connection/requests.js';
+import { byTopic, flatten, listOffsets, offsetFetch } from '../connection/requests.js';
+import { keyOf } from '../partitions.js';
 import type { Commit, PartitionOffset, TopicPartition } from '../types.js';
 import { inTopic, unstamp } from './stamp.js';
 

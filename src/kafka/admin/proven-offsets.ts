@@ -2,12 +2,13 @@
  * Reads offsets only from a broker that is proven to lead the partition (see leaders.ts). A deposed leader reports an
  * end that is too low, and trusting it could lose a cancel.
  */
+
 import { encodeBatch, recordBytes } from '../codec/batch-encoder.js';
 import type { Cluster } from '../connection/cluster.js';
 import { produce } from '../connection/data-requests.js';
 import { check, unavailable } from '../connection/failures.js';
 import type { Link } from '../connection/link.js';
-import { keyOf } from '../connection/requests.js';
+import { keyOf } from '../partitions.js';
 import type { Admin, OutRecord } from '../types.js';
 import type { Leaders, Led } from './leaders.js';
 import { offsetsAt } from './offsets.js';

@@ -28,10 +28,6 @@ export function flatten<Fields>(topics: ByTopic<Fields>): (Fields & TopicPartiti
   return topics.flatMap(({ topic, partitions }) => partitions.map((fields) => ({ ...fields, topic })));
 }
 
-export function keyOf({ topic, partition }: TopicPartition): string {
-  return `${topic}/${partition}`;
-}
-
 export const apiVersions = encoding<
   object,
   Coded & { apiVersions: { apiKey: number; minVersion: number; maxVersion: number }[] }

@@ -5,6 +5,7 @@ import type { Cluster } from '../connection/cluster.js';
 import { backoffMs, Code, refusal } from '../connection/failures.js';
 import * as requests from '../connection/requests.js';
 import { sharedController } from '../connection/waiting.js';
+import { keyOf } from '../partitions.js';
 import type { Commit, Progress } from '../types.js';
 import type { Joined, Membership } from './membership.js';
 
@@ -74,7 +75,7 @@ export class Session {
   /** Replaces the partition's queued commit. Resolves when it is written or the session is over. */
   commit(committed: Commit): Promise<void> {
     if (this.over.aborted) return Promise.resolve();
-    const key = requests.keyOf(committed);
+    const key = keyOf(committed);
     const pending = this.#queued.get(key) ?? pendingCommit(committed);
     pending.committed = committed;
     this.#queued.set(key, pending);
@@ -184,7 +185,7 @@ export class Session {
     let refused: Error | undefined;
     for (const each of requests.flatten(answer?.responses ?? [])) {
       if (this.over.aborted) break;
-      const key = requests.keyOf(each);
+      const key = keyOf(each);
       if (each.errorCode === Code.none) {
         this.#inFlight.get(key)?.resolve();
         this.#inFlight.delete(key);

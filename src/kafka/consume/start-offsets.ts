@@ -4,7 +4,7 @@ import { boundsOf, offsetsAt, ownAmong, readCommits } from '../admin/offsets.js'
 import { inTopic } from '../admin/stamp.js';
 import type { Cluster } from '../connection/cluster.js';
 import { unavailable } from '../connection/failures.js';
-import { keyOf } from '../connection/requests.js';
+import { keyOf } from '../partitions.js';
 import type { Commit, Committed, Progress, ReaderOptions, TopicPartition } from '../types.js';
 import { type ClaimOwner, PartitionClaim } from './claim.js';
 import { findTruncation } from './epochs.js';

@@ -1,4 +1,5 @@
 import { isTransient } from '../connection/failures.js';
+import { keyOf } from '../partitions.js';
 import type { OutRecord, SendOptions, Writer } from '../types.js';
 
 const AVOID_MS = 10_000;
@@ -20,7 +21,8 @@ export async function sendToAnyPartition(
   failures.set(writer, failedAt);
   const count = await writer.partitionCount(topic);
   const startedAt = performance.now();
-  const isAvoided = (partition: number) => startedAt - (failedAt.get(`${topic}/${partition}`) ?? -Infinity) < AVOID_MS;
+  const isAvoided = (partition: number) =>
+    startedAt - (failedAt.get(keyOf({ topic, partition })) ?? -Infinity) < AVOID_MS;
   const first = Math.floor(random() * count);
   const partitions = Array.from({ length: count }, (_, index) => (first + index) % count);
   partitions.sort((a, b) => Number(isAvoided(a)) - Number(isAvoided(b)));
@@ -31,7 +33,7 @@ export async function sendToAnyPartition(
     try {
       return await writer.send({ topic, partition }, records, { ...options, timeoutMs: leftMs(), failFast });
     } catch (error) {
-      failedAt.set(`${topic}/${partition}`, performance.now());
+      failedAt.set(keyOf({ topic, partition }), performance.now());
       if (!failFast || !isTransient(error) || leftMs() < 1) throw error;
     }
   }

@@ -1,6 +1,8 @@
 /** Kafka as `lag` sees it: where each reader stands, and the records that it has yet to commit. */
+
 import { RipenError } from '../../core/errors.js';
 import { readBookmark } from '../../core/flow/bookmark.js';
+import { keyOf } from '../../kafka/partitions.js';
 import type { InRecord, PartitionOffset, TopicPartition } from '../../kafka/types.js';
 import type { Runtime } from '../../runtime/context.js';
 import { mirroredOffsets } from '../../store/flow/offsets.js';
@@ -24,8 +26,6 @@ export interface Standing {
   /** Whether the reader has ever committed. */
   hasRead: boolean;
 }
-
-const keyOf = ({ topic, partition }: TopicPartition) => `${topic}/${partition}`;
 
 export class Logs {
   readonly #reads = new Map<string, Promise<Sample>>();

@@ -1,19 +1,19 @@
 /** Shell scripts of Kafka's own tools, for an administrator to run. Each passes its arguments on to the tool. */
+import { shellWord } from '../../core/input/shell-word.js';
 import { LANES } from '../../core/model.js';
 import type { Names } from '../../core/names.js';
 import type { TopicSpec } from '../../kafka/types.js';
 
 type Pattern = 'literal' | 'prefixed';
 
-const quoted = (word: string) => (/^[\w.,:=-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`);
-const each = (flag: string, values: readonly string[]) => values.map((value) => `${flag} ${quoted(value)}`);
+const each = (flag: string, values: readonly string[]) => values.map((value) => `${flag} ${shellWord(value)}`);
 
 function preamble(brokers: readonly string[]): string[] {
   return [
     '#!/bin/sh',
     '# Arguments go to each command, as in: sh this-file --command-config admin.properties',
     'set -e',
-    `[ -n "$BOOTSTRAP" ] || BOOTSTRAP=${quoted(brokers.join(',') || 'localhost:9092')}`,
+    `[ -n "$BOOTSTRAP" ] || BOOTSTRAP=${shellWord(brokers.join(',') || 'localhost:9092')}`,
   ];
 }
 

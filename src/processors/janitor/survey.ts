@@ -2,8 +2,10 @@
  * Finds how far every reader has read in every partition, which is what the janitor decides by. It also copies the
  * committed offsets to Postgres, because Kafka forgets those of an idle group.
  */
+
 import { readTiers } from '../../core/flow/ladder.js';
 import { LANES } from '../../core/model.js';
+import { isSamePartition } from '../../kafka/partitions.js';
 import type { Commit, Committed, PartitionOffset, TopicPartition } from '../../kafka/types.js';
 import { type GroupRow, readGroups } from '../../store/admin/groups.js';
 import { unfinishedCursors } from '../../store/delivery/replays.js';
@@ -62,7 +64,7 @@ export async function takeSurvey(context: ProcessorContext): Promise<Survey> {
 
   const logs = described.map(({ topic, topicId, partition, replicas, inSync }, index): Log => {
     const [start = 0, end = 0] = [starts[index]?.offset, ends[index]?.offset];
-    const isHere = (other: TopicPartition) => other.topic === topic && other.partition === partition;
+    const isHere = (other: TopicPartition) => isSamePartition(other, { topic, partition });
     // An offset with another id, or past the end, belongs to an earlier topic of this name, and says nothing of these records.
     const isOfThisLog = (other: Committed) => isHere(other) && (other.topicId ?? topicId) === topicId;
     const trusted = (offset = start) => (offset > end ? start : offset);
@@ -122,8 +124,7 @@ async function mirror({ db, kafka }: ProcessorContext, groupId: string): Promise
   moved.sort((a, b) => a.topic.localeCompare(b.topic) || a.partition - b.partition);
   await mirrorOffsets(db, groupId, moved);
   const isAhead = (each: Commit) =>
-    each.savedMs !== undefined &&
-    mirrored.some((own) => own.topic === each.topic && own.partition === each.partition && own.offset < each.offset);
+    each.savedMs !== undefined && mirrored.some((own) => isSamePartition(own, each) && own.offset < each.offset);
   return [...committed.filter((each) => !isAhead(each)), ...mirrored];
 }
 

@@ -6,8 +6,9 @@
  * a crash cuts it back to the last end that it noted on disk. If that replica then leads, it hands out offsets again
  * which readers have already passed, and they never see the new records.
  */
+
 import { isRipenError } from '../../core/errors.js';
-import { keyOf } from '../../kafka/connection/requests.js';
+import { keyOf } from '../../kafka/partitions.js';
 import type { ProcessorContext } from '../context.js';
 import type { Cause } from './blockers.js';
 import { type Log, offsetsAfter, type Survey, slowest } from './survey.js';

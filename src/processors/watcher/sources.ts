@@ -1,14 +1,14 @@
 /** The partitions that one watcher reads, as Kafka has them now and as Postgres has numbered them. */
+
 import { RipenError } from '../../core/errors.js';
 import { quote } from '../../core/input/bad-input.js';
 import type { WatchSettings } from '../../core/input/watch.js';
+import { keyOf } from '../../kafka/partitions.js';
 import type { TopicPartition } from '../../kafka/types.js';
 import type { Runtime } from '../../runtime/context.js';
 import { raiseAlarm } from '../../store/installation/alarms.js';
 import { databaseNow } from '../../store/pg/sql.js';
 import { addSources, declareSources, readSources, type Source } from '../../store/watchers/watched.js';
-
-const keyOf = ({ topic, partition }: TopicPartition) => `${topic}/${partition}`;
 
 export class Sources {
   #known = new Map<string, Source>();
