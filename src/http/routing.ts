@@ -2,7 +2,7 @@
 import { finished } from 'node:stream/promises';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { invalidInput } from '../core/errors.js';
-import { MAX_BODY_MIB, readJson } from './body.js';
+import { gatherBodies, MAX_BODY_MIB, takeJson } from './body.js';
 import { Budget } from './budget.js';
 import { type Call, type Endpoint, validate } from './endpoint.js';
 import { callerOf } from './gate.js';
@@ -46,11 +46,7 @@ export function route(
           takePlace(1);
           const { group = '', '*': id = group } = request.params as Record<string, string | undefined>;
           const query = validate(endpoint.query, queryOf(request), 'query');
-          const { work } = await begin(
-            endpoint,
-            { id, query, ended, who: callerOf(request).who },
-            endpoint.body && readJson(request.raw, takeBytes),
-          );
+          const work = begin(endpoint, { id, query, ended, who: callerOf(request).who }, request, takeBytes);
           resolve(within(ANSWER_WITHIN_MS + waitsMs, endpoint.status === 202 ? AWAITING_KAFKA : 'the request', work));
           await work;
         }),
@@ -83,8 +79,8 @@ export function route(
     return call.signal;
   }
 
-  for (const endpoint of endpoints) {
-    app.route({
+  function add(scope: FastifyInstance, endpoint: Endpoint): void {
+    scope.route({
       method: endpoint.method,
       // A wildcard has no limit on its length, and takes an id's slashes whether or not they are escaped.
       url: endpoint.path.replace('{id}', '*').replace('{group}', ':group'),
@@ -99,12 +95,23 @@ export function route(
       },
     });
   }
+
+  for (const endpoint of endpoints) if (!endpoint.body) add(app, endpoint);
+  app.register(async (scope) => {
+    gatherBodies(scope, writes, bytes);
+    for (const endpoint of endpoints) if (endpoint.body) add(scope, endpoint);
+  });
   return () => reads.isIdle && writes.isIdle && waits.isIdle;
 }
 
 /** Lets go of the parsed body before the work waits for Kafka: it can take thirty times the room of its text. */
-async function begin(endpoint: Endpoint, call: Omit<Call<Record<string, unknown>>, 'body'>, body?: Promise<unknown>) {
-  return { work: endpoint.handle({ ...call, body: await body }) };
+function begin(
+  endpoint: Endpoint,
+  call: Omit<Call<Record<string, unknown>>, 'body'>,
+  request: FastifyRequest,
+  takeBytes: (bytes: number) => void,
+) {
+  return endpoint.handle({ ...call, body: endpoint.body && takeJson(request, takeBytes) });
 }
 
 function toBytes(answer: unknown): Buffer {

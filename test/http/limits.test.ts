@@ -72,6 +72,22 @@ test.concurrent('stalled bodies are refused, and hold only so much until then', 
   expect((await call('POST', '/v1/reminders', '[]'.padEnd(LIMIT))).status).toBe(202);
 });
 
+test.concurrent('bodies that are refused or cut short give their room back', async ({ onTestFinished }) => {
+  const { call, url } = await withoutServers(onTestFinished);
+  for (let round = 0; round < 9; round++) {
+    const { outgoing, answer } = post(url);
+    answer.catch(() => {});
+    await new Promise((resolve) => outgoing.write(Buffer.alloc(LIMIT, ' '), resolve));
+    outgoing.destroy();
+    const over = post(url);
+    over.outgoing.write(' ');
+    over.outgoing.end(Buffer.alloc(LIMIT, ' '));
+    expect((await over.answer).status).toBe(413);
+  }
+  expect((await call('POST', '/v1/reminders', '[]'.padEnd(LIMIT))).status).toBe(202);
+  expect((await call('POST', '/v1/reminders', '[]', { 'content-encoding': 'gzip' })).status).toBe(415);
+});
+
 test('stopping answers the request in progress', async ({ onTestFinished }) => {
   const { url, stop } = await withoutServers(onTestFinished);
   const { outgoing, answer } = post(url, { expect: '100-continue' });
