@@ -18,6 +18,8 @@ export interface DueReminder<Payload = unknown> {
   failures: readonly Failure[];
   tags: readonly string[];
   headers: Record<string, string>;
+  /** The same headers exactly as they were sent, for those that are not text. */
+  headerBytes: Readonly<Record<string, Buffer>>;
   orderKey?: string | undefined;
 }
 

@@ -8,6 +8,11 @@ const PAYLOAD = {
   payloadBase64: z.string().optional().describe('In place of payload, for bytes.'),
 };
 
+export const HeadersBase64 = z
+  .record(z.string(), z.string())
+  .optional()
+  .describe('The bytes of each header that is not UTF-8.');
+
 const Summary = z.looseObject({
   id: z.string(),
   kind: z.string().nullable(),
@@ -23,6 +28,7 @@ const Event = z
 
 export const Story = Summary.extend({
   state: z.enum([...REMINDER_STATES, 'lost']),
+  headersBase64: HeadersBase64,
   scheduledAt: time.nullable(),
   movedAt: time.optional().describe('When it was last rescheduled.'),
   movedFrom: time.optional().describe('Its due time before that.'),

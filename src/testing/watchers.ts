@@ -16,7 +16,7 @@ export interface TestEvent {
   key?: string | undefined;
   /** Default: the kit's time. */
   timestamp?: Instant | undefined;
-  headers?: Readonly<Record<string, string>> | undefined;
+  headers?: Readonly<Record<string, string | Uint8Array>> | undefined;
 }
 
 const FIELDS = new Set(['value', 'key', 'timestamp', 'headers']);

@@ -5,7 +5,7 @@
 
 import { orderKeyOf } from '../../core/flow/order.js';
 import { copyFailures, PermanentError } from '../../core/flow/retry.js';
-import { decodePayload, userHeaders } from '../../core/input/payload.js';
+import { decodePayload, userHeaderBytes, userHeaders } from '../../core/input/payload.js';
 import type { Delivery, Failure } from '../../core/model.js';
 import type { DueReminder } from '../handlers.js';
 import type { Work } from '../outcomes/work.js';
@@ -27,6 +27,7 @@ export function dueReminder(delivery: Delivery, attempt: number, failures: reado
     failures: copyFailures(failures),
     tags: [...delivery.tags],
     headers: userHeaders(delivery.headers),
+    headerBytes: userHeaderBytes(delivery.headers),
   };
   const orderKey = orderKeyOf(delivery);
   if (orderKey !== null) reminder.orderKey = orderKey;

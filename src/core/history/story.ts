@@ -26,7 +26,7 @@ import type { EventName } from '../flow/watching.js';
 import { printable } from '../input/bad-input.js';
 import { formatDuration } from '../input/duration.js';
 import type { Repeat } from '../input/fields.js';
-import { decodePayload, userHeaders } from '../input/payload.js';
+import { decodePayload, userHeaderBytes, userHeaders } from '../input/payload.js';
 import { type Payload, payloadJson } from '../input/payload-json.js';
 import { ATTEMPT_HEADER, ERROR_HEADER } from '../input/target-headers.js';
 import type { Content, Failure, Lane, Outcome, Reminder } from '../model.js';
@@ -62,6 +62,8 @@ export interface ShownContent {
   payloadBytes: Buffer | null;
   tags: readonly string[];
   headers: Record<string, string>;
+  /** The same headers exactly as they were sent, for those that are not text. */
+  headerBytes: Readonly<Record<string, Buffer>>;
   lane: Lane | null;
   orderKey?: string;
   expiresAfterMs: number | null;
@@ -306,6 +308,7 @@ export function contentShown(reminder: Omit<Content, 'id' | 'kind' | 'commandId'
     payloadBytes: reminder?.payload ?? null,
     tags: reminder?.tags ?? [],
     headers: { ...userHeaders(reminder?.headers ?? []) },
+    headerBytes: { ...userHeaderBytes(reminder?.headers ?? []) },
     lane: reminder?.lane ?? null,
     ...(orderKey && { orderKey }),
     expiresAfterMs: reminder?.expiresAfterMs ?? null,

@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { messageOf } from '../errors.js';
 import { commandsOfEvent, type EventPlace } from '../flow/watching.js';
 import type { Command, RawRecord } from '../model.js';
-import { userHeaders } from './payload.js';
+import { userHeaderBytes, userHeaders } from './payload.js';
 import type { WatchedEvent, WatchFunction } from './watch.js';
 
 /** An event's commands, or why it becomes a dead letter. */
@@ -15,7 +15,17 @@ export function eventOf(
   value: unknown,
 ): WatchedEvent {
   const text = key && isUtf8(key) ? key.toString() : key;
-  return { topic, partition, offset, timestamp, key: text, value, valueBytes, headers: userHeaders(headers) };
+  return {
+    topic,
+    partition,
+    offset,
+    timestamp,
+    key: text,
+    value,
+    valueBytes,
+    headers: userHeaders(headers),
+    headerBytes: userHeaderBytes(headers),
+  };
 }
 
 /** A promise only if the function gives one. It never throws or rejects. */

@@ -135,11 +135,13 @@ function tooDeep() {
  * throws a RangeError, whose message can follow the text's name in a sentence.
  */
 export function parsePayloadJson(text: string, levels = MAX_PAYLOAD_DEPTH): unknown {
-  const value: unknown = JSON.parse(text);
+  let value: unknown = JSON.parse(text);
   if (largestIn(value, levels) <= Number.MAX_SAFE_INTEGER) return value;
-  const exact = parseExactly(text);
-  if (largestIn(exact, levels) === Infinity) throw new RangeError('has a number that would be read as Infinity');
-  return exact;
+  // A value can take thirty times the room of its text, so the first goes before the second is made.
+  value = undefined;
+  value = parseExactly(text);
+  if (largestIn(value, levels) === Infinity) throw new RangeError('has a number that would be read as Infinity');
+  return value;
 }
 
 /** The largest magnitude among the numbers of a value from JSON.parse, which takes any depth. */
@@ -171,6 +173,18 @@ export function userHeaders(headers: readonly Header[]): Record<string, string> 
   const record: Record<string, string> = Object.create(null);
   for (const header of headers) {
     if (!isOwnHeader(header)) record[header.name] = header.value?.toString() ?? '';
+  }
+  return record;
+}
+
+const NO_HEADER_BYTES: Readonly<Record<string, Buffer>> = Object.freeze(Object.create(null));
+
+/** The same headers as copies of their bytes. */
+export function userHeaderBytes(headers: readonly Header[]): Readonly<Record<string, Buffer>> {
+  if (headers.length === 0) return NO_HEADER_BYTES;
+  const record: Record<string, Buffer> = Object.create(null);
+  for (const header of headers) {
+    if (!isOwnHeader(header)) record[header.name] = Buffer.from(header.value ?? []);
   }
   return record;
 }

@@ -14,10 +14,12 @@ export interface WatchedEvent<Value = unknown> {
   timestamp: number;
   /** Text, unless it is not UTF-8. */
   key: string | Buffer | null;
-  /** Decoded by the registry if it is framed so, and otherwise read as a payload is. Undefined for a tombstone. */
+  /** Decoded by the registry if the record names a schema, and otherwise read as a payload is. Undefined for a tombstone. */
   value: Value;
   valueBytes: Buffer | null;
   headers: Record<string, string>;
+  /** The same headers exactly as they were sent, for those that are not text. */
+  headerBytes: Readonly<Record<string, Buffer>>;
 }
 
 export type WatchAction<Reminder = AnyReminderInput> =

@@ -9,9 +9,10 @@ import { idempotencyKey } from '../../core/flow/identity.js';
 import { PermanentError, type Retry, RetryError } from '../../core/flow/retry.js';
 import { SnoozeError } from '../../core/flow/snooze.js';
 import { formatDuration, parseDuration } from '../../core/input/duration.js';
-import { reminderJson } from '../../core/input/payload-json.js';
+import { binaryHeadersJson, reminderJson } from '../../core/input/payload-json.js';
 import type { Runtime } from '../../runtime/context.js';
 import { type Lease, nameOf } from '../../store/delivery/pending.js';
+import { HeadersBase64 } from '../answers.js';
 import { type Endpoint, endpoint, NO_QUERY, validate } from '../endpoint.js';
 
 const MOST_ITEMS = 1000;
@@ -61,6 +62,7 @@ const Received = z.object({
       dueAt: z.iso.datetime(),
       tags: z.array(z.string()),
       headers: z.record(z.string(), z.string()),
+      headersBase64: HeadersBase64,
       orderKey: z.string().optional(),
       attempt: z.int().describe('From 1.'),
       failures: z.array(z.looseObject({ attempt: z.int(), at: z.iso.datetime(), message: z.string() })),
@@ -153,9 +155,9 @@ function spanOf(text: string | undefined, field: string, range: typeof WAIT): nu
 }
 
 function itemJson({ delivery, attempts, failures, rerun, lease }: Work): string {
-  const { payload, payloadBytes, ...fields } = dueReminder(delivery, attempts, failures);
+  const { payload, payloadBytes, headerBytes, ...fields } = dueReminder(delivery, attempts, failures);
   const keys = { idempotencyKey: idempotencyKey(delivery, rerun), receipt: nameOf(lease as Lease) };
-  return reminderJson({ ...fields, ...keys }, { payload, payloadBytes });
+  return reminderJson({ ...fields, ...binaryHeadersJson(headerBytes), ...keys }, { payload, payloadBytes });
 }
 
 /** An outcome is what a `run` handler would have returned or thrown. */
