@@ -1,24 +1,26 @@
 /**
- * An Avro value begins with a registry id or a fingerprint, which names the schema that wrote it. This finds that
+ * An Avro value comes with a registry id or a fingerprint, which names the schema that wrote it. This finds that
  * schema, and reads the value with it.
  */
 
-import avro from 'avsc';
 import { messageOf, RipenError } from '../core/errors.js';
+import type { RawRecord } from '../core/model.js';
 import { startsWith } from './avro/content.js';
-import { Malformed, type Reader } from './avro/reader.js';
-import { type Opener, openDirectly, openerFor } from './avro/resolution.js';
-import { FORMAT, fingerprintOf, type OwnSchema } from './avro/schemas.js';
+import { Malformed, Reader } from './avro/reader.js';
+import type { Opener } from './avro/resolution.js';
+import { FORMAT, type OwnSchema } from './avro/schemas.js';
+import { type Framing, framingBy, framingIn, nameOf, type SchemaId } from './registry/framing.js';
 import { type RecordedFormats, Unreadable } from './types.js';
 
 const SINGLE_OBJECT_BYTES = 10;
-const REGISTRY_BYTES = 5;
 const MAX_REMEMBERED = 1000;
 /** Long enough to spare the registry a flood of bad records, short enough to notice a repair. */
 const UNKNOWN_FOR_MS = 5000;
 
+const openDirectly: Opener = (value, at) => new Reader(value, at);
+
 /** Finds the writer schema that a registry id stands for. */
-export type DefinitionOf = (id: number) => Promise<string | Unreadable>;
+export type DefinitionOf = (id: SchemaId) => Promise<string | Unreadable>;
 
 export function formatTooNew(format: number): RipenError {
   return new RipenError(
@@ -29,8 +31,8 @@ export function formatTooNew(format: number): RipenError {
 
 /** Reads framed values as one of our schemas, whichever schema wrote them. */
 export class Decoder {
-  /** By registry id, or by fingerprint in hex. */
-  private readonly writers = new Map<number | string, { opener: Opener | Unreadable; until: number }>();
+  /** By registry id or GUID, or by fingerprint in hex. */
+  private readonly writers = new Map<SchemaId, { opener: Opener | Unreadable; until: number }>();
 
   /** Without `definitionOf`, only single-object encoding is accepted. */
   constructor(
@@ -53,26 +55,38 @@ export class Decoder {
     if (value === null) return new Unreadable(`The record has no value, where a ${this.own.name} is expected.`);
     if (startsWith(value, this.own.prefix)) return this.read(value, SINGLE_OBJECT_BYTES, openDirectly, read);
 
-    const key = this.writerKey(value);
-    if (key === undefined) {
-      const framings = this.definitionOf ? 'single-object encoding or registry framing' : 'single-object encoding';
-      return new Unreadable(`The value is not an Avro ${this.own.name} in ${framings}.`);
+    if (value.length > SINGLE_OBJECT_BYTES && value[0] === 0xc3 && value[1] === 0x01) {
+      const hex = value.toString('hex', 2, SINGLE_OBJECT_BYTES);
+      return this.readAs(value, { id: hex, at: SINGLE_OBJECT_BYTES }, () => this.byFingerprint(hex), read);
     }
-    const at = typeof key === 'number' ? REGISTRY_BYTES : SINGLE_OBJECT_BYTES;
-    const known = this.writers.get(key);
+    const framing = this.definitionOf && framingIn(value);
+    if (framing) return this.readAs(value, framing, () => this.byId(framing.id), read);
+    const framings = this.definitionOf ? 'single-object encoding or registry framing' : 'single-object encoding';
+    return new Unreadable(`The value is not an Avro ${this.own.name} in ${framings}.`);
+  }
+
+  /** The same for a record whose schema a header may name. */
+  async record<T>({ value, headers }: RawRecord, read: (input: Reader) => T): Promise<T | Unreadable> {
+    const named = framingBy(headers);
+    if (!named || value === null || startsWith(value, this.own.prefix)) return this.one(value, read);
+    const byHeader =
+      named instanceof Unreadable ? named : await this.readAs(value, named, () => this.byId(named.id), read);
+    if (!(byHeader instanceof Unreadable)) return byHeader;
+    const alone = await this.one(value, read);
+    return alone instanceof Unreadable ? byHeader : alone;
+  }
+
+  private readAs<T>(
+    value: Buffer,
+    { id, at }: Framing,
+    find: () => Promise<Opener | Unreadable>,
+    read: (input: Reader) => T,
+  ): T | Unreadable | Promise<T | Unreadable> {
+    const known = this.writers.get(id);
     if (known && (known.until === Infinity || known.until > performance.now())) {
       return this.read(value, at, known.opener, read);
     }
-    return this.learn(key).then((opener) => this.read(value, at, opener, read));
-  }
-
-  private writerKey(value: Buffer): number | string | undefined {
-    if (value.length > SINGLE_OBJECT_BYTES && value[0] === 0xc3 && value[1] === 0x01) {
-      return value.toString('hex', 2, SINGLE_OBJECT_BYTES);
-    }
-    if (!this.definitionOf || value.length <= REGISTRY_BYTES || value[0] !== 0) return undefined;
-    const id = value.readInt32BE(1);
-    return id < 0 ? undefined : id;
+    return find().then((opener) => this.read(value, at, this.remember(id, opener), read));
   }
 
   private read<T>(value: Buffer, at: number, opener: Opener | Unreadable, read: (input: Reader) => T): T | Unreadable {
@@ -88,8 +102,7 @@ export class Decoder {
     }
   }
 
-  private async learn(key: number | string): Promise<Opener | Unreadable> {
-    const opener = typeof key === 'number' ? await this.byId(key) : await this.byFingerprint(key);
+  private remember(key: SchemaId, opener: Opener | Unreadable): Opener | Unreadable {
     if (this.writers.size >= MAX_REMEMBERED) this.writers.clear();
     const until = opener instanceof Unreadable ? performance.now() + UNKNOWN_FOR_MS : Infinity;
     this.writers.set(key, { opener, until });
@@ -99,22 +112,22 @@ export class Decoder {
   private async byFingerprint(hex: string): Promise<Opener | Unreadable> {
     const stored = await this.recorded?.schema(Buffer.from(hex, 'hex'));
     if (!stored) return new Unreadable(`The schema fingerprint ${hex} is not one that \`ripen setup\` has recorded.`);
-    if (stored.format > FORMAT) throw formatTooNew(stored.format);
-    return this.resolve(avro.Type.forSchema(JSON.parse(stored.definition)), `The schema with fingerprint ${hex}`);
+    return this.resolve(stored.definition, `The schema with fingerprint ${hex}`);
   }
 
-  private async byId(id: number): Promise<Opener | Unreadable> {
+  private async byId(id: SchemaId): Promise<Opener | Unreadable> {
     const definition = await (this.definitionOf as DefinitionOf)(id);
     if (definition instanceof Unreadable) return definition;
-    const writer = avro.Type.forSchema(JSON.parse(definition));
+    return this.resolve(definition, `Schema ${nameOf(id)} in the registry`);
+  }
+
+  private async resolve(definition: string, label: string): Promise<Opener | Unreadable> {
+    const { fingerprintOf, openerFor, typeOf } = await import('./avro/resolution.js');
+    const writer = typeOf(definition);
     const fingerprint = fingerprintOf(writer);
     if (fingerprint.equals(this.own.fingerprint)) return openDirectly;
     const stored = await this.recorded?.schema(fingerprint);
     if (stored && stored.format > FORMAT) throw formatTooNew(stored.format);
-    return this.resolve(writer, `Schema id ${id} in the registry`);
-  }
-
-  private resolve(writer: avro.Type, label: string): Opener | Unreadable {
     try {
       return openerFor(this.own, writer);
     } catch (error) {

@@ -11,6 +11,7 @@ import { Decoder, formatTooNew } from './decoder.js';
 import { frontHeader } from './front-header.js';
 import { readPlainRecord } from './plain/record.js';
 import { Registry } from './registry/client.js';
+import type { SchemaId } from './registry/framing.js';
 import { subjectsOf } from './registry/subjects.js';
 import { type RecordedFormats, Unreadable, type Wire, type WireOptions } from './types.js';
 
@@ -25,12 +26,13 @@ export function openWire({ namespace, registryUrl, recorded }: WireOptions): Wir
   const allSubjects = Object.values(subjects ?? {});
 
   // A process that merely lacks the setting must stall, not make dead letters of good reminders.
-  const definitionOf = async (id: number) => {
-    if (registry) return registry.definitionOf(id);
-    throw new RipenError('registry-unavailable', `${NO_REGISTRY}: set it for this process.`);
+  const definitionOf = async (id: SchemaId) => {
+    if (!registry) throw new RipenError('registry-unavailable', `${NO_REGISTRY}: set it for this process.`);
+    const schema = await registry.schemaOf(id);
+    return schema instanceof Unreadable ? schema : (await import('./registry/avro.js')).wholeDefinition(id, schema);
   };
   // Where setup saw no registry, its framing is junk. Elsewhere it is this process that lacks a setting.
-  const framedSchema = async (id: number) => {
+  const framedSchema = async (id: SchemaId) => {
     if (registry || !recorded || (await recorded.usesRegistry())) return definitionOf(id);
     return new Unreadable(`${NO_REGISTRY}. Set it and run \`ripen setup\`, or send single-object encoding.`);
   };
@@ -49,7 +51,7 @@ export function openWire({ namespace, registryUrl, recorded }: WireOptions): Wir
       const format = formatOf(record.headers);
       if (format === undefined) return [readPlainRecord(record, arrival)];
       if (format !== String(FORMAT)) return otherFormat(format, recorded);
-      return commands.one(record.value, (input) => readCommands(input, arrival));
+      return commands.record(record, (input) => readCommands(input, arrival));
     },
 
     encodeReminder,

@@ -1,6 +1,6 @@
 import avro from 'avsc';
 import { describe, expect, test } from 'vitest';
-import { fingerprintOf } from '../../src/wire/avro/schemas.js';
+import { fingerprintOf } from '../../src/wire/avro/resolution.js';
 import { openWire } from '../../src/wire/index.js';
 import { Unreadable } from '../../src/wire/types.js';
 import { arrival, avroRecord, check, damaged, recorded, schemaFile, singleObject } from './samples.js';

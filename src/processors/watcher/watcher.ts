@@ -20,7 +20,7 @@ import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-lette
 import { raiseAlarm } from '../../store/installation/alarms.js';
 import { endRedrive, eventSource, readRedriven, WATCHER_STAGE } from '../../store/watchers/letters.js';
 import { readSources } from '../../store/watchers/watched.js';
-import type { EventValues } from '../../wire/registry/values.js';
+import { type EventValues, NewSchema } from '../../wire/registry/values.js';
 import { Unreadable } from '../../wire/types.js';
 import { Sources } from './sources.js';
 import { WatcherWatermark } from './watermark.js';
@@ -144,13 +144,13 @@ class Watching {
     nowMs: number,
   ): Reaction | Promise<Reaction> {
     const { values } = this.parts;
-    if (values.lacksSchema(record.value)) {
+    const value = values.decode(record);
+    if (value instanceof NewSchema) {
       const learnt = keepTrying(running, `read the schema of an event of ${from.topic}`, () =>
-        values.learnSchema(record.value),
+        values.learnSchema(value),
       );
       return learnt.then(() => this.#react(running, call, from, record, place, nowMs));
     }
-    const value = values.decode(record.value);
     return value instanceof Unreadable ? value.reason : react(call, eventOf(from, record, value), place, nowMs);
   }
 

@@ -12,8 +12,23 @@ const MAX_DEPTH = 64;
 const STEPS_PER_BYTE = 16;
 const FREE_STEPS = 1024;
 const WIDTHS: Readonly<Record<string, number>> = { null: 0, boolean: 1, float: 4, double: 8 };
+const CRC_64_AVRO = 0xc15d213aa4d7a795n;
 
-export const openDirectly: Opener = (value, at) => new Reader(value, at);
+export function typeOf(definition: string): avro.Type {
+  return avro.Type.forSchema(JSON.parse(definition));
+}
+
+/** CRC-64-AVRO of the parsing canonical form, little-endian. Equal fingerprints mean equal binary layouts. */
+export function fingerprintOf(type: avro.Type): Buffer {
+  let crc = CRC_64_AVRO;
+  for (const byte of Buffer.from(JSON.stringify(type.schema()))) {
+    crc ^= BigInt(byte);
+    for (let bit = 0; bit < 8; bit++) crc = crc & 1n ? (crc >> 1n) ^ CRC_64_AVRO : crc >> 1n;
+  }
+  const fingerprint = Buffer.alloc(8);
+  fingerprint.writeBigUInt64LE(crc);
+  return fingerprint;
+}
 
 /** Throws if `writer` does not resolve to `own`. */
 export function openerFor(own: OwnSchema, writer: avro.Type): Opener {

@@ -1,6 +1,8 @@
-/** Loads the Avro schemas in `schemas/`, and computes the fingerprints by which a record names its schema. */
+/**
+ * The Avro schemas in `schemas/`, and the fingerprints by which a record names its schema. Those never change within a
+ * format, so they are stated here and a producer needs no avsc. A test holds them to the files.
+ */
 
-import avro from 'avsc';
 import packageFiles from '#package-files';
 import type { StoredSchema } from '../types.js';
 
@@ -11,30 +13,14 @@ export const FORMAT = 1;
 export interface OwnSchema extends StoredSchema {
   /** What a value in single-object encoding starts with. */
   prefix: Buffer;
-  type: avro.Type;
 }
 
 const FILES = packageFiles('schemas');
-const CRC_64_AVRO = 0xc15d213aa4d7a795n;
 
-/** CRC-64-AVRO of the parsing canonical form, little-endian. Equal fingerprints mean equal binary layouts. */
-export function fingerprintOf(type: avro.Type): Buffer {
-  let crc = CRC_64_AVRO;
-  for (const byte of Buffer.from(JSON.stringify(type.schema()))) {
-    crc ^= BigInt(byte);
-    for (let bit = 0; bit < 8; bit++) crc = crc & 1n ? (crc >> 1n) ^ CRC_64_AVRO : crc >> 1n;
-  }
-  const fingerprint = Buffer.alloc(8);
-  fingerprint.writeBigUInt64LE(crc);
-  return fingerprint;
-}
-
-function load(file: string): OwnSchema {
+function load(file: string, fingerprintHex: string): OwnSchema {
   const schema = JSON.parse(FILES[`${file}.avsc`] as string);
-  const type = avro.Type.forSchema(schema);
-  const fingerprint = fingerprintOf(type);
+  const fingerprint = Buffer.from(fingerprintHex, 'hex');
   return {
-    type,
     fingerprint,
     name: `${schema.namespace}.${schema.name}`,
     format: FORMAT,
@@ -43,10 +29,10 @@ function load(file: string): OwnSchema {
   };
 }
 
-export const COMMANDS = load('commands');
-export const REMINDER = load('reminder');
-export const BUNDLE = load('bundle');
-export const DELIVERY = load('delivery');
+export const COMMANDS = load('commands', '0c1a4f515356a201');
+export const REMINDER = load('reminder', '0cd5d9bdb1eb2144');
+export const BUNDLE = load('bundle', '9ef3bfa05b1aa490');
+export const DELIVERY = load('delivery', 'aa81c961e4bc186d');
 
 /** The writer schemas of this version, for `setup` to record. */
 export function ownSchemas(): StoredSchema[] {

@@ -1,27 +1,44 @@
 /**
  * The client of the schema registry. It takes care to tell a schema that is missing, which makes a dead letter, from a
- * registry that is away, which is waited for.
+ * registry that is away, which is waited for. Only the body of a 404 tells the two apart, and
+ * @kafkajs/confluent-schema-registry drops that. So the library registers schemas, and look-ups are plain requests.
  */
 
-import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import type { Agent, IncomingMessage } from 'node:http';
-import type { SchemaRegistry } from '@kafkajs/confluent-schema-registry';
-import { isRipenError, messageOf, RipenError } from '../../core/errors.js';
+import { once } from 'node:events';
+import type { AgentOptions } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { messageOf, RipenError } from '../../core/errors.js';
+import { isRecord, printable } from '../../core/input/bad-input.js';
 import { Unreadable } from '../types.js';
-
-type Client = typeof import('@kafkajs/confluent-schema-registry');
-type ClientOptions = ConstructorParameters<typeof SchemaRegistry>[0];
-type Middleware = NonNullable<ClientOptions['middlewares']>[number];
+import { nameOf, type SchemaId } from './framing.js';
 
 const DEADLINE_MS = 4000;
+const MEDIA_TYPE = 'application/vnd.schemaregistry.v1+json';
 /** The registry's own `error_code` for no such subject, version or schema. A gateway's 404 has none of them. */
 const NOT_FOUND = [40401, 40402, 40403];
-const NOT_PERMITTED = 42205;
-const READ_ONLY = /read.?only/i;
-const RESPONSES = 'http.client.response.finish';
 
-/** The fields of the latest answer's JSON, if it was JSON. */
-type Answer = () => { error_code?: number; message?: string; schema?: unknown };
+/** A schema as it was registered. */
+export interface Registered {
+  /** AVRO, PROTOBUF or JSON. */
+  type: string;
+  definition: string;
+  /** The definitions that it refers to, each after those that it needs itself. */
+  referred: string[];
+}
+
+interface Answer {
+  status: number;
+  /** Empty unless it was a JSON object. */
+  body: {
+    id?: unknown;
+    schema?: unknown;
+    schemaType?: string;
+    references?: { subject: string; version: number }[];
+    compatibilityLevel?: string;
+    error_code?: number;
+    message?: string;
+  };
+}
 
 /** The calls that Ripen makes to a Confluent-compatible schema registry. Each ends within the deadline. */
 export class Registry {
@@ -46,101 +63,115 @@ export class Registry {
   }
 
   /** The id of this very schema under `subject`, if it is registered. */
-  idOf(subject: string, definition: string): Promise<number | undefined> {
-    return this.call(async (registry, { SchemaType }, answer) => {
-      try {
-        return checkedId(await registry.getRegistryIdBySchema(subject, { type: SchemaType.AVRO, schema: definition }));
-      } catch (error) {
-        // The client wraps a 404, and only that, in an error of its own, whose name a minifier changes.
-        const { ConfluentSchemaRegistryError } = await import('@kafkajs/confluent-schema-registry/dist/errors.js');
-        if (!(error instanceof ConfluentSchemaRegistryError)) throw error;
-        if (isNotFound(answer) || /^(subject|schema).* not found/i.test(String(answer().message))) return undefined;
-        throw Object.assign(error, { status: 404 });
-      }
-    });
+  async idOf(subject: string, definition: string): Promise<number | undefined> {
+    const answer = await this.ask(`/subjects/${encodeURIComponent(subject)}`, { schema: definition });
+    const { id, message } = answer.body;
+    if (answer.status === 200 && Number.isInteger(id)) return id as number;
+    if (isNotFound(answer) || (answer.status === 404 && /^(subject|schema).* not found/i.test(String(message)))) {
+      return undefined;
+    }
+    throw this.unexpected(answer.status);
   }
 
   /** Leaves the subject's compatibility level as it is. */
-  register(subject: string, definition: string): Promise<void> {
-    return this.call(async (registry, { SchemaType, COMPATIBILITY }, answer) => {
-      const schema = { type: SchemaType.AVRO, schema: definition } as const;
-      try {
-        await registry.register(schema, { subject, updateConfig: false }).catch((error: unknown) => {
-          // The client insists on being told the level in force, and reveals it only in this error.
-          const compatibility = Object.values(COMPATIBILITY).find((level) => messageOf(error).endsWith(`!= ${level})`));
-          if (compatibility === undefined) throw error;
-          return registry.register(schema, { subject, compatibility, updateConfig: false });
-        });
-      } catch (error) {
-        const why = whyRefused(statusOf(error), answer);
-        if (!why) throw error;
-        throw new RipenError(
-          'invalid-settings',
-          `The schema registry at ${this.address} refuses Ripen's schema for the subject "${subject}". ${why}`,
-        );
-      }
-    });
-  }
-
-  /** The Avro schema with this id, as JSON. */
-  async definitionOf(id: number): Promise<string | Unreadable> {
-    const type = await this.schemaOf(id, 'Avro schema');
-    if (type instanceof Unreadable) return type;
-    return 'schema' in type && typeof type.schema === 'function'
-      ? JSON.stringify(type.schema())
-      : notValid(id, 'Avro schema');
-  }
-
-  /** As the client reads it, with its references. `Unreadable` makes dead letters, so it takes the registry's own word. */
-  schemaOf(id: number, wanted = 'schema'): Promise<object | Unreadable> {
-    return this.call(async (registry, _, answer) => {
-      try {
-        return await registry.getSchema(id);
-      } catch (error) {
-        const status = statusOf(error);
-        if (status === undefined && typeof answer().schema === 'string') return notValid(id, wanted);
-        if (status !== 404 || !isNotFound(answer)) throw error;
-        return new Unreadable(`The schema registry at ${this.address} has no schema with id ${id}.`);
-      }
-    });
-  }
-
-  /** A client per call: calls are rare, its cache never forgets, and only its agent can end a request that hangs. */
-  private async call<T>(use: (registry: SchemaRegistry, client: Client, answer: Answer) => Promise<T>): Promise<T> {
-    const client = await import('@kafkajs/confluent-schema-registry');
-    const { Agent } = this.address.startsWith('https:') ? await import('node:https') : await import('node:http');
-    const agent = new Agent();
-    const options = { host: this.address, auth: this.auth, agent, middlewares: [requireJson] };
-    const { answer, stop } = overhear(agent);
-    let timer: NodeJS.Timeout | undefined;
-    const deadline = new Promise<never>((_, reject) => {
-      timer = setTimeout(() => reject(this.unavailable(`did not answer within ${DEADLINE_MS / 1000} s`)), DEADLINE_MS);
-    });
+  async register(subject: string, definition: string): Promise<void> {
+    const { SchemaRegistry, SchemaType, COMPATIBILITY } = await import('@kafkajs/confluent-schema-registry');
+    // The library must be told the level in force, if the subject has one.
+    const { compatibilityLevel } = (await this.ask(`/config/${encodeURIComponent(subject)}`)).body;
+    const compatibility = Object.values(COMPATIBILITY).find((level) => level === compatibilityLevel?.toUpperCase());
+    const { Agent } = await this.transport();
+    // The library has no deadline, but an agent passes its options on to its sockets.
+    const agent = new Agent({ signal: AbortSignal.timeout(DEADLINE_MS) } as AgentOptions);
+    const registry = new SchemaRegistry({ host: this.address, auth: this.auth, agent, retry: { retries: 0 } });
     try {
-      return await Promise.race([use(new client.SchemaRegistry(options), client, answer), deadline]);
+      const options = { subject, compatibility, updateConfig: false };
+      await registry.register({ type: SchemaType.AVRO, schema: definition }, options);
     } catch (error) {
-      throw this.explain(error);
-    } finally {
-      clearTimeout(timer);
-      stop();
-      agent.destroy();
+      const { status = 200 } = error as { status?: number };
+      if (status === 409 || status === 422) throw this.refused(subject, status, messageOf(error));
+      // The library reports every network failure as status 400.
+      throw status === 400 ? this.unavailable('cannot be reached') : this.unexpected(status);
     }
   }
 
+  /** `Unreadable` makes dead letters, so it takes the registry's own word. */
+  async schemaOf(id: SchemaId): Promise<Registered | Unreadable> {
+    const answer = await this.ask(`/schemas/${typeof id === 'number' ? 'ids' : 'guids'}/${id}`);
+    if (isNotFound(answer)) return this.lacks(`has no schema with ${nameOf(id)}`);
+    if (answer.status === 404 && typeof id === 'string') {
+      // This rejects unless a registry is there. One that is, and does not know the path, will not learn it by waiting.
+      await this.schemaOf(0);
+      return this.lacks(`cannot look up the schema with ${nameOf(id)}. Have the producer put the id in the value`);
+    }
+    const referred: string[] = [];
+    const definition = await this.follow(answer, referred, new Set());
+    if (definition === undefined) return this.lacks(`lacks a schema to which the one with ${nameOf(id)} refers`);
+    return { type: answer.body.schemaType ?? 'AVRO', definition, referred };
+  }
+
+  /** The definition in an answer, once those that it refers to are in `referred`. Undefined if one is missing. */
+  private async follow(answer: Answer, referred: string[], seen: Set<string>): Promise<string | undefined> {
+    const { schema, references } = answer.body;
+    if (isNotFound(answer)) return undefined;
+    if (answer.status !== 200 || typeof schema !== 'string') throw this.unexpected(answer.status);
+    for (const { subject, version } of references ?? []) {
+      const path = `/subjects/${encodeURIComponent(subject)}/versions/${version}`;
+      if (seen.has(path)) continue;
+      const definition = await this.follow(await this.ask(path), referred, seen.add(path));
+      if (definition === undefined) return undefined;
+      referred.push(definition);
+    }
+    return schema;
+  }
+
+  /** A GET, or with `question` a POST. Not by `fetch`, which a producer would have to load. */
+  private async ask(path: string, question?: object): Promise<Answer> {
+    const { request } = await this.transport();
+    const signal = AbortSignal.timeout(DEADLINE_MS);
+    try {
+      const sent = request(this.address + path, {
+        method: question ? 'POST' : 'GET',
+        headers: { accept: `${MEDIA_TYPE}, application/json`, 'content-type': MEDIA_TYPE },
+        auth: this.auth && `${this.auth.username}:${this.auth.password}`,
+        agent: false,
+        signal,
+      });
+      const [response] = await once(sent.end(question && JSON.stringify(question)), 'response');
+      return { status: response.statusCode, body: objectIn(await text(response)) };
+    } catch {
+      throw this.unavailable(signal.aborted ? `did not answer within ${DEADLINE_MS / 1000} s` : 'cannot be reached');
+    }
+  }
+
+  private transport(): Promise<Pick<typeof import('node:http'), 'request' | 'Agent'>> {
+    return this.address.startsWith('https:') ? import('node:https') : import('node:http');
+  }
+
+  private lacks(what: string): Unreadable {
+    return new Unreadable(`The schema registry at ${this.address} ${what}.`);
+  }
+
+  private refused(subject: string, status: number, reason: string): RipenError {
+    const said = printable(this.auth?.password ? reason.replaceAll(this.auth.password, '***') : reason, 300);
+    const ifConflict =
+      'If that is a conflict, delete the incompatible schemas there, or choose another RIPEN_NAMESPACE. ';
+    return new RipenError(
+      'invalid-settings',
+      `The schema registry at ${this.address} refuses Ripen's schema for the subject "${subject}" (${said}). ` +
+        `${status === 409 ? ifConflict : ''}If it is read-only or in import mode, set its mode to READWRITE, or run ` +
+        '`ripen setup` with SCHEMA_REGISTRY_URL naming the registry that takes writes.',
+    );
+  }
+
   /** Says nothing of the answer's text, which could echo the credentials. */
-  private explain(error: unknown): RipenError {
-    if (isRipenError(error)) return error;
-    const status = statusOf(error);
+  private unexpected(status: number): RipenError {
     if (status === 401 || status === 403) {
       return new RipenError(
         'access-denied',
         `The schema registry at ${this.address} denied access (${status}): check the user and password in SCHEMA_REGISTRY_URL.`,
       );
     }
-    // The client reports every network failure as status 400.
-    if (status === 400) return this.unavailable('cannot be reached');
-    if (status === undefined || status < 400) return this.unavailable('did not answer as a registry does');
-    return this.unavailable(`answered with status ${status}`);
+    return this.unavailable(status < 400 ? 'did not answer as a registry does' : `answered with status ${status}`);
   }
 
   private unavailable(what: string): RipenError {
@@ -151,65 +182,15 @@ export class Registry {
   }
 }
 
-/** The client drops the body of an error before any middleware sees it, so this listens to the agent's responses. */
-function overhear(agent: Agent): { answer: Answer; stop(): void } {
-  let latest = { body: '' };
-  const listen = (message: unknown) => {
-    const { request, response } = message as { request: { agent?: Agent }; response: IncomingMessage };
-    if (request.agent !== agent) return;
-    const heard = { body: '' };
-    latest = heard;
-    response.on('data', (chunk) => (heard.body += chunk));
-  };
-  subscribe(RESPONSES, listen);
-  const answer = () => {
-    try {
-      return JSON.parse(latest.body) ?? {};
-    } catch {
-      return {};
-    }
-  };
-  return { answer, stop: () => unsubscribe(RESPONSES, listen) };
+function isNotFound({ status, body }: Answer): boolean {
+  return status === 404 && NOT_FOUND.includes(body.error_code ?? 0);
 }
 
-function notValid(id: number, wanted: string): Unreadable {
-  return new Unreadable(`Schema id ${id} in the registry is not a valid ${wanted}.`);
-}
-
-function isNotFound(answer: Answer): boolean {
-  return NOT_FOUND.includes(answer().error_code ?? 0);
-}
-
-/** The cause and the way out, if the registry refused a schema for a reason that waiting will not mend. */
-function whyRefused(status: number | undefined, answer: Answer): string | undefined {
-  const { error_code: code, message } = answer();
-  if (code === NOT_PERMITTED || READ_ONLY.test(String(message))) {
-    return (
-      'It is read-only or in import mode. Set its mode to READWRITE, or run `ripen setup` with SCHEMA_REGISTRY_URL ' +
-      'naming the registry that takes writes.'
-    );
+function objectIn(json: string): Answer['body'] {
+  try {
+    const value: unknown = JSON.parse(json);
+    return isRecord(value) ? value : {};
+  } catch {
+    return {};
   }
-  if (status === 409) return 'Delete the incompatible schemas under that subject, or choose another RIPEN_NAMESPACE.';
-  if (status !== 422) return undefined;
-  return `It gave error ${Number(code) || status}, which is not a conflict with another schema. Check its rules and its log.`;
-}
-
-/** A proxy's login page must not pass for a broken schema, which would make dead letters of good records. */
-const requireJson: Middleware = () => ({
-  async response(next) {
-    const response = await next();
-    const body: unknown = response.data();
-    const known = typeof body === 'object' && body !== null;
-    if (known && ('schema' in body || 'id' in body || 'compatibilityLevel' in body)) return response;
-    throw Object.assign(new Error('not a registry'), { status: response.status() });
-  },
-});
-
-function checkedId(id: number): number {
-  if (!Number.isInteger(id)) throw new TypeError('no schema id');
-  return id;
-}
-
-function statusOf(error: unknown): number | undefined {
-  return error instanceof Error && 'status' in error && typeof error.status === 'number' ? error.status : undefined;
 }

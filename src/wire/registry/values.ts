@@ -1,59 +1,39 @@
-/** Reads the values on a user's topics: Avro, Protobuf or JSON Schema in the registry's framing, or else a payload. */
-import avro from 'avsc';
+/** Reads the values on a user's topics: Avro, Protobuf or JSON Schema by the registry, or else a payload. */
 import { BoundedMemo } from '../../core/bounded-memo.js';
 import { messageOf } from '../../core/errors.js';
 import { decodePayload, parsePayloadJson } from '../../core/input/payload.js';
+import type { RawRecord } from '../../core/model.js';
 import { Unreadable } from '../types.js';
-import { Registry } from './client.js';
+import { avroDecoder, wholeDefinition } from './avro.js';
+import { type Registered, Registry } from './client.js';
+import { type Framing, framingBy, framingIn, nameOf, type SchemaId } from './framing.js';
 
-type Decode = (body: Buffer) => unknown;
+type Decode = (body: Buffer, path?: Buffer) => unknown;
 
-/** The part of a protobufjs type, or of the namespace around it, that is used here. */
-interface Message {
-  parent: Message;
-  nestedArray: Message[];
-  decode?(body: Buffer): unknown;
-  toObject(message: unknown, options: object): unknown;
-}
-
-const FRAME_BYTES = 5;
 const NO_REGISTRY = new Unreadable(
   'The value is in schema registry framing, but SCHEMA_REGISTRY_URL is not set for the watcher.',
 );
 
-/** As in a payload, an integer that a number cannot hold is a BigInt. */
-const exact = (value: bigint) => (Number.isSafeInteger(Number(value)) ? Number(value) : value);
-
-const LONG = avro.types.LongType.__with({
-  fromBuffer: (bytes: Buffer) => exact(bytes.readBigInt64LE()),
-  toBuffer: (value: number | bigint) => Buffer.from(BigInt64Array.of(BigInt(value)).buffer),
-  fromJSON: Number,
-  toJSON: Number,
-  isValid: (value: unknown) => typeof value === 'bigint' || Number.isSafeInteger(value),
-  compare: (a: number, b: number) => (a < b ? -1 : a > b ? 1 : 0),
-});
+/** What `decode` gives until `learnSchema` has been called for this id. */
+export class NewSchema {
+  constructor(readonly id: SchemaId) {}
+}
 
 export class EventValues {
   readonly #registry: Registry | undefined;
-  readonly #decoders = new Map<number, Decode>();
-  #failures = new BoundedMemo<number, Unreadable>(1024);
+  readonly #decoders = new Map<SchemaId, Decode>();
+  #failures = new BoundedMemo<SchemaId, Unreadable>(1024);
 
   constructor(registryUrl: string | undefined) {
     this.#registry = registryUrl ? new Registry(registryUrl) : undefined;
   }
 
-  /** Whether `learnSchema` must come before `decode`. */
-  lacksSchema(value: Buffer | null): boolean {
-    const id = schemaIdOf(value);
-    return id !== undefined && !this.#decoders.has(id) && !this.#failures.get(id);
-  }
-
   /** Rejects only when waiting can help. */
-  async learnSchema(value: Buffer | null): Promise<void> {
-    const id = schemaIdOf(value) as number;
+  async learnSchema({ id }: NewSchema): Promise<void> {
     const schema = (await this.#registry?.schemaOf(id)) ?? NO_REGISTRY;
-    if (schema instanceof Unreadable) this.#failures.keep(id, schema);
-    else this.#decoders.set(id, decoderOf(schema));
+    const decoder = schema instanceof Unreadable ? schema : await decoderOf(id, schema);
+    if (decoder instanceof Unreadable) this.#failures.keep(id, decoder);
+    else this.#decoders.set(id, decoder);
   }
 
   /** The registry is asked again for the schemas that it lacked. */
@@ -61,39 +41,41 @@ export class EventValues {
     this.#failures = new BoundedMemo(1024);
   }
 
-  /** The value, or `Unreadable`. */
-  decode(value: Buffer | null): unknown {
-    const id = schemaIdOf(value);
-    if (id === undefined) return decodePayload(value, []);
+  /** The value, `Unreadable` or `NewSchema`. */
+  decode({ value, headers }: Pick<RawRecord, 'value' | 'headers'>): unknown {
+    if (value === null) return undefined;
+    const named = framingBy(headers);
+    const byHeader = named && !(named instanceof Unreadable) ? this.#read(value, named) : named;
+    if (named && !(byHeader instanceof Unreadable)) return byHeader;
+
+    const prefix = framingIn(value);
+    const alone = prefix ? this.#read(value, prefix) : decodePayload(value, []);
+    // Bare Avro or Protobuf can pass for text or a number, but not for a JSON object.
+    const standsAlone = prefix ? !(alone instanceof Unreadable) : typeof alone === 'object' && alone !== value;
+    return named && !standsAlone ? byHeader : alone;
+  }
+
+  #read(value: Buffer, { id, at, path }: Framing): unknown {
+    const decode = this.#decoders.get(id);
+    if (!decode) return this.#failures.get(id) ?? new NewSchema(id);
     try {
-      const decode = this.#decoders.get(id);
-      return decode ? decode((value as Buffer).subarray(FRAME_BYTES)) : this.#failures.get(id);
+      return decode(value.subarray(at), path);
     } catch (error) {
-      return new Unreadable(`The value does not fit schema id ${id}: ${messageOf(error).slice(0, 200)}`);
+      return new Unreadable(`The value does not fit schema ${nameOf(id)}: ${messageOf(error).slice(0, 200)}`);
     }
   }
 }
 
-function schemaIdOf(value: Buffer | null): number | undefined {
-  return value && value[0] === 0 && value.length >= FRAME_BYTES ? value.readUInt32BE(1) : undefined;
-}
-
-/** `schema` is what the registry's client made of it. Its own readers round or refuse large integers. */
-function decoderOf(schema: object): Decode {
-  if ('message' in schema) return (body) => decodeProtobuf((schema.message as Message).parent, body);
-  if (!('schema' in schema) || typeof schema.schema !== 'function') return (body) => parsePayloadJson(body.toString());
-  const type = avro.Type.forSchema(schema.schema(), { registry: { long: LONG } });
-  return (body) => type.fromBuffer(body);
-}
-
-/** The body begins with the path to its message among those of the file: a count and the indexes, or 0 for the first. */
-function decodeProtobuf(file: Message, body: Buffer): unknown {
-  const [count = 0] = body;
-  // The registry client's own encoder writes no path, so its first byte is a field's tag, which is at least 8.
-  const pathBytes = count < 8 ? 1 + count / 2 : 0;
-  const path = pathBytes > 1 ? [...body.subarray(1, pathBytes)].map((zigzag) => zigzag / 2) : [0];
-  let message: Message | undefined = file;
-  for (const index of path) message = message?.nestedArray.filter((each) => each.decode)[index];
-  if (!message?.decode) throw new Error('it names a message that the schema does not have.');
-  return message.toObject(message.decode(body.subarray(pathBytes)), { longs: String, enums: String, defaults: true });
+async function decoderOf(id: SchemaId, schema: Registered): Promise<Decode | Unreadable> {
+  if (schema.type === 'JSON') return (body) => parsePayloadJson(body.toString());
+  if (schema.type !== 'PROTOBUF') {
+    const definition = wholeDefinition(id, schema);
+    return definition instanceof Unreadable ? definition : avroDecoder(definition);
+  }
+  const { protobufDecoder } = await import('./protobuf.js');
+  try {
+    return protobufDecoder(schema);
+  } catch {
+    return new Unreadable(`Schema ${nameOf(id)} in the registry is not a valid Protobuf schema.`);
+  }
 }

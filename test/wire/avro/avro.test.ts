@@ -2,7 +2,7 @@ import avro from 'avsc';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { toRule } from '../../../src/core/calendar/rule.js';
-import { fingerprintOf } from '../../../src/wire/avro/schemas.js';
+import { fingerprintOf } from '../../../src/wire/avro/resolution.js';
 import { frontHeader } from '../../../src/wire/front-header.js';
 import { openWire, ownSchemas } from '../../../src/wire/index.js';
 import { Refused, Unreadable } from '../../../src/wire/types.js';
@@ -18,6 +18,9 @@ const long = (n) => avro.Type.forSchema('long').toBuffer(n);
 describe('the stored layout', () => {
   test("fingerprints follow Avro's specification, and never change within a format", () => {
     expect(fingerprintOf(avro.Type.forSchema('int')).readBigInt64LE()).toBe(8247732601305521295n);
+    for (const { definition, fingerprint } of ownSchemas()) {
+      expect(fingerprintOf(avro.Type.forSchema(JSON.parse(definition)))).toEqual(fingerprint);
+    }
     expect(ownSchemas().map(({ name, fingerprint }) => `${name} ${fingerprint.toString('hex')}`)).toEqual([
       'ripen.Commands 0c1a4f515356a201',
       'ripen.Reminder 0cd5d9bdb1eb2144',

@@ -6,7 +6,7 @@ import { COMMANDS } from '../../../src/wire/avro/schemas.js';
 const renamed = (changes) => avro.Type.forSchema({ ...JSON.parse(COMMANDS.definition), ...changes });
 
 test("a writer's schema may be in another namespace", () => {
-  const value = COMMANDS.type.toBuffer({ commands: [] });
+  const value = renamed({}).toBuffer({ commands: [] });
   expect(openerFor(COMMANDS, renamed({ namespace: 'com.example.generated' }))(value, 0).buffer).toEqual(value);
 });
 

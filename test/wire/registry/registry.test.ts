@@ -7,6 +7,13 @@ import { servers, uniqueNamespace } from '../../support/servers.js';
 import { arrival, avroRecord, command, delivery, NOW, recorded, released, schemaFile } from '../samples.js';
 
 const withId = (id) => Buffer.from([0, ...Buffer.from(id.toString(16).padStart(8, '0'), 'hex'), 0]);
+const GUID = '00112233-4455-6677-8899-aabbccddeeff';
+const BY_GUID = Buffer.from(`01${GUID.replaceAll('-', '')}`, 'hex');
+
+function withHeader(value, header) {
+  const record = avroRecord(value);
+  return { ...record, headers: [...record.headers, { name: '__value_schema_id', value: header }] };
+}
 
 describe('with a real registry', () => {
   const plain = new SchemaRegistry({ host: servers.registryUrl });
@@ -60,9 +67,25 @@ describe('with a real registry', () => {
     expect((await decode(withId(2 ** 31))).reason).toMatch('not an Avro ripen.Commands');
   });
 
+  test("commands are read by a header's id, or by their prefix if the header is another record's", async () => {
+    const { wire } = open();
+    await wire.register();
+    const { value } = await wire.encodeCommands([command()]);
+    const decode = (...parts) => wire.decodeCommands(withHeader(...parts), arrival);
+    expect(await decode(value.subarray(5), value.subarray(0, 5))).toEqual([command()]);
+    const [ready] = await wire.encodeDeliveries([released(delivery())]);
+    expect(await decode(value, ready.subarray(0, 5))).toEqual([command()]);
+    expect((await decode(value.subarray(5), Buffer.from('junk'))).reason).toMatch('__value_schema_id');
+    // This registry has no GUIDs, and waiting for it to get them would stop the partition for good.
+    expect((await decode(value.subarray(5), BY_GUID)).reason).toMatch(`GUID ${GUID}`);
+  });
+
   test('a wrong path stalls, though it answers 404', async () => {
     const wire = openWire({ namespace: 'ripen', registryUrl: `${servers.registryUrl}/wrong` });
     await expect(wire.decodeDeliveries([withId(1)])).rejects.toMatchObject({ code: 'registry-unavailable' });
+    await expect(wire.decodeCommands(withHeader(Buffer.of(0), BY_GUID), arrival)).rejects.toMatchObject({
+      code: 'registry-unavailable',
+    });
   });
 });
 
@@ -116,6 +139,24 @@ describe('with a mock registry', () => {
     expect(asked).toHaveLength(2);
   });
 
+  test('a GUID in the header is looked up once', async () => {
+    const asked = [];
+    const wire = await serving((request, response) => {
+      asked.push(request.url);
+      answer(200, { schema: JSON.stringify(schemaFile('commands')) })(request, response);
+    });
+    const record = withHeader(wire.encodeStoredCommands([command()]).value.subarray(10), BY_GUID);
+    for (const _ of [1, 2]) expect(await wire.decodeCommands(record, arrival)).toEqual([command()]);
+    expect(asked).toEqual([`/schemas/guids/${GUID}`]);
+  });
+
+  test('a write that is never answered ends', async () => {
+    const wire = await serving((request, response) => {
+      if (!request.url.endsWith('/versions')) answer(404, { error_code: 40401, message: 'None' })(request, response);
+    });
+    await expect(wire.register()).rejects.toMatchObject({ code: 'registry-unavailable' });
+  });
+
   test('a schema that is not Avro is unreadable', async () => {
     const wire = await serving(answer(200, { schemaType: 'JSON', schema: '{"type":"object"}' }));
     expect((await wire.decodeDeliveries([withId(1)]))[0].reason).toMatch('not a valid Avro schema');
@@ -137,17 +178,21 @@ describe('with a mock registry', () => {
   });
 
   test.each([
-    [422, { error_code: 42205, message: 'Subject s is in IMPORT mode' }, /read-only or in import mode/],
-    [409, { error_code: 409, message: 'Unsupported write operation. Storage is in read-only mode.' }, /read-only/],
-    [422, { error_code: 42201, message: 'Invalid schema' }, /error 42201/],
-  ])('a refusal with %i and %j is not called a conflict', async (status, body, cause) => {
+    [422, { error_code: 42205, message: 'Subject s is in IMPORT mode' }, /in IMPORT mode.*READWRITE/],
+    [
+      409,
+      { error_code: 409, message: 'Unsupported write operation. Storage is in read-only mode.' },
+      /Storage is in read-only mode.*READWRITE/,
+    ],
+    [422, { error_code: 42201, message: 'Invalid schema' }, /Invalid schema/],
+  ])("a refusal with %i and %j gives the registry's reason", async (status, body, cause) => {
     const wire = await serving((request, response) => {
       const isWrite = request.url.endsWith('/versions');
       (isWrite ? answer(status, body) : answer(404, { error_code: 40401, message: 'None' }))(request, response);
     });
     const { message } = await wire.register().catch((error) => error);
     expect(message).toMatch(cause);
-    expect(message).not.toMatch('Delete');
+    if (status !== 409) expect(message).not.toMatch(/delete/i);
   });
 
   test('a URL that is not HTTP is a bad setting', () => {
