@@ -1,4 +1,4 @@
-// Compiles src/ to dist/, makes the command executable, which tsc does not, and bundles the dashboard.
+// Compiles src/ to dist/, makes the command executable, which tsc does not, and bundles the dashboard and the library.
 import { spawnSync } from 'node:child_process';
 import { chmodSync, cpSync, existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
@@ -35,3 +35,4 @@ await build({
   output: { file: join(built, 'main.js'), banner: `/*! Includes Preact.\n${licence}*/` },
 });
 await import('./embed.mjs');
+await import('./bundle.mjs');

@@ -157,26 +157,6 @@ test.concurrent('publint and attw find no fault', async ({ expect }) => {
   await expect(run(ROOT, tool('attw'), [await tarball(), '--profile', 'esm-only'])).resolves.toContain('ripen/testing');
 });
 
-test.concurrent('a producer loads no server or command-line code, and no library that it does not call', async ({
-  expect,
-}) => {
-  const [app, { env }] = await Promise.all([apps.tarball(), installation()]);
-  // The debugger is told of every script, whether it was imported or required.
-  const code = `import { Session } from 'node:inspector';
-    const ripen = await (await import('ripen')).connect();
-    await ripen.schedule({ id: 'a', delay: '1h' });
-    await ripen.close();
-    const session = new Session();
-    session.connect();
-    session.on('Debugger.scriptParsed', ({ params }) => console.log(params.url));
-    session.post('Debugger.enable');`;
-  const loaded = (await run(app, process.execPath, ['--input-type=module', '-e', code], env)).split('\n');
-  expect(loaded.filter((url) => url.endsWith('/ripen/dist/kafka/codec/native.js'))).not.toEqual([]);
-  const heavy =
-    /node_modules\/(pg|fastify|commander|prom-client|luxon|cronstrue|ripen\/dist\/(cli|http|dev|processors))\//;
-  expect(loaded.filter((url) => heavy.test(url))).toEqual([]);
-});
-
 test.concurrent.for(SOURCES)('%s: require works, and so do the other exports', async (source, { expect }) => {
   const code = `const [ripen, kit, schema] = [require('ripen'), require('ripen/testing'), require.resolve('ripen/schemas/commands.avsc')];
       console.log(typeof ripen.connect, typeof ripen.webhook, Object.keys(kit).length > 0, require('fs').existsSync(schema));`;

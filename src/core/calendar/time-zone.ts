@@ -2,7 +2,8 @@
  * Zones. A wall time is a clock's reading, held as the epoch milliseconds at which a UTC clock reads the same.
  * Temporal supplies offsets. Each answer costs microseconds, so they are kept by zone and UTC day.
  */
-import { Temporal } from 'temporal-polyfill';
+import type { Temporal } from 'temporal-polyfill';
+import lazy from '#lazy';
 import { BoundedMemo } from '../bounded-memo.js';
 import { badValue, editDistance } from '../input/bad-input.js';
 import { DAY_MS } from '../input/duration.js';
@@ -21,6 +22,10 @@ const ABBREVIATION = /^(?!UTC|GMT)[A-Z]{2}T$/i;
 const names = new BoundedMemo<string, string>(1024);
 const daysByZone = new BoundedMemo<string, BoundedMemo<number, ClockChange>>(1024);
 
+function inZone(timeZone: string, ms: number): Temporal.ZonedDateTime {
+  return new (lazy.temporal().Temporal.ZonedDateTime)(BigInt(ms) * 1_000_000n, timeZone);
+}
+
 /** The IANA zone `name`, in its usual capitals. An unknown one is refused, with a hint if it looks like a slip. */
 export function checkTimeZone(name: unknown, field: string): string {
   if (typeof name !== 'string' || name === '') {
@@ -38,7 +43,7 @@ function lookUp(name: string, field: string): string {
     );
   }
   try {
-    if (ZONE_NAME.test(name)) return new Temporal.ZonedDateTime(0n, name).timeZoneId;
+    if (ZONE_NAME.test(name)) return inZone(name, 0).timeZoneId;
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
   }
@@ -65,7 +70,7 @@ function changeOn(timeZone: string, day: number): ClockChange {
   const days = daysByZone.get(timeZone) ?? daysByZone.keep(timeZone, new BoundedMemo(1024));
   const known = days.get(day);
   if (known) return known;
-  const start = new Temporal.ZonedDateTime(BigInt(day * DAY_MS) * 1_000_000n, timeZone);
+  const start = inZone(timeZone, day * DAY_MS);
   const beforeMs = start.offsetNanoseconds / 1e6;
   const afterMs = start.add({ hours: 24 }).offsetNanoseconds / 1e6;
   const at = beforeMs === afterMs ? Infinity : findChange(timeZone, day * DAY_MS, beforeMs);
@@ -78,7 +83,7 @@ function findChange(timeZone: string, dayStartMs: number, beforeMs: number): num
   let high = low + DAY_MS / 1000;
   while (high - low > 1) {
     const middle = Math.floor((low + high) / 2);
-    const { offsetNanoseconds } = new Temporal.ZonedDateTime(BigInt(middle) * 1_000_000_000n, timeZone);
+    const { offsetNanoseconds } = inZone(timeZone, middle * 1000);
     if (offsetNanoseconds / 1e6 === beforeMs) low = middle;
     else high = middle;
   }
@@ -117,6 +122,6 @@ export function startOfNextDay(timeZone: string, ms: number): number {
 
 /** An instant on the zone's clocks, in ISO 8601: `2027-03-15T09:00:00+09:00`, with milliseconds if it has any. */
 export function formatLocal(ms: number, timeZone: string): string {
-  const local = new Temporal.ZonedDateTime(BigInt(Math.ceil(ms)) * 1_000_000n, timeZone);
+  const local = inZone(timeZone, Math.ceil(ms));
   return local.toString({ timeZoneName: 'never', fractionalSecondDigits: local.millisecond === 0 ? 0 : 3 });
 }

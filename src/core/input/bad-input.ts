@@ -1,5 +1,4 @@
 /** The parts from which messages about bad input are made. */
-import damerauLevenshtein from 'damerau-levenshtein';
 import { invalidInput, type RipenError } from '../errors.js';
 
 const QUOTED_CHARACTERS = 60;
@@ -30,7 +29,20 @@ export function badValue(field: string, value: unknown, problem: string): RipenE
 
 /** Edits between two words, counting a swap of neighbours as one. */
 export function editDistance(a: string, b: string): number {
-  return damerauLevenshtein(a, b).steps;
+  // `edits[i * width + j]` is the distance between the first i letters of `a` and the first j of `b`.
+  const width = b.length + 1;
+  const edits: number[] = [];
+  const at = (i: number, j: number) => edits[i * width + j] as number;
+  for (let i = 0; i <= a.length; i++) {
+    for (let j = 0; j <= b.length; j++) {
+      const ways = [Math.max(i, j)];
+      if (i > 0 && j > 0)
+        ways.push(at(i - 1, j) + 1, at(i, j - 1) + 1, at(i - 1, j - 1) + Number(a[i - 1] !== b[j - 1]));
+      if (i > 1 && j > 1 && a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1]) ways.push(at(i - 2, j - 2) + 1);
+      edits.push(Math.min(...ways));
+    }
+  }
+  return at(a.length, b.length);
 }
 
 /** The choice that `word` most likely meant, if any is close. `name` is not close to `lane`, nor `at` to `id`. */

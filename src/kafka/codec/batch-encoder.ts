@@ -1,8 +1,9 @@
-import { compress, crc32c, WRITTEN_CODEC } from '#codecs';
+import { compress, WRITTEN_CODEC } from '#codecs';
 import type { Header } from '../../core/model.js';
 import type { Fence } from '../produce/fence.js';
 import type { OutRecord, Trailer } from '../types.js';
 import { At, Codec, MAGIC } from './batch-layout.js';
+import { crc32c } from './checksum.js';
 
 const WORTH_COMPRESSING_BYTES = 512;
 const SAMPLE = { bytes: 4096, fromBytes: 200_000 };

@@ -1,8 +1,9 @@
 /** Cuts a partition's fetched bytes into checked batches, without decompressing or decoding any. */
-import { crc32c } from '#codecs';
+
 import { type FetchedPartition, int64At } from '../connection/data-requests.js';
 import type { Isolation } from '../types.js';
 import { At, Attribute, MAGIC } from './batch-layout.js';
+import { crc32c } from './checksum.js';
 import { unpooled } from './compression.js';
 
 /** A range of offsets, and the batch that holds its records. */

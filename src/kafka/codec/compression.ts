@@ -2,7 +2,6 @@
 import { gunzipSync } from 'node:zlib';
 import * as codecs from '#codecs';
 import lazy from '#lazy';
-import { messageOf } from '../../core/errors.js';
 import { Codec } from './batch-layout.js';
 import { readLz4Frame } from './lz4-frame.js';
 
@@ -11,8 +10,6 @@ export const MAX_BATCH_BYTES = 64 * 2 ** 20;
 const OVER_CAP =
   `it decompresses to more than ${MAX_BATCH_BYTES / 2 ** 20} MiB, which is Ripen's limit for one batch. ` +
   "Lower the producer's batch size, and send its records again";
-/** How zlib and snappyjs say that they reached the cap. */
-const LIBRARY_AT_CAP = /Buffer larger than|uncompressed length .* too big/;
 
 const XERIAL_MAGIC = Buffer.from('\x82SNAPPY\0', 'latin1');
 const XERIAL_HEADER_BYTES = 16;
@@ -20,12 +17,14 @@ const ZSTD_MAGIC = 0xfd2fb528;
 const ZSTD_MAX_WINDOW_BYTES = 2 ** 27;
 const ZSTD_MAX_MOVED_BYTES = 2 ** 31;
 
+let uncompressSnappy: ((block: Uint8Array, length: number) => Uint8Array) | undefined;
+
 /** Throws if the bytes are corrupt, or stand for more than `MAX_BATCH_BYTES`. */
 export function decompress(codec: number, bytes: Buffer): Buffer {
   try {
     return decompressWith(codec, bytes);
   } catch (error) {
-    throw LIBRARY_AT_CAP.test(messageOf(error)) ? new Error(OVER_CAP) : error;
+    throw (error as NodeJS.ErrnoException).code === 'ERR_BUFFER_TOO_LARGE' ? new Error(OVER_CAP) : error;
   }
 }
 
@@ -63,18 +62,31 @@ function joined(parts: Buffer[]): Buffer {
 
 /** librdkafka writes one raw block. Java writes xerial's header, then blocks with a length before each. */
 function decompressSnappy(bytes: Buffer): Buffer {
-  const snappy = lazy.snappy();
-  if (!bytes.subarray(0, XERIAL_MAGIC.length).equals(XERIAL_MAGIC)) return snappy.uncompress(bytes, MAX_BATCH_BYTES);
+  let size = 0;
+  const read = (block: Buffer) => {
+    const length = snappyLength(block);
+    size = capped(size + length);
+    uncompressSnappy ??= lazy.snappy().snappyUncompressor();
+    return Buffer.from(uncompressSnappy(block, length).buffer);
+  };
+  if (!bytes.subarray(0, XERIAL_MAGIC.length).equals(XERIAL_MAGIC)) return read(bytes);
   const parts: Buffer[] = [];
-  let room = MAX_BATCH_BYTES;
   for (let at = XERIAL_HEADER_BYTES; at < bytes.length; ) {
     const end = at + 4 + bytes.readUInt32BE(at);
-    const part = snappy.uncompress(bytes.subarray(at + 4, end), room);
-    parts.push(part);
-    room -= part.length;
+    parts.push(read(bytes.subarray(at + 4, end)));
     at = end;
   }
   return joined(parts);
+}
+
+/** A block begins with the length of its content, as a varint of up to five bytes. */
+function snappyLength(block: Buffer): number {
+  let length = 0;
+  for (const [index, byte] of block.subarray(0, 5).entries()) {
+    length += (byte & 0x7f) * 128 ** index;
+    if (byte < 0x80) return length;
+  }
+  throw new Error('its snappy block has no length');
 }
 
 /** The library takes no limit, so the frame is measured first. */

@@ -1,16 +1,20 @@
-/** The checksum and the compression of batches, by native addons. Bundlers get portable.ts in place of this file. */
+/** The checksum and the compression of batches, by addons that load at first use. Bundlers get portable.ts instead. */
 import { createRequire } from 'node:module';
 import { Codec } from './batch-layout.js';
 import type { Lz4Frame } from './lz4-frame.js';
 
-export { crc32c } from '@node-rs/crc32';
-
 const require = createRequire(import.meta.url);
-let addon: typeof import('lz4-napi') | undefined;
+let lz4Addon: typeof import('lz4-napi') | undefined;
+let crcAddon: typeof import('@node-rs/crc32') | undefined;
 
 function lz4(): typeof import('lz4-napi') {
-  addon ??= require('lz4-napi') as typeof import('lz4-napi');
-  return addon;
+  lz4Addon ??= require('lz4-napi') as typeof import('lz4-napi');
+  return lz4Addon;
+}
+
+export function crc32c(bytes: Buffer): number {
+  crcAddon ??= require('@node-rs/crc32') as typeof import('@node-rs/crc32');
+  return crcAddon.crc32c(bytes);
 }
 
 /** The codec that `compress` writes. */

@@ -9,7 +9,7 @@ const KEEP_ALIVE_MS = 30_000;
 export const WITHOUT_TLS = 'To do without TLS, even for a password, set RIPEN_KAFKA_SSL=false.';
 
 export function addressOf({ host, port }: { host: string; port: number }): string {
-  return net.isIPv6(host) ? `[${host}]:${port}` : `${host}:${port}`;
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
 }
 
 export function parseAddress(address: string): { host: string; port: number } {

@@ -1,12 +1,12 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import { snappyCompress } from 'hysnappy';
 import murmur2 from 'kafkajs/src/producer/partitioners/default/murmur2.js';
 import Decoder from 'kafkajs/src/protocol/decoder.js';
 import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
 import decodeWithKafkajs from 'kafkajs/src/protocol/recordBatch/v0/decoder.js';
 import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
 import { compressFrameSync } from 'lz4-napi';
-import snappy from 'snappyjs';
 import { expect, test } from 'vitest';
 import { At, Codec } from '../../../src/kafka/codec/batch-layout.js';
 import { MAX_BATCH_BYTES } from '../../../src/kafka/codec/compression.js';
@@ -30,7 +30,7 @@ const headerMap = (headers) => Object.fromEntries(headers.map(({ name, value }) 
 const asBytes = (key) => (key === null ? null : Buffer.from(key));
 
 function xerial(body) {
-  const blocks = [body.subarray(0, 100), body.subarray(100)].map((block) => snappy.compress(block));
+  const blocks = [body.subarray(0, 100), body.subarray(100)].map((block) => snappyCompress(block));
   const length = (block) => Buffer.from(block.length.toString(16).padStart(8, '0'), 'hex');
   const head = Buffer.from('82534e41505059000000000100000001', 'hex');
   return Buffer.concat([head, ...blocks.flatMap((block) => [length(block), block])]);
@@ -48,7 +48,7 @@ function zstdFrame(blocks, windowDescriptor = 0x38) {
 const PACKERS = [
   ['none', Codec.none, (body) => body],
   ['gzip', Codec.gzip, (body) => gzipSync(body)],
-  ['raw snappy', Codec.snappy, (body) => snappy.compress(body)],
+  ['raw snappy', Codec.snappy, (body) => Buffer.from(snappyCompress(body))],
   ['xerial snappy', Codec.snappy, xerial],
   ['lz4', Codec.lz4, (body) => compressFrameSync(body, { contentChecksum: true, blockChecksums: true })],
   ['zstd', Codec.zstd, (body) => zstdFrame([{ type: 0, size: body.length, body }])],
@@ -142,6 +142,7 @@ const run = { type: 1, size: 2 ** 17, body: Buffer.from([0]) };
 test.each([
   ['gzip', Codec.gzip, () => Buffer.concat(Array(65).fill(gzipSync(Buffer.alloc(2 ** 20)))), LIMIT],
   ['snappy', Codec.snappy, () => Buffer.from([0xff, 0xff, 0xff, 0xff, 0x07, 0]), LIMIT],
+  ['short snappy', Codec.snappy, () => Buffer.from([100, 0, 7]), /end of input|uncompress/],
   ['lz4', Codec.lz4, () => compressFrameSync(Buffer.alloc(MAX_BATCH_BYTES + 1)), LIMIT],
   ['zstd', Codec.zstd, () => zstdFrame(Array(1000).fill(run)), LIMIT],
   ['zstd window', Codec.zstd, () => zstdFrame([run], 0xa0), /window/],
