@@ -135,7 +135,9 @@ test('a recovery of one lost tier can be interrupted, and goes on from where it 
   const first = await t.serve({ roles: ['router', 'relay', 'catalog'] });
   const ids = numbered('r', 2500);
   const dueAt = (await now(t)) + 14_000;
-  await t.ripen.scheduleMany(ids.map((id) => ({ id, dueAt })));
+  // Large payloads are read apart from their page of the catalog.
+  const payloadOf = (id) => `of ${id};`.repeat(id.endsWith('00') ? 400 : 1);
+  await t.ripen.scheduleMany(ids.map((id) => ({ id, dueAt, payload: payloadOf(id) })));
   await untilApplied(t);
   await untilCount(t, 'catalog', ids.length);
   await untilCount(t, 'catalog_watermark', 1);
@@ -148,13 +150,15 @@ test('a recovery of one lost tier can be interrupted, and goes on from where it 
 
   const stop = new AbortController();
   await (await findNewKafka(rt))[0].execute(() => stop.abort(), stop.signal);
-  expect(await count(t, 'parked')).toBe(1000);
+  expect([await count(t, 'parked'), await count(t, 'outbox')]).toEqual([0, 1000]);
   const [finding] = await findNewKafka(rt);
   expect(finding.plan.join()).toContain('1000 are done');
   const reported = [];
   await finding.execute((done) => reported.push(done), new AbortController().signal);
   expect(reported[0]).toBe(2000);
-  expect(await count(t, 'outbox')).toBe(ids.length);
+  const resent = await t.sql('select id, body from {ns}.outbox');
+  expect(resent).toHaveLength(ids.length);
+  expect(resent.filter(({ id, body }) => !body.includes(payloadOf(id)))).toEqual([]);
   expect(await findNewKafka(rt)).toEqual([]);
   expect(await count(t, 'alarms')).toBe(0);
 

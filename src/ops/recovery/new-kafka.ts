@@ -13,7 +13,6 @@
 import { RipenError } from '../../core/errors.js';
 import type { Runtime } from '../../runtime/context.js';
 import { unnotedTopics } from '../../runtime/recreation.js';
-import { moveParked } from '../../store/flow/parked.js';
 import { raiseAlarm } from '../../store/installation/alarms.js';
 import { readInstallation } from '../../store/installation/installation.js';
 import { endLoss, type KafkaLoss, lockLoss, readLoss, savePlace } from '../../store/recovery/kafka-loss.js';
@@ -22,7 +21,6 @@ import { untilCatalogued } from '../changes/catching-up.js';
 import { type Finding, iso } from './finding.js';
 import { stepThroughCatalog, stepThroughSeries } from './resending.js';
 
-const UNPARKED_AT_ONCE = 2000;
 const TOPICS_NAMED = 3;
 
 export async function findNewKafka(rt: Runtime): Promise<Finding[]> {
@@ -97,6 +95,4 @@ async function recover(
       return true;
     });
   }
-  // The scanner would, but only at its next round.
-  while (!signal.aborted && (await moveParked(db, UNPARKED_AT_ONCE)) === UNPARKED_AT_ONCE);
 }

@@ -17,11 +17,12 @@ import { turnedAwayAmong } from '../../store/flow/conflicts.js';
 import { erasedAmong } from '../../store/flow/erasures.js';
 import { addIdMarks, readMarks } from '../../store/flow/marks.js';
 import { addOccurrences } from '../../store/flow/outbox.js';
-import { park, type Stored } from '../../store/flow/parked.js';
+import { parkOrSendOn, type Stored } from '../../store/flow/parked.js';
 import { addSeriesCommands } from '../../store/flow/series.js';
 import type { Transaction } from '../../store/pg/sql.js';
 import type { KafkaLoss, Place } from '../../store/recovery/kafka-loss.js';
 import {
+  type PagedRow,
   pageOfCatalog,
   pageOfSeries,
   readGivenUp,
@@ -44,9 +45,9 @@ export async function stepThroughCatalog(rt: Runtime, tx: Transaction, loss: Kaf
     page.filter((row) => positionMs(row.position) <= loss.noticedMs).map((row) => [loggedReminder(row), row]),
   );
   for (const reminder of await turnedAwayAmong(tx, [...logged.keys()])) logged.delete(reminder);
-  const those = (test: (row: (typeof page)[number]) => boolean) =>
+  const those = (test: (row: PagedRow) => boolean) =>
     [...logged].filter(([, row]) => test(row)).map(([reminder]) => reminder);
-  const rowOf = (reminder: Reminder) => logged.get(reminder) as CatalogRow;
+  const rowOf = (reminder: Reminder) => logged.get(reminder) as PagedRow;
 
   // What the catalog had read and the router had not. The marks come first, since they bear on the rest.
   const isUnrouted = (row: CatalogRow) => positionMs(row.position) > loss.routedMs;
@@ -64,8 +65,8 @@ export async function stepThroughCatalog(rt: Runtime, tx: Transaction, loss: Kaf
 
   const cutoffMs = await readPrunedBefore(tx);
   const singles = those((row) => row.dueAt !== null && !row.isParked).filter((each) => firedMsOf(each) >= cutoffMs);
-  // The scanner takes those that are near from there, and a second run adds nothing.
-  for await (const items of withContent(rt, tx, await chooseToResend(tx, singles), rowOf)) await park(tx, items);
+  const chosen = await chooseToResend(tx, singles);
+  for await (const items of withContent(rt, tx, chosen, rowOf)) await parkOrSendOn(tx, items);
 
   const last = page[PAGE.commands - 1];
   const next = { inSeries: !last, afterId: last?.id ?? '', afterCommandId: last?.commandId ?? Buffer.alloc(0) };
@@ -164,15 +165,17 @@ async function* withContent(
   { wire }: Runtime,
   tx: Transaction,
   reminders: readonly Reminder[],
-  rowOf: (reminder: Reminder) => CatalogRow,
+  rowOf: (reminder: Reminder) => PagedRow,
 ): AsyncGenerator<Stored[]> {
   const erased = await erasedAmong(tx, reminders);
   const kept = reminders.filter((each) => !erased.has(each) && !rowOf(each).details?.erased);
   for (const some of chunks(kept, AT_ONCE, (each) => rowOf(each).payloadBytes ?? 0)) {
-    const payloads = await readPayloads(tx, some);
-    yield some.map((reminder, index) => ({
+    const unread = some.filter((each) => rowOf(each).payload === null && rowOf(each).payloadBytes !== null);
+    const payloads = await readPayloads(tx, unread);
+    const read = new Map(unread.map((each, index) => [each, payloads[index]]));
+    yield some.map((reminder) => ({
       reminder,
-      body: wire.encodeReminder({ ...reminder, payload: payloads[index] ?? null }),
+      body: wire.encodeReminder({ ...reminder, payload: read.get(reminder) ?? rowOf(reminder).payload }),
     }));
   }
 }

@@ -10,9 +10,18 @@ import { storeGeneration } from '../pg/columns.js';
 import { leastOf, oneRow, type Sql } from '../pg/sql.js';
 import type { Place } from './kafka-loss.js';
 
-export function pageOfCatalog(sql: Sql, { afterId, afterCommandId }: Place, limit: number) {
-  return sql.rows<CatalogRow & { isParked: boolean }>(
+export interface PagedRow extends CatalogRow {
+  isParked: boolean;
+  /** Given if it is small and the reminder still waits, so that it is likely to be wanted. */
+  payload: Buffer | null;
+}
+
+const SMALL_PAYLOAD_BYTES = 1024;
+
+export function pageOfCatalog(sql: Sql, { afterId, afterCommandId }: Place, limit: number): Promise<PagedRow[]> {
+  return sql.rows(
     `select ${CATALOG_COLUMNS},
+       case when payload_bytes <= ${SMALL_PAYLOAD_BYTES} and due_ms > (select {ns}.now_ms()) then payload end as payload,
        exists (select from {ns}.parked p where p.id = c.id and p.command_id = c.command_id offset 0) as "isParked"
      from (select *, octet_length(payload) as payload_bytes from {ns}.catalog
        where (id, command_id) > ($1, $2) order by id, command_id limit $3) c order by id, command_id`,
