@@ -6,9 +6,10 @@ import { ownTable, peerTable } from './report/headlines.js';
 import { TITLES } from './report/labels.js';
 import { readResults } from './report/results.js';
 import { isolationTables, machines, scenarioTable } from './report/tables.js';
+import { targetTable } from './report/targets.js';
 
 /** The tables leave CPU figures out, except where the page argues from them. */
-const WITH_CPU = ['drain-1m', 'no-op', 'large-ledger'];
+const WITH_CPU = ['sustained', 'drain-1m', 'no-op', 'large-ledger'];
 const [OPEN, CLOSE] = ['<!-- bench:figures -->', '<!-- /bench:figures -->'];
 
 const inRepository = (path) => new URL(`../${path}`, import.meta.url);
@@ -32,6 +33,7 @@ writeFigures('docs/performance.md', ownTable(results));
 writeFigures(
   'bench/README.md',
   machines(results),
+  targetTable(results),
   ...measured.map((name) => scenarioTable(name, results[name], { withCpu: WITH_CPU.includes(name) })),
   ...isolationTables(results),
 );

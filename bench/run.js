@@ -1,19 +1,17 @@
 // The benchmark. `npm run bench -- --help` gives its flags, and README.md in this folder its method.
-import { mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync } from 'node:fs';
 import { Overrun } from './harness/burst.js';
 import { readFlags } from './harness/flags.js';
 import { sum } from './harness/numbers.js';
 import { openServers } from './harness/servers.js';
 import { Trial } from './harness/trial.js';
 import { DISTURBANCES, SYSTEMS, TITLES } from './report/labels.js';
-import { mergeResults } from './report/results.js';
+import { about, mergeResults } from './report/results.js';
 import { isolationTables, scenarioTable, table } from './report/tables.js';
 import { SCENARIOS } from './scenarios/index.js';
 import { installPeers, obstacleTo, peerVersion } from './systems/peer.js';
 
 const flags = readFlags();
-const date = new Date().toISOString();
-const { version } = JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8'));
 const systemsOf = (name, among) => among.filter((system) => SCENARIOS[name].seconds[system]);
 const secondsOf = (name, among) => systemsOf(name, among).map((system) => SCENARIOS[name].seconds[system]);
 const minutes = (among) => Math.ceil(sum(flags.names.flatMap((name) => secondsOf(name, among))) / 60);
@@ -78,8 +76,8 @@ for (const name of flags.names) {
   measured[name] = entries;
   for (let round = 1; round <= flags.runs; round++) {
     for (const system of systemsOf(name, systems)) {
-      const about = { date, machine: servers.machine, version: system === 'ripen' ? version : peerVersion(system) };
-      entries[system] ??= { ...about, runs: [], failures: [] };
+      const version = system === 'ripen' ? undefined : peerVersion(system);
+      entries[system] ??= { ...about(servers.machine, version), runs: [], failures: [] };
       const startedAt = Date.now();
       const outcome = await runOnce(name, system).then(
         (figures) => {

@@ -6,10 +6,10 @@ import { MAIN_GROUP, requireNone } from './trial.js';
 
 const TICK_MS = 10;
 
-export const shortDelayMs = () => 1000 + Math.floor(Math.random() * 4000);
+const delayMs = () => 1000 + Math.floor(Math.random() * 4000);
 
 /** Hands the bulk API what is owed about every 10 ms, for as long as `goOn(elapsedMs)` says. */
-export async function offer(system, { perS, goOn, delayMs = shortDelayMs, onSent }) {
+export async function offer(system, { perS, goOn }) {
   const startedAt = Date.now();
   const sent = [];
   while (goOn(Date.now() - startedAt)) {
@@ -18,13 +18,12 @@ export async function offer(system, { perS, goOn, delayMs = shortDelayMs, onSent
     const batch = Array.from({ length: owed }, (_, index) => SHAPES.live(sent.length + index, Date.now() + delayMs()));
     if (batch.length === 0) continue;
     await system.add(batch);
-    onSent?.(batch);
     for (const job of batch) sent.push(job);
   }
   return { sent, offeredPerS: perSecond(sent.length, Date.now() - startedAt) };
 }
 
-export async function latenessFigures(trial) {
+async function latenessFigures(trial) {
   const sorted = ascending((await trial.stats(MAIN_GROUP, { withLateness: true })).lateness);
   const [p50Ms, p99Ms, maxMs] = [0.5, 0.99, 1].map((share) => percentile(sorted, share));
   return { p50Ms, p99Ms, maxMs };

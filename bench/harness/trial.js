@@ -101,9 +101,9 @@ export class Trial {
     this.remoteUrl = Object.assign(new URL(this.databaseUrl), { host: `127.0.0.1:${await link.message()}` }).href;
   }
 
-  async startWorker(settings, env) {
+  async startWorker(settings, env, program = WORKER) {
     const all = { system: this.system, databaseUrl: this.remoteUrl, group: MAIN_GROUP, ...settings };
-    const child = this.spawn(`consumer-${all.group}`, [WORKER, JSON.stringify(all)], { env, ipc: true });
+    const child = this.spawn(`consumer-${all.group}`, [program, JSON.stringify(all)], { env, ipc: true });
     await child.message();
     this.workers.push({ group: all.group, child });
   }

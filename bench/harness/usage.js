@@ -1,6 +1,7 @@
 // CPU time and memory of processes, from /proc. Where there is none, each answer is undefined.
 import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
-import { sum } from './numbers.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { rounded, sum } from './numbers.js';
 
 const TICK_MS = 10;
 
@@ -52,8 +53,8 @@ export function listenerAt(address) {
 }
 
 /** Takes lists of pids by name. Returns a function that gives the CPU milliseconds that each name has used since. */
-export function cpuMeter(pidsByName) {
-  const read = () => Object.entries(pidsByName).map(([name, pids]) => [name, sum(pids.map(cpuMs))]);
+export function cpuMeter(pidsByName, readMs = cpuMs) {
+  const read = () => Object.entries(pidsByName).map(([name, pids]) => [name, sum(pids.map((pid) => readMs(pid)))]);
   const before = new Map(read());
   return () =>
     Object.fromEntries(
@@ -61,4 +62,26 @@ export function cpuMeter(pidsByName) {
         .map(([name, ms]) => [name, ms - before.get(name)])
         .filter(([, ms]) => Number.isFinite(ms)),
     );
+}
+
+/** By the scheduler's count of nanoseconds, since an idle process uses only a few ticks. Threads that end are missed. */
+function threadsMs(pid) {
+  const threads = list(`/proc/${pid}/task`).map((id) => text(`/proc/${pid}/task/${id}/schedstat`) ?? '0');
+  return threads.length > 0 ? sum(threads.map((line) => Number.parseInt(line, 10))) / 1e6 : undefined;
+}
+
+/** Takes lists of pids by name. Resolves with the percent of a core that each name uses in the next `windowMs`. */
+export async function busyPercents(pidsByName, windowMs) {
+  const [used, startedAt] = [cpuMeter(pidsByName, threadsMs), performance.now()];
+  await sleep(windowMs);
+  const elapsedMs = performance.now() - startedAt;
+  return Object.fromEntries(Object.entries(used()).map(([name, ms]) => [name, rounded((100 * ms) / elapsedMs, 3)]));
+}
+
+/** One process's idle CPU, once start-up work and V8's few collections after a burst have passed. */
+export async function idlePercent(trial, child) {
+  await sleep(trial.scaled(25_000, 500));
+  const { own } = await busyPercents({ own: [child.pid] }, trial.scaled(15_000, 1000));
+  if (child.ended) throw child.failure();
+  return own;
 }

@@ -6,7 +6,7 @@ import { spread, table } from './tables.js';
 const round = (value) =>
   Number.isFinite(value) ? value.toLocaleString('en-US', { maximumSignificantDigits: 3 }) : 'not measured';
 
-const PEER = 'graphile-worker';
+export const PEER = 'graphile-worker';
 const BESIDE_PEER = [
   ['Scheduled, handled and cleaned up per second, for 5 minutes', 'sustained', 'sustainedPerS'],
   ['Handled per second, one INSERT each', 'insert-0ms', 'drainPerS'],
@@ -27,13 +27,24 @@ export function peerTable(results) {
   return table(['', 'Ripen', PEER, 'Ratio and its range'], rows);
 }
 
+const isInSameLane = (name) => name.startsWith('isolation-tenants-200k');
+
+/** The worst lateness beside those of the measured disturbances that are `chosen`. */
+function worstLateness(results, chosen) {
+  const entries = Object.keys(DISTURBANCES)
+    .filter(chosen)
+    .flatMap((name) => results[name]?.ripen ?? []);
+  return Math.max(...entries.flatMap((entry) => [medianOf(entry, 'beforeMaxMs'), medianOf(entry, 'aheadMaxMs')]));
+}
+
+export const sameLaneLateness = (results) => worstLateness(results, isInSameLane);
+
 export function ownTable(results) {
   const own = (scenario, figure) => medianOf(results[scenario]?.ripen, figure);
-  const worstLateness = (names) =>
-    Math.max(...names.flatMap((name) => [own(name, 'beforeMaxMs'), own(name, 'aheadMaxMs')]));
-  const inSameLane = (name) => name.startsWith('isolation-tenants-200k');
-  const disturbances = Object.keys(DISTURBANCES).filter((name) => results[name]);
   const rows = [
+    ['Until `get` knows a new id at 8,000/s, at worst, ms', own('new-id', 'shownMaxMs')],
+    ['`ripen recover` with 10,000,000 waiting, s', own('recover-10m', 'recoverS')],
+    ['`ripen recover` with 10,000,000 waiting, MB', own('recover-10m', 'recoverMb')],
     ['10,000,000 due in a minute, from the first call to the last ledger row, s', own('ten-million', 'totalS')],
     ["Drained per second, in batches, on a service's own database", own('service-drain', 'drainPerS')],
     ['Drained per second, in batches, over 1,000 order keys', own('ordered', 'drainPerS')],
@@ -41,11 +52,8 @@ export function ownTable(results) {
     ['Drained per second, by pull', own('pull', 'drainPerS')],
     ['Drained per second, by a delay line', own('delay-line', 'drainPerS')],
     ["A delay line's lateness at 1,000/s, p99, ms", own('delay-line-lateness', 'p99Ms')],
-    ['Worst lateness beside 200,000 due at once in the same lane, ms', worstLateness(disturbances.filter(inSameLane))],
-    [
-      'Worst lateness beside any other disturbance, ms',
-      worstLateness(disturbances.filter((name) => !inSameLane(name))),
-    ],
+    ['Worst lateness beside 200,000 due at once in the same lane, ms', sameLaneLateness(results)],
+    ['Worst lateness beside any other disturbance, ms', worstLateness(results, (name) => !isInSameLane(name))],
     ['Events that a watcher takes in per second', own('watch', 'eventsPerS')],
     ["A watcher's lateness on a quiet topic, p99, ms", own('watch-lateness', 'p99Ms')],
     ["A team's worst lateness while another drains 1,000,000, ms", own('teams-drain', 'maxMs')],

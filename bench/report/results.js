@@ -4,6 +4,8 @@ import { median } from '../harness/numbers.js';
 import { BEST } from './labels.js';
 
 const FILE = new URL('../results.json', import.meta.url);
+const STARTED = new Date().toISOString();
+const ownVersion = () => JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')).version;
 
 export const readResults = (file = FILE) => (existsSync(file) ? JSON.parse(readFileSync(file, 'utf8')) : {});
 
@@ -13,6 +15,12 @@ export function mergeResults(scenario, entries) {
   results[scenario] = { ...results[scenario], ...entries };
   writeFileSync(FILE, `${JSON.stringify(results, null, 2)}\n`);
 }
+
+/** Where compare.js keeps a scenario's figures, each as a multiple of the other checkout's. */
+export const comparedKey = (scenario) => `${scenario}-compared`;
+
+/** What an entry says of its circumstances. */
+export const about = (machine, version = ownVersion()) => ({ date: STARTED, machine, version });
 
 export const valuesOf = (entry, figure) => (entry?.runs ?? []).flatMap((run) => run[figure] ?? []);
 

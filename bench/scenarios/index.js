@@ -1,6 +1,6 @@
 // Every scenario. `seconds` names the systems that run it, each with a rough time for one run on two cores.
 import { SHAPES } from '../harness/jobs.js';
-import { cancelled, steady } from './cancels.js';
+import { cancelled } from './cancels.js';
 import { bursting, disk, lateness, ownStatements } from './compared.js';
 import { destinationDown, noisyNeighbour, rateLimit, replay } from './consumers.js';
 import { importing, refusals } from './input.js';
@@ -66,21 +66,15 @@ export const SCENARIOS = {
   'import-1m': scenario(alone(35), importing(1_000_000, true)),
   'import-10m': scenario(alone(140), importing(10_000_000, false)),
   refusals: scenario(alone(7), refusals),
-  'drain-100k': scenario(alone(14), bursting(100_000)),
   'small-21': scenario(alone(20), bursting(200_000, {}, { size: { partitions: 1 } })),
   'small-23': scenario(alone(20), bursting(200_000, {}, { size: SIX_TIERS })),
   uuid: scenario(all(22, 26, 28, 55), bursting(200_000, { shape: SHAPES.random })),
   'one-at-a-time': scenario(all(13, 10, 9, 4), bursting(2000, { single: true })),
-  steady: scenario(alone(22), steady(false)),
-  'steady-cancelled': scenario(alone(22), steady(true)),
   'large-payloads': scenario(alone(18), bursting(20_000, { shape: SHAPES.large })),
   'four-groups': scenario(alone(32), bursting(200_000, {}, { groups: ['main', 'second', 'third', 'fourth'] })),
   'lateness-tuned': scenario(all(24, 22, 23, 22), lateness({ tuning: 'forLateness' })),
   'service-drain': scenario(alone(45), serviceDrain),
   'service-outbox': scenario(alone(70), serviceOutbox),
-  // What the scenarios below are set against. The machine's speed drifts, so run them in the same sitting.
-  'baseline-batch': scenario(alone(45), bursting(1_000_000)),
-  'baseline-run': scenario(alone(20), bursting(100_000, {}, { handler: 'nothing', concurrency: 200 })),
   'delay-line': scenario(alone(15), lineDrain),
   'delay-line-waiting': scenario(alone(25), lineWaiting),
   'delay-line-lateness': scenario(alone(23), lineLateness),

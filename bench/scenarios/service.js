@@ -1,12 +1,10 @@
-// A service's own database: effects through its inbox, and commands through its outbox.
-import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { connect, setup } from '../../dist/index.js';
 import { burst, sleepUntil, timed } from '../harness/burst.js';
 import { jobs, SHAPES } from '../harness/jobs.js';
 import { ascending, percentile, perSecond, rounded } from '../harness/numbers.js';
 import { MAIN_GROUP, requireNone, Trial } from '../harness/trial.js';
-import { cpuMs } from '../harness/usage.js';
+import { idlePercent } from '../harness/usage.js';
 import { startRipen } from '../systems/ripen.js';
 
 const COMMITS_PER_S = 100;
@@ -106,7 +104,14 @@ export const serviceOutbox = (outer) =>
     await Promise.all([client.close(), ripen.stopServe()]);
 
     const [ackP50Ms, ackP99Ms] = [0.5, 0.99].map((share) => rounded(percentile(waits, share), 1));
-    return { count, relayRowsPerS, relayBundlesPerS, ackP50Ms, ackP99Ms, idlePercent: await idlePercent(trial, env) };
+    return {
+      count,
+      relayRowsPerS,
+      relayBundlesPerS,
+      ackP50Ms,
+      ackP99Ms,
+      idlePercent: await idleClientPercent(trial, env),
+    };
   });
 
 /** Each wait ends at the first look that finds the row gone, so it is a few milliseconds too long. Sorted. */
@@ -133,12 +138,8 @@ async function acknowledgementWaits(trial, commits, firstUnsent, commitOne) {
   return ascending(waits);
 }
 
-async function idlePercent(trial, env) {
+async function idleClientPercent(trial, env) {
   const child = trial.spawn('idle-client', ['--input-type=module', '--eval', IDLE_CLIENT], { env, ipc: true });
   await child.message();
-  await sleep(trial.scaled(10_000));
-  const [beforeMs, windowMs] = [cpuMs(child.pid), trial.scaled(15_000)];
-  await sleep(windowMs);
-  if (child.ended) throw child.failure();
-  return beforeMs === undefined ? undefined : rounded((100 * (cpuMs(child.pid) - beforeMs)) / windowMs);
+  return idlePercent(trial, child);
 }

@@ -1,10 +1,9 @@
 // Several namespaces in one `serve`: what idle ones cost, and what one team's trouble costs another.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { burst, timed, warmUp } from '../harness/burst.js';
-import { rounded } from '../harness/numbers.js';
+import { burst, warmUp } from '../harness/burst.js';
 import { beside } from '../harness/steady.js';
-import { requireNone, Trial } from '../harness/trial.js';
-import { cpuMeter, residentMb } from '../harness/usage.js';
+import { Trial } from '../harness/trial.js';
+import { idlePercent, residentMb } from '../harness/usage.js';
 import { startRipen } from '../systems/ripen.js';
 
 const IDLE_TEAMS = 20;
@@ -25,14 +24,9 @@ export async function idleTeams(trial) {
     return counts.filter(Boolean).length;
   };
   await trial.countDown('starting', async () => IDLE_TEAMS - (await served()), 500);
-  // Lets start-up work and V8's few collections after it pass.
-  await sleep(trial.scaled(25_000, 500));
-  const used = cpuMeter({ serve: [serve.pid] });
-  const elapsedMs = await timed(() => sleep(trial.scaled(15_000, 1000)));
-  requireNone({ 'serve ended': Number(serve.ended) });
   return {
     count: IDLE_TEAMS,
-    idlePercent: rounded((100 * used().serve) / elapsedMs),
+    idlePercent: await idlePercent(trial, serve),
     serveMb: residentMb(serve.pid),
     connections: await trial.count(
       `pg_stat_activity where datname = current_database() and application_name = 'ripen'`,

@@ -1,23 +1,12 @@
-// What it costs to hold reminders that are not due.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { moveParked } from '../../dist/store/flow/parked.js';
 import { check, timed, warmUp } from '../harness/burst.js';
 import { jobs, SHAPES } from '../harness/jobs.js';
 import { median, rounded } from '../harness/numbers.js';
 import { requireNone } from '../harness/trial.js';
-import { cpuMeter, peakMb, residentMb } from '../harness/usage.js';
+import { idlePercent, peakMb, residentMb } from '../harness/usage.js';
 import { startRipen, WITHOUT_CATALOG } from '../systems/ripen.js';
 
 const HOUR_MS = 3_600_000;
-
-async function idlePercent(trial, { serve }) {
-  // Lets start-up work and V8's few collections after a burst pass.
-  await sleep(trial.scaled(25_000, 500));
-  const used = cpuMeter({ serve: [serve.pid] });
-  const elapsedMs = await timed(() => sleep(trial.scaled(15_000, 1000)));
-  if (serve.ended) throw serve.failure();
-  return rounded((100 * used().serve) / elapsedMs);
-}
 
 /** With `more`, the same fill then grows tenfold. */
 export const waiting = (more) => async (trial) => {
@@ -30,7 +19,7 @@ export const waiting = (more) => async (trial) => {
   const { pid } = ripen.serve;
   const figures = {
     count,
-    idlePercent: await idlePercent(trial, ripen),
+    idlePercent: await idlePercent(trial, ripen.serve),
     serveMb: residentMb(pid),
     peakMb: peakMb(pid),
   };
@@ -41,7 +30,7 @@ export const waiting = (more) => async (trial) => {
     // The catalog has minutes of writing left, which is not the cost of waiting.
     await ripen.stopServe();
     ripen.startServe(WITHOUT_CATALOG);
-    figures.tenfoldIdlePercent = await idlePercent(trial, ripen);
+    figures.tenfoldIdlePercent = await idlePercent(trial, ripen.serve);
     figures.tenfoldIdleMb = residentMb(ripen.serve.pid);
   }
   await check(trial, ripen, 0);
