@@ -49,6 +49,7 @@ test.each([
   [{ namespaces: ['a'], 'databaseUrls.b': { name: 'b', key: 'url' } }, /not among namespaces/],
   [{ namespaces: ['a'], 'webhooks.mail.url': 'https://example.com' }, /must be one of namespaces/],
   [{ 'serve.autoscaling.enabled': true }, /needs prometheusUrl/],
+  [{ 'serviceMonitor.enabled': true }, /needs httpMetricsToken/],
 ])('%j is refused', async (values, reason) => {
   const flags = setting({ 'image.repository': 'ripen', brokers: 'kafka:9092', ...values });
   await expect(render(...flags)).rejects.toMatchObject({ stderr: expect.stringMatching(reason) });
