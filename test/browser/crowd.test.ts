@@ -1,10 +1,9 @@
 // 30 groups and 200 kinds: ten groups fail, each in five ways, ten have stopped, and ten are well.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { startHttp } from '../../src/http/server.js';
 import { PermanentError } from '../../src/index.js';
-import { install, until } from '../support/installation.js';
-import { launchChromium } from './chromium.js';
+import { until } from '../support/installation.js';
 import { openPage } from './page.js';
+import { startSite } from './site.js';
 
 const named = (count, name) => Array.from({ length: count }, (_, n) => `${name}-${n}`);
 const [FAILING, STOPPED, WELL] = ['billing', 'shipping', 'digest'].map((name) => named(10, name));
@@ -16,11 +15,7 @@ let site;
 let url;
 
 beforeAll(async () => {
-  const finished = (cleanup) => cleanups.push(cleanup);
-  [browser, site] = await Promise.all([launchChromium('UTC'), install({ finished, partitions: 1, tiers: ['5s'] })]);
-  const http = await startHttp(site.connections, { port: 0 });
-  cleanups.unshift(http.stop);
-  url = http.url;
+  ({ browser, site, url } = await startSite(cleanups));
   const failing = {
     run({ id, payload }) {
       throw new (id.startsWith('doomed') ? PermanentError : Error)(payload);
@@ -50,7 +45,6 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  await browser?.close();
   for (const cleanup of cleanups) await cleanup();
 });
 

@@ -1,12 +1,11 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { startHttp } from '../../src/http/server.js';
 import { PermanentError } from '../../src/index.js';
 import { setPaused } from '../../src/ops/groups.js';
 import { readLag } from '../../src/ops/lag/lag.js';
 import { planReplay, startReplay } from '../../src/ops/replay.js';
-import { install, until } from '../support/installation.js';
-import { launchChromium } from './chromium.js';
+import { until } from '../support/installation.js';
 import { openPage } from './page.js';
+import { startSite } from './site.js';
 
 const LONG_NAME = `z${'W'.repeat(99)}`;
 const LONG_ERROR = `${'stack frame '.repeat(60)}the real cause`;
@@ -21,11 +20,7 @@ const open = (t, search = {}, prepare?) => openPage(context, t, `${url}/#${new U
 const now = (id, kind, more = {}) => ({ id, kind, delay: '0s', ...more });
 
 beforeAll(async () => {
-  const finished = (cleanup) => cleanups.push(cleanup);
-  [browser, site] = await Promise.all([launchChromium('UTC'), install({ finished, partitions: 1, tiers: ['5s'] })]);
-  const http = await startHttp(site.connections, { port: 0 });
-  cleanups.unshift(http.stop);
-  url = http.url;
+  ({ browser, site, url } = await startSite(cleanups));
   context = await browser.newContext();
   const failing = { run: ({ kind }) => Promise.reject(new Error(`503 for ${kind}`)), retry: ['1h'] };
   const doomed = { run: ({ payload }) => Promise.reject(new PermanentError(payload.error)) };
@@ -44,7 +39,6 @@ beforeAll(async () => {
 });
 
 afterAll(async () => {
-  await browser?.close();
   for (const cleanup of cleanups) await cleanup();
 });
 

@@ -28,6 +28,7 @@ import { formatDuration } from '../input/duration.js';
 import type { Repeat } from '../input/fields.js';
 import { decodePayload, userHeaderBytes, userHeaders } from '../input/payload.js';
 import { type Payload, payloadJson } from '../input/payload-json.js';
+import { shellWord } from '../input/shell-word.js';
 import { ATTEMPT_HEADER, ERROR_HEADER } from '../input/target-headers.js';
 import type { Content, Failure, Lane, Outcome, Reminder } from '../model.js';
 import { TARGETS_GROUP } from '../names.js';
@@ -664,19 +665,14 @@ function owedLines({ owed, kind }: Story): string[] {
   for (const group of owed.declinedBy) {
     lines.push(
       `Group ${text(group)} was told to start after it. To deliver it there:`,
-      `  ripen replay --group ${shellWord(group)} --kind ${shellWord(kind)} --from oldest --execute`,
+      `  ripen replay --group ${shellWord(text(group))} --kind ${shellWord(text(kind))} --from oldest --execute`,
     );
   }
   return [
     ...lines,
     'To give up all that is owed of its kind:',
-    `  ripen dismiss owed --kind ${shellWord(kind)} --execute`,
+    `  ripen dismiss owed --kind ${shellWord(text(kind))} --execute`,
   ];
-}
-
-/** The line may be pasted into a shell, and a kind is any producer's text. */
-function shellWord(value: string): string {
-  return /^[\w.:@/-]+$/.test(value) ? value : `'${text(value).replaceAll("'", `'\\''`)}'`;
 }
 
 function deliveryLine(delivery: StoryDelivery): string {
