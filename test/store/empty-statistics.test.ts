@@ -83,7 +83,7 @@ test.for([
   ['hasDeferredThrough', 'deferred', (sql) => hasDeferredThrough(sql, 0)],
   ['soonestOrdered', 'ordered', soonestOrdered],
   ['hasDueSeries', 'series', (sql) => hasDueSeries(sql, ROWS)],
-  ['MarksReader', 'series', (sql) => new MarksReader(sql).read([])],
+  ['MarksReader', 'series', (sql) => new MarksReader(sql).view([])],
   ['MarksReader', 'marks', (sql) => new MarksReader(sql).read([])],
 ])('%s reads no more than its batch of %s', async ([, table, statement, rows = ROWS], { onTestFinished }) => {
   const { sql, connect } = await tables(onTestFinished);

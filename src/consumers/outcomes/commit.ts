@@ -5,7 +5,6 @@ import { keepTrying } from '../../runtime/loops.js';
 import { reportDead } from '../../runtime/reading.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
 import { ASK_ERASURES } from '../../store/flow/erasures.js';
-import { ASK_ANY_MARK } from '../../store/flow/marks.js';
 import { type Transaction, tryLock, waitForLock } from '../../store/pg/sql.js';
 import type { Boundary } from '../../store/user-transactions/boundary.js';
 import { endStopped } from '../attempts/checks.js';
@@ -48,9 +47,8 @@ export const DEADLINE_MS = { short: 400, long: 4000 };
 class Overrun extends Error {}
 
 /**
- * Resolves when all is committed, waiting out any outage. With a deadline,
- * those that outlast it are rolled back and put off. Without one, failures are seen through, since the queue has nowhere
- * further to put them.
+ * Resolves when all is committed, waiting out any outage. With a deadline, effects that outlast it are rolled back and put
+ * off. Without one, failures are seen through, since the queue has nowhere further to put them.
  */
 export function commitOutcomes(
   context: ConsumerContext,
@@ -132,7 +130,7 @@ async function tryToCommit(
     };
     try {
       const begin = !service && hasEffects ? 'sharedTransaction' : 'transaction';
-      const firstQueries = [ASK_ERASURES, ...(hasEffects ? [ASK_ANY_MARK] : [])];
+      const firstQueries = [ASK_ERASURES, ...(hasEffects ? group.marks.firstQueries : [])];
       const { written, skipped, unreached } = await context.db[begin](transact, {
         ...(service ? { timeoutMs } : options),
         firstQueries,

@@ -29,7 +29,9 @@ import { putInOrder } from './same-due.js';
 import { runSequencer } from './sequencer.js';
 
 const FETCH_BUDGET_BYTES = 2 << 20;
-const QUEUE_BUDGET_BYTES = 20 << 20;
+// `delay.final` is not in the order of due times, so the queue must hold all of the next 4 s, or reminders are late.
+// This is room for about 45,000 small ones a second.
+const QUEUE_BUDGET_BYTES = 48 << 20;
 const BATCH = { count: 2500, bytes: 2 << 20 };
 // Further from due than anything that a tier sends here.
 const STRAY_MS = 8000;
@@ -121,7 +123,7 @@ class Release {
     await this.gate.turn(this.lane, due.length === BATCH.count, signal);
 
     const { entries, reminders } = await this.#decode(context, due);
-    const view = await keepTrying(context, 'read the marks', () => this.#marks.read(reminders));
+    const view = await keepTrying(context, 'read the marks', () => this.#marks.view(reminders));
     const heardAt = performance.now();
     view.nowMs = steadyMs(view.nowMs, clock);
     const objections = await keepTrying(context, 'look for other uses of the ids', () =>

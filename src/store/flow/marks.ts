@@ -42,12 +42,19 @@ const HAS_SERIES = `${leastOf('id', 'series')} is not null`;
 const latestOf = (rows: string, count: number) =>
   `select * from (select * from {ns}.${rows} order by position desc limit (select ${count})) latest limit ${count}`;
 
+const clockRow = (name: string, watermark: string, flag: string) =>
+  `select 'clock' as source, ${name} as name, null::bytea as "commandId", null::bytea as position,
+    {ns}.now_ms() as a, ${watermark} as b, ${flag} as flag`;
+// Postgres takes longer to plan the whole than to run it, and an attempt needs only the time.
+const CLOCK = {
+  whole: `${clockRow(SOME_MOVE, 'through_ms', HAS_SERIES)} from {ns}.marks_watermark
+    union all select 'conflicts', null, null, null, null, null, true where ${HAS_CONFLICTS}`,
+  alone: clockRow('null::text', 'null::bigint', 'false'),
+};
+
 // Of a tag this gives only where its latest cancel stands, and a kind's row is flagged if it is one too many.
 // `tag || ''` is how the index spells the tag.
-const READ_MARKS = `
-  select 'clock' as source, ${SOME_MOVE} as name, null::bytea as "commandId", null::bytea as position,
-    {ns}.now_ms() as a, through_ms as b, ${HAS_SERIES} as flag from {ns}.marks_watermark
-  union all select 'conflicts', null, null, null, null, null, true where ${HAS_CONFLICTS}
+const AND_MARKS = `
   union all select 'id', m.id, command_id, position, due_ms, continues::integer, replaces
     from unnest($1::text[]) s(id),
       lateral (${latestOf('marks where id = s.id', MARKS_PER_ID)}) m
@@ -64,7 +71,11 @@ const READ_MARKS = `
  * Enough marks to decide the subjects' fate, and no other reminder's. Where several stop a subject, the earliest may be
  * left out. It takes one statement, unless a subject is older than a cancel of its tag, or many of its kind.
  */
-export async function readMarks(sql: Sql, subjects: readonly Subject[]): Promise<MarksView> {
+export function readMarks(sql: Sql, subjects: readonly Subject[]): Promise<MarksView> {
+  return readAfter(CLOCK.whole, sql, subjects);
+}
+
+async function readAfter(clock: string, sql: Sql, subjects: readonly Subject[]): Promise<MarksView> {
   const [ids, tags, kinds] = [new Set<string>(), new Set<string>(), new Set<string>()];
   for (const subject of subjects) {
     ids.add(subject.id);
@@ -77,7 +88,7 @@ export async function readMarks(sql: Sql, subjects: readonly Subject[]): Promise
   const latest = { tag: new Map<string, Buffer>(), kind: new Map<string, Buffer>() };
   const unfiled = new Set<string>();
   const names = [ids, tags, kinds].map((set) => texts([...set], String));
-  for (const { source, name, commandId, position, a, b, flag } of await sql.rows<MarkRow>(READ_MARKS, names)) {
+  for (const { source, name, commandId, position, a, b, flag } of await sql.rows<MarkRow>(clock + AND_MARKS, names)) {
     if (source === 'clock') Object.assign(view, { nowMs: a, watermarkMs: b, hasSeries: flag, hasMoves: name !== null });
     else if (source === 'conflicts') view.hasConflicts = true;
     else if (source === 'id')
@@ -128,12 +139,10 @@ async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[
   );
 }
 
-/** How a `MarksReader` begins. A transaction can send it with its BEGIN. */
-export const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs", through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
-    ${SOME_MOVE} is not null as "hasMoves", ${HAS_CONFLICTS} as "hasConflicts",
-    coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
-      ${leastOf('bucket', 'unfiled_tag_marks')}::text) is not null as marked
-  from {ns}.marks_watermark`;
+const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs",
+  coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
+    ${leastOf('bucket', 'unfiled_tag_marks')}::text) is not null as marked`;
+const READS_BEFORE_ASKING_AGAIN = 1000;
 
 /** Reads marks for one batch after another, and sends no ids while there is no mark at all. */
 export class MarksReader {
@@ -141,12 +150,25 @@ export class MarksReader {
 
   constructor(private readonly sql: Sql) {}
 
-  async read(subjects: readonly Subject[], sql = this.sql): Promise<MarksView> {
-    if (this.#expectMarksFor-- > 0) return readMarks(sql, subjects);
-    const { marked, ...view } = await oneRow<Omit<MarksView, 'marks'> & { marked: boolean }>(sql, ASK_ANY_MARK);
-    if (!marked) return { ...view, marks: new Marks() };
-    this.#expectMarksFor = 1000;
-    return readMarks(sql, subjects);
+  /** How the next `read` begins, if that needs no values. A transaction can send it with its BEGIN. */
+  get firstQueries(): string[] {
+    return this.#expectMarksFor > 0 ? [] : [ASK_ANY_MARK];
+  }
+
+  async read(subjects: readonly Subject[], sql = this.sql): Promise<Pick<MarksView, 'nowMs' | 'marks'>> {
+    const unmarked = this.#expectMarksFor-- > 0 ? undefined : await this.#ifUnmarked(sql);
+    return unmarked ?? readAfter(CLOCK.alone, sql, subjects);
+  }
+
+  async view(subjects: readonly Subject[]): Promise<MarksView> {
+    const empty = this.#expectMarksFor-- > 0 ? undefined : await readMarks(this.sql, []);
+    return empty && (await this.#ifUnmarked(this.sql)) ? empty : readMarks(this.sql, subjects);
+  }
+
+  async #ifUnmarked(sql: Sql): Promise<Pick<MarksView, 'nowMs' | 'marks'> | undefined> {
+    const { nowMs, marked } = await oneRow<{ nowMs: number; marked: boolean }>(sql, ASK_ANY_MARK);
+    if (marked) this.#expectMarksFor = READS_BEFORE_ASKING_AGAIN;
+    return marked ? undefined : { nowMs, marks: new Marks() };
   }
 }
 
