@@ -8,7 +8,7 @@ import { deliveryOf, isMissed, watermarkNeeded } from '../../core/flow/reminder.
 import { type Skip, skipOf } from '../../core/flow/series.js';
 import type { Delivery, Entry, Reminder } from '../../core/model.js';
 import type { DeadLetter } from '../../store/delivery/dead-letters.js';
-import type { MarksView } from '../../store/flow/marks.js';
+import { awaitsDeclaration, type MarksView } from '../../store/flow/marks.js';
 import { readMoves } from '../../store/flow/moves.js';
 import type { Sql } from '../../store/pg/sql.js';
 import { conflictLetter } from '../series/stored.js';
@@ -77,7 +77,8 @@ export function decide<Item extends Entry>(
     // A copy that is due at once must still hear of every cancel that came before its move.
     const needsMs = Math.max(watermarkNeeded(reminder), move?.dueAt === reminder.dueAt ? move.movedAt : 0);
     const objection = candidates.objections.get(reminder);
-    item.dueAt = objection?.is === 'undecided' ? view.nowMs + UNDECIDED_POLL_MS : reminder.dueAt;
+    const isUndecided = objection?.is === 'undecided' || awaitsDeclaration(view, reminder.id, needsMs);
+    item.dueAt = isUndecided ? view.nowMs + UNDECIDED_POLL_MS : reminder.dueAt;
     if (item.dueAt > view.nowMs + aheadMs) queue.postpone(item);
     else if (needsMs > view.watermarkMs) queue.block(item, needsMs);
     else if (isMovedAway(reminder, move) || objection?.is === 'awaits-watcher') decision.dropped.push(item);

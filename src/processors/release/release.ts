@@ -13,7 +13,7 @@ import type { DeadLetter } from '../../store/delivery/dead-letters.js';
 import { forgetUses } from '../../store/flow/first-uses.js';
 import { addCancelledAtRelease, MarksReader, touchMarks } from '../../store/flow/marks.js';
 import { addSkips } from '../../store/flow/series.js';
-import { readMarksWatermark } from '../../store/flow/watermarks.js';
+import { readAppliedWatermark } from '../../store/flow/watermarks.js';
 import { Unreadable } from '../../wire/types.js';
 import type { ProcessorContext } from '../context.js';
 import { openBundles, writeDeadLetters } from '../tiers/bundles.js';
@@ -219,6 +219,6 @@ class Release {
     await this.#arrived.sleep(Math.min(this.#nextTurnAt - context.clock.now(), pollMs), context.signal);
     if (!this.#queue.isBlocked || this.#nextTurnAt <= context.clock.now()) return;
     this.#blockedPollMs = Math.min(this.#blockedPollMs * 1.5, BLOCKED_POLL_MS.longest);
-    this.#queue.unblock(await keepTrying(context, 'read the watermark', () => readMarksWatermark(context.db)));
+    this.#queue.unblock(await keepTrying(context, 'read the watermark', () => readAppliedWatermark(context.db)));
   }
 }

@@ -28,7 +28,7 @@ export function runRouter(context: ProcessorContext): Promise<void> {
         (signal) => readFront({ ...context, signal }, { reader: front, watermark, gate }),
         (signal) => readBack({ ...context, signal }, { reader: back, watermark, gate }),
         (signal) => watermark.run(signal),
-        (signal) => applyDeclarations({ ...context, signal }, declarationsWait),
+        (signal) => applyDeclarations({ ...context, signal }, declarationsWait, gate),
       ]);
     }),
   );

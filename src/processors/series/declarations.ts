@@ -9,6 +9,7 @@ import type { IdMark, Subject } from '../../core/flow/marks.js';
 import { declareSeries, type Series } from '../../core/flow/series.js';
 import { steadyMs } from '../../core/flow/steps.js';
 import { groupBy } from '../../core/lists.js';
+import type { LaneGate } from '../../runtime/lane-gate.js';
 import { keepRunning } from '../../runtime/loops.js';
 import { reportDead } from '../../runtime/reading.js';
 import type { Wakeup } from '../../runtime/wakeup.js';
@@ -24,8 +25,10 @@ import { conflictLetter, withPatterns } from './stored.js';
 const BATCH = 2000;
 const UNTIL_RUNG_MS = 60_000;
 
-export function applyDeclarations(context: ProcessorContext, waiting: Wakeup): Promise<void> {
+/** It gives way to the front, whose backlog every reminder waits for. */
+export function applyDeclarations(context: ProcessorContext, waiting: Wakeup, gate: LaneGate): Promise<void> {
   return keepRunning(context, 'apply series', async () => {
+    await gate.turn('bulk', false, context.signal);
     const { taken, dead } = await context.db.transaction((tx) => applyBatch(context, tx));
     reportDead(context, 'router', dead);
     if (taken > 0) context.wake.scanner.ring();

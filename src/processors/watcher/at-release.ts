@@ -11,7 +11,7 @@ import type { Reminder } from '../../core/model.js';
 import { alignWait, WAKE_STEP_MS } from '../../core/shared-wakeups.js';
 import type { Runtime } from '../../runtime/context.js';
 import { keepRunning } from '../../runtime/loops.js';
-import type { MarksView } from '../../store/flow/marks.js';
+import { awaitsDeclaration, type MarksView } from '../../store/flow/marks.js';
 import type { Sql } from '../../store/pg/sql.js';
 import {
   addAwaiting,
@@ -40,6 +40,7 @@ export async function watcherObjections(
     (each) =>
       sourceNoOf(each.position) !== undefined &&
       watermarkNeeded(each) <= view.watermarkMs &&
+      !awaitsDeclaration(view, each.id, watermarkNeeded(each)) &&
       !view.marks.standing(each).cancelledBy,
   );
   if (watched.length === 0) return objections;

@@ -1,5 +1,5 @@
 import { type IdMark, type KindMark, Marks, type Subject, type TagMark } from '../../core/flow/marks.js';
-import { isAfter, LAST_POSITION, positionPartition } from '../../core/flow/position.js';
+import { isAfter, LAST_POSITION, positionMs, positionPartition } from '../../core/flow/position.js';
 import type { Reminder } from '../../core/model.js';
 import { bigints, booleans, byteas, integers, texts } from '../pg/arrays.js';
 import { leastOf, oneRow, type Sql } from '../pg/sql.js';
@@ -7,16 +7,24 @@ import { decidingKindMarks, decidingTagMarks, type Suspect } from './deciding-ma
 import { STOPS } from './mark-rule.js';
 import { deleteParked, deleteSeriesAt } from './stopped-rows.js';
 import { hasUnfiled, tagMarksAfter } from './unfiled-marks.js';
+import { APPLIED } from './watermarks.js';
 
 /** The clock and the watermark from one snapshot, and marks that are at least as recent. */
 export interface MarksView {
   nowMs: number;
   watermarkMs: number;
   marks: Marks;
+  /** By id, the time of the first replace by a series that waits to be applied. It may yet leave a mark behind the watermark. */
+  undeclared: Map<string, number>;
   hasSeries: boolean;
   hasMoves: boolean;
   /** Whether the catalog may have foreseen a conflict. */
   hasConflicts: boolean;
+}
+
+/** Whether the id's marks through this time are still unknown, however far the watermark is. */
+export function awaitsDeclaration({ undeclared }: MarksView, id: string, throughMs: number): boolean {
+  return (undeclared.get(id) ?? Infinity) <= throughMs;
 }
 
 type MarkRow = {
@@ -26,7 +34,7 @@ type MarkRow = {
   a: number;
   b: number;
   flag: boolean;
-  source: 'clock' | 'id' | 'tag' | 'unfiled' | 'kind' | 'conflicts';
+  source: 'clock' | 'id' | 'tag' | 'unfiled' | 'kind' | 'conflicts' | 'undeclared';
 };
 
 // An id that is replaced at every keystroke gathers any number of marks, and its latest decide.
@@ -35,6 +43,7 @@ const MARKS_PER_ID = 16;
 const MARKS_PER_KIND = 16;
 const SOME_MOVE = leastOf('id', 'moves');
 const HAS_CONFLICTS = `${leastOf('id', 'reused_ids')} is not null`;
+const SOME_UNDECLARED = leastOf('position', 'series_commands where replaces');
 const HAS_SERIES = `${leastOf('id', 'series')} is not null`;
 
 // A planner that expects about `count` rows would fetch them all and sort them, however many there are. One that cannot
@@ -47,8 +56,13 @@ const clockRow = (name: string, watermark: string, flag: string) =>
     {ns}.now_ms() as a, ${watermark} as b, ${flag} as flag`;
 // Postgres takes longer to plan the whole than to run it, and an attempt needs only the time.
 const CLOCK = {
-  whole: `${clockRow(SOME_MOVE, 'through_ms', HAS_SERIES)} from {ns}.marks_watermark
-    union all select 'conflicts', null, null, null, null, null, true where ${HAS_CONFLICTS}`,
+  whole: `${clockRow(SOME_MOVE, 'through_ms', HAS_SERIES)} from ${APPLIED}
+    union all select 'conflicts', null, null, null, null, null, true where ${HAS_CONFLICTS}
+    union all select 'undeclared', s.id, null, position, null, null, false
+      from unnest($1::text[]) s(id), lateral (
+        select position from (select position, replaces from {ns}.series_commands where id = s.id order by position offset 0) c
+        where replaces limit 1) c
+      where ${SOME_UNDECLARED} is not null`,
   alone: clockRow('null::text', 'null::bigint', 'false'),
 };
 
@@ -83,7 +97,8 @@ async function readAfter(clock: string, sql: Sql, subjects: readonly Subject[]):
     for (const tag of subject.tags) tags.add(tag);
   }
   const marks = new Marks();
-  const view = { nowMs: 0, watermarkMs: 0, marks, hasSeries: false, hasMoves: false, hasConflicts: false };
+  const undeclared = new Map<string, number>();
+  const view = { nowMs: 0, watermarkMs: 0, marks, undeclared, hasSeries: false, hasMoves: false, hasConflicts: false };
   // For each name, the position of the latest cancel that has not been read.
   const latest = { tag: new Map<string, Buffer>(), kind: new Map<string, Buffer>() };
   const unfiled = new Set<string>();
@@ -91,6 +106,7 @@ async function readAfter(clock: string, sql: Sql, subjects: readonly Subject[]):
   for (const { source, name, commandId, position, a, b, flag } of await sql.rows<MarkRow>(clock + AND_MARKS, names)) {
     if (source === 'clock') Object.assign(view, { nowMs: a, watermarkMs: b, hasSeries: flag, hasMoves: name !== null });
     else if (source === 'conflicts') view.hasConflicts = true;
+    else if (source === 'undeclared') undeclared.set(name, positionMs(position));
     else if (source === 'id')
       marks.addId({ id: name, commandId, position, replaces: flag, dueAt: a, continues: b === 1 });
     else if (source === 'unfiled') unfiled.add(name);
@@ -141,7 +157,7 @@ async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[
 
 const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs",
   coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
-    ${leastOf('bucket', 'unfiled_tag_marks')}::text) is not null as marked`;
+    ${leastOf('bucket', 'unfiled_tag_marks')}::text, ${SOME_UNDECLARED}::text) is not null as marked`;
 const READS_BEFORE_ASKING_AGAIN = 1000;
 
 /** Reads marks for one batch after another, and sends no ids while there is no mark at all. */

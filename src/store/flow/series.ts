@@ -7,6 +7,7 @@ import type { Declaration, Series, Skip } from '../../core/flow/series.js';
 import { bigints, booleans, byteas, textLists, texts } from '../pg/arrays.js';
 import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
 import type { Stored } from './parked.js';
+import { APPLIED } from './watermarks.js';
 
 export interface SeriesRow {
   id: string;
@@ -61,7 +62,7 @@ export async function takeSeriesCommands(
      ), taken as (
        delete from {ns}.series_commands where ctid = any(array(
          select ctid from first where bytes <= ${BATCH_BYTES}
-           and {ns}.position_ms(position) <= (select min(applied_through_ms) from {ns}.marks_watermarks)))
+           and {ns}.position_ms(position) <= (select through_ms from ${APPLIED})))
        returning *
      )
      select id, rule, body, continues from taken order by position, command_id`,

@@ -157,3 +157,25 @@ test.concurrent('with `keepFirst`, a declaration gives way to whatever has its i
   for (const id of ['single', 'series'])
     expect(await t.ripen.get(id)).toMatchObject({ payload: 'first', deadLetters: [] });
 });
+
+test.concurrent('a replace that waits to be applied holds its own id, and no other', async ({ onTestFinished }) => {
+  const t = await install({ finished: onTestFinished, partitions: 1 });
+  await t.consumeAll();
+  // The lock of whoever applies declarations.
+  const applier = await t.pool.connect();
+  try {
+    await applier.query('select pg_advisory_lock(hashtextextended($1, 0))', [`ripen series "${t.namespace}"`]);
+    await t.serve();
+    await untilApplied(t);
+    const dueAt = (await now(t)) + 4000;
+    await t.ripen.schedule({ id: 'replaced', dueAt });
+    await t.ripen.replace({ id: 'replaced', repeat: { every: 'month' } });
+    await t.ripen.schedule({ id: 'other', dueAt: dueAt + 300 });
+    await t.settled(1);
+    expect([await t.effects(), await count(t, 'series_commands')]).toEqual([['other'], 1]);
+  } finally {
+    applier.release(true);
+  }
+  await untilDrained(t);
+  expect([await t.effects(), await count(t, 'series')]).toEqual([['other'], 1]);
+});
