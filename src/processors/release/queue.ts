@@ -1,7 +1,7 @@
 /** The reminders that release holds in memory, and the offsets that may be committed behind them. */
-import TinyQueue from 'tinyqueue';
 import type { Entry } from '../../core/model.js';
 import type { Batch, Claim } from '../../kafka/types.js';
+import { Timetable } from './timetable.js';
 
 // What holding one entry costs besides its bytes.
 const ENTRY_OVERHEAD_BYTES = 200;
@@ -32,14 +32,13 @@ export interface Gap extends Origin, Destination {
 
 export interface Queued extends Entry {
   origin: Origin | Gap;
-  /** The watermark that it waits for, once that is known to be lacking. */
-  needsMs: number;
 }
 
 export class ReleaseQueue {
   bytes = 0;
-  readonly #upcoming = new TinyQueue<Queued>([], (a, b) => a.dueAt - b.dueAt);
-  readonly #blocked = new TinyQueue<Queued>([], (a, b) => a.needsMs - b.needsMs);
+  readonly #upcoming = new Timetable<Queued>();
+  /** By the watermark that they wait for. */
+  readonly #blocked = new Timetable<Queued>();
   /** What was due on arrival, in offset order. */
   readonly #overdue: Queued[][] = [];
   /** The batches that have entries in memory, oldest first, and where the last batch ended. */
@@ -56,7 +55,8 @@ export class ReleaseQueue {
     const origin = { claim, from: batch.records[0]?.offset ?? nextOffset, to: nextOffset, left: entries.length, bytes };
     const overdue: Queued[] = [];
     for (const { dueAt, body } of entries) {
-      (dueAt <= nowMs ? overdue : this.#upcoming).push({ dueAt, body, origin, needsMs: 0 });
+      if (dueAt <= nowMs) overdue.push({ dueAt, body, origin });
+      else this.#upcoming.add(dueAt, { dueAt, body, origin });
     }
     if (overdue.length > 0) this.#overdue.push(overdue.reverse());
     const open = this.#reading.get(claim)?.open ?? [];
@@ -87,12 +87,11 @@ export class ReleaseQueue {
   }
 
   postpone(entry: Queued): void {
-    this.#upcoming.push(entry);
+    this.#upcoming.add(entry.dueAt, entry);
   }
 
   block(entry: Queued, needsMs: number): void {
-    entry.needsMs = needsMs;
-    this.#blocked.push(entry);
+    this.#blocked.add(needsMs, entry);
   }
 
   /** Forgets an entry, and keeps its place in the log. Refuses one that was read again, so that a gap always shrinks. */
@@ -130,25 +129,24 @@ export class ReleaseQueue {
     gap.readTo = nextOffset;
     gap.left = entries.length;
     if (entries.length === 0) this.#finish(gap);
-    else this.#overdue.push(entries.map(({ dueAt, body }) => ({ dueAt, body, origin: gap, needsMs: 0 })).reverse());
+    else this.#overdue.push(entries.map(({ dueAt, body }) => ({ dueAt, body, origin: gap })).reverse());
   }
 
   unblock(watermarkMs: number): void {
-    while ((this.#blocked.peek()?.needsMs ?? Infinity) <= watermarkMs)
-      this.#upcoming.push(this.#blocked.pop() as Queued);
+    for (let entry = this.#blocked.take(watermarkMs); entry; entry = this.#blocked.take(watermarkMs))
+      this.postpone(entry);
   }
 
   get isBlocked(): boolean {
-    return this.#blocked.length > 0;
+    return this.#blocked.soonest < Infinity;
   }
 
   get nextDueAt(): number {
-    return this.#overdue.length > 0 ? -Infinity : (this.#upcoming.peek()?.dueAt ?? Infinity);
+    return this.#overdue.length > 0 ? -Infinity : this.#upcoming.soonest;
   }
 
   #nextDue(nowMs: number): Queued | undefined {
-    if ((this.#upcoming.peek()?.dueAt ?? Infinity) <= nowMs) return this.#upcoming.pop();
-    const entry = this.#overdue[0]?.pop();
+    const entry = this.#upcoming.take(nowMs) ?? this.#overdue[0]?.pop();
     if (this.#overdue[0]?.length === 0) this.#overdue.shift();
     return entry;
   }
