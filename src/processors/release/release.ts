@@ -40,7 +40,7 @@ const BLOCKED_POLL_MS = { first: 5, longest: 100 };
 const AHEAD_MS = 50;
 // A turn costs release, the broker and every group a few round trips, whatever its size. More turns than this take
 // so much processor time that reminders arrive later, not sooner.
-const SHORTEST_TURN_MS = 3;
+const SHORTEST_TURN_MS = 2;
 const FULL_POLL_MS = 100;
 const UNTIL_RUNG_MS = 60_000;
 
