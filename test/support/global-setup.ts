@@ -1,3 +1,4 @@
+import { reportFailure } from '../../src/cli/output/failure.js';
 import { startStack } from '../../src/dev/stack.js';
 import { Workspace } from '../../src/dev/workspace.js';
 
@@ -5,7 +6,9 @@ import { Workspace } from '../../src/dev/workspace.js';
 export default async function setup() {
   const { env } = process;
   if (env.RIPEN_TEST_REGISTRY_URL) env.SCHEMA_REGISTRY_URL = env.RIPEN_TEST_REGISTRY_URL;
-  const stack = await startStack({ registry: true, progress: (line) => console.error(line) });
+  // Were it thrown, vitest would say that it found no tests, and lose the message.
+  const giveUp = (error) => process.exit(reportFailure(error));
+  const stack = await startStack({ registry: true, progress: (line) => console.error(line) }).catch(giveUp);
   env.KAFKA_BROKERS = stack.brokers.join(',');
   env.DATABASE_URL = stack.databaseUrl;
   // Ripen would pick SCHEMA_REGISTRY_URL up in every test. Under this name, a test opts in.
