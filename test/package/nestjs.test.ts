@@ -15,7 +15,7 @@ test('a NestJS application schedules, and finishes a call at SIGTERM', { timeout
   await run(folder, 'npm', ['install', await pack(folder)]);
   await run(folder, 'npm', ['run', 'build']);
 
-  const { node, serve, settled } = await install({ partitions: 1, tiers: ['5s'] });
+  const { node, serve, deliveries } = await install({ partitions: 1, tiers: ['5s'] });
   await serve();
   const mails = [];
   const mailService = createServer(async (request, reply) => mails.push({ body: await json(request), reply }));
@@ -33,6 +33,6 @@ test('a NestJS application schedules, and finishes a call at SIGTERM', { timeout
   mails[0].reply.end();
   // Nest raises the signal again once its hooks have run.
   expect(await app.exited, app.stderr).toBe('SIGTERM');
-  expect(await settled(1, 'trials')).toMatchObject([{ id: 'trial-end:ada', outcome: 'delivered' }]);
+  expect(await deliveries('trials')).toMatchObject([{ id: 'trial-end:ada', outcome: 'delivered' }]);
   expect(mails.map(({ body }) => body)).toEqual([{ to: 'ada', text: 'Your trial has ended.' }]);
 });
