@@ -67,7 +67,9 @@ function copyBuild(name, patches) {
     cpSync(join(ROOT, part), join(dir, part), { recursive: true, filter: (path) => !path.endsWith('/node_modules') });
   }
   symlinkSync(join(ROOT, 'node_modules'), join(dir, 'node_modules'));
-  const modules = readdirSync(join(dir, 'dist'), { recursive: true }).filter((file) => file.endsWith('.js'));
+  const modules = readdirSync(join(dir, 'dist'), { recursive: true }).filter(
+    (file) => file.endsWith('.js') && !file.startsWith('library'),
+  );
   const paths = modules.map((file) => join(dir, 'dist', file));
   const head = `import * as lib from ${JSON.stringify(join(dir, 'bench/libraries', `${name}.js`))};\n`;
   for (const [find, put] of patches) {

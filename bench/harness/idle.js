@@ -8,7 +8,7 @@ import { busyPercents } from './usage.js';
 /** The slowest of Ripen's rounds come once a minute. */
 const WINDOW_MS = 60_000;
 
-/** Runs that checkout's own `setup`, `serve` and consumer. Several may be measured at once, so the broker is left out. */
+/** Runs that checkout's own `setup`, `serve` and consumer. Several may be measured at once, so the servers are left out. */
 export async function idleCheckout(context, checkout) {
   const trial = new Trial(context, 'idle', 'ripen');
   const { brokers } = context;
@@ -29,14 +29,12 @@ export async function idleCheckout(context, checkout) {
     const [{ child: consumer }] = trial.workers;
     // Lets start-up work and V8's few collections after it pass.
     await sleep(trial.scaled(25_000, 500));
-    const backends = await trial.sql('select pid from pg_stat_activity where datname = current_database()');
-    const pids = { serve: [serve.pid], consumer: [consumer.pid], postgres: backends.map(({ pid }) => pid) };
+    const pids = { serve: [serve.pid], consumer: [consumer.pid] };
     const percents = await busyPercents(pids, trial.scaled(WINDOW_MS, 1000));
     for (const child of [serve, consumer]) if (child.ended) throw child.failure();
     return {
       idlePercent: percents.serve,
       consumerIdlePercent: percents.consumer,
-      postgresIdlePercent: percents.postgres,
     };
   } finally {
     await trial.close();

@@ -131,7 +131,6 @@ export const FIGURES = {
   connections: 'Connections to Postgres',
   idlePercent: 'Idle CPU, % of a core',
   consumerIdlePercent: 'Idle CPU of the consumer, %',
-  postgresIdlePercent: 'Idle CPU of their connections in Postgres, %',
   serveMb: '`serve` resident, MB',
   peakMb: '`serve` at its peak, MB',
   servePeakMb: '`serve` at its peak, MB',
