@@ -27,7 +27,29 @@ export const DISTURBANCES = {
   'isolation-past-cancels': '3,000 past cancels by kind, and 5,000 by tag',
   'isolation-http-bodies': 'Eight 4 MiB bodies of tiny values at a time',
   'isolation-http-pages': 'Sixteen pages of 256 KiB payloads at a time',
+  'isolation-series-replaced': '200,000 series replaced',
 };
+
+const WAYS = {
+  library: '`scheduleMany`',
+  calls: '64 single calls at a time',
+  tx: '`scheduleMany` with `{ tx }`',
+  sql: 'SQL',
+  http: 'HTTP arrays',
+  records: 'plain records',
+  import: '`ripen import` and `ripen cancel`',
+};
+const WAY_TITLES = Object.entries(WAYS).map(([way, how]) => [
+  `way-${way}`,
+  `100,000 by ${how}, from the first call until all are routed and catalogued`,
+]);
+
+const HANDLERS = { batch: '`transactionBatch`', transaction: '`transaction`', run: '`run`' };
+const KIND_TITLES = Object.entries(HANDLERS).flatMap(([sort, handler]) => [
+  [`kinds-2-${sort}`, `50,000 of two kinds, each with a ${handler}`],
+  [`kinds-1000-${sort}`, `50,000 of 1,000 kinds, each with a ${handler}`],
+  [`kinds-any-${sort}`, `50,000 of 1,000 kinds, under one ${handler} for '*'`],
+]);
 
 export const TITLES = {
   sustained: 'The highest rate held for five minutes, from calls of ten, with effect rows, cancels and clean-up',
@@ -81,6 +103,7 @@ export const TITLES = {
   'lateness-tuned': 'Lateness at 1,000/s, with the peers retuned for it and Ripen unchanged',
   'service-drain': "200,000 due at one instant, each with an effect row in a service's own database",
   'service-outbox': "A service's outbox: 100,000 in one commit, then 100 commits a second, then nothing",
+  ...Object.fromEntries([...WAY_TITLES, ...KIND_TITLES]),
 };
 
 export const FIGURES = {
@@ -95,6 +118,12 @@ export const FIGURES = {
   totalS: 'First call to last ledger row, s',
   eventsPerS: 'Events/s',
   schedulePerS: 'Scheduled/s',
+  plainInPerS: 'Taken in/s',
+  randomInPerS: 'With random ids',
+  largeInPerS: 'With payloads of 10 KB',
+  kindsInPerS: 'Of 1,000 kinds',
+  replaceInPerS: 'As replaces',
+  seriesInPerS: 'As series',
   cancelPerS: 'Cancelled/s',
   storePerS: 'Series stored/s',
   drainPerS: 'Drained/s',

@@ -16,6 +16,7 @@ import { tenMillion } from './ten-million.js';
 import { lineDrain, lineLateness, lineWaiting, targetTopic } from './topics.js';
 import { parked, waiting } from './waiting.js';
 import { watchBacklog, watchLateness } from './watch.js';
+import { MANY_KINDS, SERIES_REPLACED, WAYS_IN } from './ways.js';
 
 const all = (ripen, graphile, boss, bullmq) => ({ ripen, 'graphile-worker': graphile, 'pg-boss': boss, bullmq });
 const pair = (ripen, graphile) => ({ ripen, 'graphile-worker': graphile });
@@ -50,7 +51,7 @@ export const SCENARIOS = {
   'ten-million': scenario(alone(240), tenMillion({ handler: 'ledger' })),
   'ten-million-effect': scenario(alone(380), tenMillion({ handler: 'effect' })),
   'ten-million-killed': scenario(alone(280), tenMillion({ handler: 'effect', killed: true })),
-  'recover-10m': scenario(alone(400), recover),
+  'recover-10m': scenario(alone(280), recover),
   cancelled: scenario(alone(60), cancelled),
   parked: scenario(alone(60), parked),
   // 200 is the concurrency at which BullMQ does best.
@@ -87,11 +88,16 @@ export const SCENARIOS = {
   'teams-drain': scenario(alone(70), besideDrain),
   'teams-outage': scenario(alone(30), besideOutage),
   ...ISOLATION,
+  ...SERIES_REPLACED,
+  ...WAYS_IN,
+  ...MANY_KINDS,
 };
 
 /** Names that stand for several scenarios. */
 export const SETS = {
-  isolation: Object.keys(ISOLATION),
+  isolation: Object.keys({ ...ISOLATION, ...SERIES_REPLACED }),
+  ways: Object.keys(WAYS_IN),
+  kinds: Object.keys(MANY_KINDS),
   service: ['service-drain', 'service-outbox'],
   teams: ['teams-idle', 'teams-drain', 'teams-outage'],
 };
