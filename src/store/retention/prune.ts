@@ -12,6 +12,7 @@ interface Cursor {
   step: string | null;
   nextBlock: number;
   latestCutoffMs: number;
+  historyMs: number;
 }
 
 const HAS_WORK = '(p.step is not null or p.cutoff_ms < i.pruned_before_ms)';
@@ -26,10 +27,12 @@ export async function hasPruning(sql: Sql): Promise<boolean> {
  *
  * `mustHurry` says that it found rows to delete, and the next pass is already wanted. Only deleting has to keep up with
  * delivery. Reading past young rows may wait, since the later a pass comes, the more it deletes for the same reading.
+ * But rows can be added as fast as a resting pass reads them, so one that is half the history behind hurries regardless.
  */
 export async function pruneStep(tx: Sql): Promise<{ mustHurry: boolean } | undefined> {
   const [cursor] = await tx.rows<Cursor>(
-    `select cutoff_ms as "cutoffMs", step, next_block as "nextBlock", pruned_before_ms as "latestCutoffMs"
+    `select cutoff_ms as "cutoffMs", step, next_block as "nextBlock", pruned_before_ms as "latestCutoffMs",
+       history_ms as "historyMs"
      from {ns}.pruning p, {ns}.installation i where ${HAS_WORK} for update of p skip locked`,
   );
   if (!cursor) return undefined;
@@ -59,7 +62,8 @@ export async function pruneStep(tx: Sql): Promise<{ mustHurry: boolean } | undef
   }
   if (blocks.to < size) await save(cursor.cutoffMs, table, blocks.to);
   else await save(cursor.cutoffMs, PRUNE_RULES[index + 1]?.table, 0);
-  return { mustHurry: deleted > 0 && cursor.cutoffMs < cursor.latestCutoffMs };
+  const behindMs = cursor.latestCutoffMs - cursor.cutoffMs;
+  return { mustHurry: behindMs > (deleted > 0 ? 0 : cursor.historyMs / 2) };
 }
 
 const SILENT_MS = 600_000;

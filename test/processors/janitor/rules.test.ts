@@ -117,7 +117,7 @@ test('a pass deletes what is old, and keeps what Postgres still names', async ()
   expect(await countOf(ns, 'dead_letters')).toBe(2);
 });
 
-test('a pass that is behind hurries through old rows, and not past young ones', async () => {
+test('a pass that is behind hurries through old rows, and past young ones only when it is far behind', async () => {
   const ns = await install({ partitions: 1 });
   const { db } = await ns.connections.runtime();
   await ns.sql(`insert into {ns}.groups (name) values ('g')`);
@@ -131,4 +131,7 @@ test('a pass that is behind hurries through old rows, and not past young ones', 
   for (let step = 0; step < 4; step++) hurried.push((await db.transaction(pruneStep)).mustHurry);
   expect(hurried).toEqual([true, true, false, false]);
   expect(await ns.sql('select step from {ns}.pruning')).toEqual([{ step: 'ledger' }]);
+  await ns.sql(`update {ns}.installation set pruned_before_ms = ${CUTOFF} + history_ms`);
+  expect(await db.transaction(pruneStep)).toEqual({ mustHurry: true });
+  expect(await ns.sql('select count(*)::int as n from {ns}.ledger')).toEqual([{ n: 45_000 }]);
 });
