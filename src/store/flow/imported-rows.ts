@@ -14,7 +14,8 @@ export async function placeImportedRows(sql: Sql, placed: readonly Placed[]): Pr
   const rows = placed.filter(({ command }) => isImportedRow(command));
   if (rows.length === 0) return placed;
   const others = placed.filter(({ command }) => !isImportedRow(command));
-  const known = groupBy<Version & { isFresh?: boolean }, string>(await readVersions(sql, rows), ({ id }) => id);
+  const ids = rows.map(({ command }) => command.id);
+  const known = groupBy<Version & { isFresh?: boolean }, string>(await readVersions(sql, ids), ({ id }) => id);
   const filePositions = await readFilePositions(sql, rows);
   // The file's first import may be among these very commands, and so not stored yet.
   for (const each of others) if (!filePositions.has(fileKeyOf(each))) filePositions.set(fileKeyOf(each), each.position);
@@ -31,12 +32,14 @@ export async function placeImportedRows(sql: Sql, placed: readonly Placed[]): Pr
   return others;
 }
 
-function readVersions(sql: Sql, rows: readonly Placed[]): Promise<(Version & { isFresh: boolean })[]> {
+// Until a first import's rows are analyzed, the planner expects hundreds for each id. If it also saw how many ids there
+// are, it would compile the statement, which takes a hundred times as long as running it.
+export function readVersions(sql: Sql, ids: readonly string[]): Promise<(Version & { isFresh: boolean })[]> {
   return sql.rows(
-    `select v.* from (select distinct unnest($1::text[])) r(id), lateral (
+    `select v.* from (select distinct unnest((select $1::text[]))) r(id), lateral (
        select id, position, digest, seen_ms > {ns}.now_ms() - ${FRESH_MS} as "isFresh"
        from {ns}.imported_rows where id = r.id offset 0) v`,
-    [texts(rows, ({ command }) => command.id)],
+    [texts(ids, String)],
   );
 }
 
