@@ -34,9 +34,9 @@ interface Thread {
 
 const MAX_POOL_SIZE = 5;
 const SHARED_POOL_SIZE = 10;
-// V8 collects sooner in a small heap. The largest body takes up to half of this one while it is being checked.
+// V8 collects sooner in a small heap. The largest body takes up to two thirds of this one while it is being checked.
 // Less room for new objects slows pull down by a tenth, and does not lower the peak under large bodies.
-const HEAP = { maxOldGenerationSizeMb: 256, maxYoungGenerationSizeMb: 48 };
+const HEAP = { maxOldGenerationSizeMb: 192, maxYoungGenerationSizeMb: 48 };
 
 /**
  * `connections` are the processors', and `env` is what they were made from, with the tokens. A thread that fails is
