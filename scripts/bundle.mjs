@@ -1,16 +1,15 @@
 // Writes dist/library/ and dist/vendor/. "Bundling" in src/ARCHITECTURE.md says why each is there.
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { builtinModules } from 'node:module';
-import { join } from 'node:path';
+import { join, parse } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'rolldown';
-import { esmExternalRequirePlugin } from 'rolldown/plugins';
 
 const root = fileURLToPath(new URL('../', import.meta.url));
 const { exports, dependencies, peerDependencies } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
 
-/** Development dependencies that src/lazy.cts loads. Only what each one's main entry reaches is shipped. */
-const VENDORED = ['cron-parser', 'cronstrue', 'hysnappy', 'temporal-polyfill'];
+/** Development dependencies that are shipped as one file each, for `#lazy` and `#zod`. Installed whole, they take 16 MB. */
+const VENDORED = ['cron-parser.cjs', 'cronstrue.cjs', 'hysnappy.cjs', 'temporal-polyfill.cjs', 'zod.js'];
 /** A producer would load over a hundred files of these. OpenTelemetry's copies in a process share their state. */
 const INLINED = ['kafkajs', '@opentelemetry/api'];
 
@@ -34,11 +33,11 @@ function licences({ moduleIds }) {
 const common = { cwd: root, resolve: { conditionNames: ['module', 'import', 'default'] } };
 
 await build(
-  VENDORED.map((name) => ({
+  VENDORED.map((file) => ({
     ...common,
-    input: name,
+    input: parse(file).name,
     platform: 'node',
-    output: { file: `dist/vendor/${name}.cjs`, format: 'cjs', postBanner: licences },
+    output: { file: `dist/vendor/${file}`, format: file.endsWith('.cjs') ? 'cjs' : 'esm', postBanner: licences },
   })),
 );
 
@@ -48,13 +47,25 @@ const entries = Object.values(exports)
 
 const packages = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name));
 
+/**
+ * kafkajs requires Node's own modules. Users' bundlers cannot follow `createRequire`, and an import runs all of a
+ * module's lazy getters, which for `util` alone takes a tenth of a producer's start.
+ */
+const builtins = {
+  name: 'builtins',
+  resolveId: (id) => (builtinModules.includes(id) ? `\0${id}.cjs` : null),
+  load(id) {
+    const name = id.slice(1, -'.cjs'.length);
+    return builtinModules.includes(name) ? `module.exports = process.getBuiltinModule('${name}');` : null;
+  },
+};
+
 rmSync(join(root, 'dist/library'), { recursive: true, force: true });
 await build({
   ...common,
   input: Object.fromEntries(entries),
   external: (id) => id.startsWith('#') || id.startsWith('node:') || packages.includes(packageOf(id)),
-  // kafkajs requires Node's modules. Imports take the place of that, since users' bundlers cannot follow createRequire.
-  plugins: [esmExternalRequirePlugin({ external: builtinModules })],
+  plugins: [builtins],
   platform: 'neutral',
   output: {
     dir: 'dist/library',
@@ -62,6 +73,8 @@ await build({
     postBanner: licences,
     minifyInternalExports: false,
     comments: false,
+    // One character beyond Latin-1 would double the size of the text that V8 has to scan.
+    minify: { compress: false, mangle: false, codegen: { removeWhitespace: false, asciiOnly: true } },
     // Everything that `ripen` itself imports is one file, whichever other entries share it.
     codeSplitting: { groups: [{ name: 'producer', test: /dist[\\/]index\.js$/ }] },
   },

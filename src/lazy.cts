@@ -11,5 +11,6 @@ export = {
   pino: (): typeof import('pino') => require('pino'),
   snappy: (): typeof import('hysnappy') => require('./vendor/hysnappy.cjs'),
   temporal: (): typeof import('temporal-polyfill') => require('./vendor/temporal-polyfill.cjs'),
+  tls: (): typeof import('node:tls') => require('node:tls'),
   zstd: (): typeof import('fzstd') => require('fzstd'),
 };

@@ -1,7 +1,9 @@
 // Writing Avro with avsc: types compiled once, and values cut from a slab.
+import { typeOf } from '../../dist/wire/avro/resolution.js';
 import { BUNDLE, COMMANDS, REMINDER } from '../../dist/wire/avro/schemas.js';
 
 const SLAB_BYTES = 64 * 1024;
+const TYPES = new Map([BUNDLE, COMMANDS, REMINDER].map((schema) => [schema, typeOf(schema.definition)]));
 
 // Values are cut one after another from a slab, which saves an allocation each. Bytes once handed out are never reused.
 let slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
@@ -9,7 +11,7 @@ let start = 0;
 
 function encode(schema, prefix, value) {
   // Negative, by how many bytes are lacking, if it does not fit.
-  const end = schema.type.encode(value, slab, start + prefix.length);
+  const end = TYPES.get(schema).encode(value, slab, start + prefix.length);
   if (end < 0) {
     slab = Buffer.allocUnsafeSlow(Math.max(slab.length - start - end, SLAB_BYTES));
     start = 0;

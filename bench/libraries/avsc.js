@@ -2,10 +2,13 @@
 // UTF-8, so each value is first walked, as values of foreign schemas are, and its text is looked at afterwards.
 import { Tap } from 'avsc/lib/utils.js';
 import { Malformed, Reader } from '../../dist/wire/avro/reader.js';
-import { Walk } from '../../dist/wire/avro/resolution.js';
+import { typeOf, Walk } from '../../dist/wire/avro/resolution.js';
 import { BUNDLE, COMMANDS, DELIVERY, REMINDER } from '../../dist/wire/avro/schemas.js';
 
-const COMMAND = COMMANDS.type.field('commands').type.itemsType;
+const [COMMANDS_TYPE, REMINDER_TYPE, BUNDLE_TYPE, DELIVERY_TYPE] = [COMMANDS, REMINDER, BUNDLE, DELIVERY].map(
+  ({ definition }) => typeOf(definition),
+);
+const COMMAND = COMMANDS_TYPE.field('commands').type.itemsType;
 const FIRST_GENERATION = Buffer.alloc(16);
 
 // What `type.decode` does, without the object that it returns.
@@ -25,11 +28,11 @@ export function readCommand(input, derivedId) {
   return command;
 }
 
-export const readReminder = (input) => read(input, REMINDER.type);
-export const readBundle = (input) => read(input, BUNDLE.type);
+export const readReminder = (input) => read(input, REMINDER_TYPE);
+export const readBundle = (input) => read(input, BUNDLE_TYPE);
 
 export function readDelivery(input) {
-  const delivery = read(input, DELIVERY.type);
+  const delivery = read(input, DELIVERY_TYPE);
   delivery.generation ??= FIRST_GENERATION;
   return delivery;
 }

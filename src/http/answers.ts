@@ -1,5 +1,5 @@
 /** The shapes of what reads return. Each names the fields that callers can rely on, and allows more. */
-import { z } from 'zod';
+import { z } from '#zod';
 import { REMINDER_STATES } from '../core/history/story.js';
 
 const time = z.iso.datetime();

@@ -1,5 +1,5 @@
 /** One description of an operation serves the router, the validation and the OpenAPI document. */
-import { z } from 'zod';
+import { z } from '#zod';
 import { invalidInput } from '../core/errors.js';
 import { printable } from '../core/input/bad-input.js';
 

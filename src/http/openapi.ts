@@ -1,6 +1,6 @@
 /** The OpenAPI document, made from the endpoints' own validators. */
 import { readFileSync } from 'node:fs';
-import { z } from 'zod';
+import { z } from '#zod';
 import { MAX_BODY_MIB } from './body.js';
 import type { Endpoint } from './endpoint.js';
 import { Id, Problem } from './schemas.js';

@@ -1,5 +1,5 @@
 /** The shapes of commands. What their values may be is src/core's to say, for every way in alike. */
-import { z } from 'zod';
+import { z } from '#zod';
 import { MAX_ID_BYTES, MAX_KIND_BYTES, MAX_PAYLOAD_BYTES, MAX_TAG_BYTES, MAX_TAGS } from '../core/input/limits.js';
 import { LANES } from '../core/model.js';
 

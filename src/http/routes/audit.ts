@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import { z } from '#zod';
 import { listAudit } from '../../ops/audit.js';
 import type { Runtime } from '../../runtime/context.js';
 import { type Endpoint, endpoint } from '../endpoint.js';

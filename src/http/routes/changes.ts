@@ -1,5 +1,5 @@
 /** Reschedule and erase. Each answers once it is done, which takes a second or two. */
-import { z } from 'zod';
+import { z } from '#zod';
 import type { Changes } from '../../app/changes.js';
 import { invalidInput } from '../../core/errors.js';
 import { type Endpoint, endpoint, NO_QUERY, validate } from '../endpoint.js';

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import { z } from '#zod';
 import { lookedUpJson } from '../../core/input/payload-json.js';
 import type { RawRecord } from '../../core/model.js';
 import { countDead, DEAD_REASONS, discardDead, listDead, redriveDead } from '../../ops/dead-letters/dead-letters.js';

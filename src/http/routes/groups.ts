@@ -1,5 +1,5 @@
 /** What an operator does with a group: pause it, resume it, bring its retries forward, watch its replays, and dismiss its warnings. */
-import { z } from 'zod';
+import { z } from '#zod';
 import { retryNow } from '../../ops/dead-letters/dead-letters.js';
 import { dismiss } from '../../ops/dismiss.js';
 import { setPaused } from '../../ops/groups.js';

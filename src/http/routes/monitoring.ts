@@ -1,6 +1,6 @@
 /** Lag, as JSON and for Prometheus. However many ask, it is read once in a while, and never when nobody asks. */
 import type { FastifyInstance, FastifyRequest } from 'fastify';
-import { z } from 'zod';
+import { z } from '#zod';
 import type { Connections } from '../../app/connections.js';
 import { messageOf } from '../../core/errors.js';
 import { type LagReport, readLag } from '../../ops/lag/lag.js';

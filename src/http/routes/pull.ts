@@ -1,5 +1,5 @@
 /** Pull: a worker in any language declares its group, receives reminders under a lease, and settles them. */
-import { z } from 'zod';
+import { z } from '#zod';
 import { dueReminder } from '../../consumers/attempts/due-reminder.js';
 import type { Work } from '../../consumers/outcomes/work.js';
 import type { Settlement } from '../../consumers/pull/pull-group.js';

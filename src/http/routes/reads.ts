@@ -1,5 +1,5 @@
 /** What is scheduled, and what became of it. */
-import { z } from 'zod';
+import { z } from '#zod';
 import { BoundedMemo } from '../../core/bounded-memo.js';
 import { RipenError } from '../../core/errors.js';
 import { catalogWarning, REMINDER_STATES, storyLines } from '../../core/history/story.js';

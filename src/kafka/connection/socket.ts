@@ -1,6 +1,7 @@
 /** Opening a broker's socket, and putting its failures into words. */
 import net from 'node:net';
-import tls from 'node:tls';
+import type { TLSSocket } from 'node:tls';
+import lazy from '#lazy';
 import { messageOf, RipenError } from '../../core/errors.js';
 import type { KafkaSettings } from '../types.js';
 import { unavailable } from './failures.js';
@@ -26,9 +27,10 @@ export function parseAddress(address: string): { host: string; port: number } {
 
 export function openSocket(address: string, ssl: KafkaSettings['ssl'], onConnect: () => void): net.Socket {
   const { host, port } = parseAddress(address);
-  const servername = net.isIP(host) ? undefined : host;
   const socket = ssl
-    ? tls.connect({ host, port, servername, ...(ssl === true ? {} : ssl) }, onConnect)
+    ? lazy
+        .tls()
+        .connect({ host, port, servername: net.isIP(host) ? undefined : host, ...(ssl === true ? {} : ssl) }, onConnect)
     : net.connect({ host, port }, onConnect);
   // A request's timer keeps the process alive. An idle socket does not.
   return socket.setNoDelay(true).setKeepAlive(true, KEEP_ALIVE_MS).unref();
@@ -41,7 +43,7 @@ export function unreachable(address: string, reason: string): RipenError {
 /** A failure while the connection was being set up, which TLS may be to blame for. */
 export function connectFailure(address: string, error: unknown, socket?: net.Socket): RipenError {
   const { code, reason } = error as { code?: unknown; reason?: string };
-  const distrusted = socket instanceof tls.TLSSocket && Boolean(socket.authorizationError);
+  const distrusted = Boolean((socket as TLSSocket | undefined)?.authorizationError);
   if (!distrusted && !/^ERR_(SSL|TLS|OSSL)_|^EPROTO$/.test(String(code))) return unreachable(address, messageOf(error));
   const cause = (reason ?? messageOf(error)).trim();
   const way = `Check the certificates, and that this port speaks TLS. ${WITHOUT_TLS}`;
