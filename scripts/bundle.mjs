@@ -42,8 +42,8 @@ await build(
 );
 
 const entries = Object.values(exports)
-  .filter((entry) => entry.types)
-  .map(({ types, default: file }) => [/library\/(.*)\.js$/.exec(file)[1], types.replace(/d\.ts$/, 'js')]);
+  .filter((entry) => entry.module)
+  .map(({ module, default: file }) => [/library\/(.*)\.js$/.exec(file)[1], module]);
 
 const packages = Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !INLINED.includes(name));
 
@@ -72,7 +72,7 @@ await build({
     chunkFileNames: '[name].js',
     postBanner: licences,
     minifyInternalExports: false,
-    comments: false,
+    comments: { jsdoc: false, legal: false, annotation: true },
     // One character beyond Latin-1 would double the size of the text that V8 has to scan.
     minify: { compress: false, mangle: false, codegen: { removeWhitespace: false, asciiOnly: true } },
     // Everything that `ripen` itself imports is one file, whichever other entries share it.

@@ -114,12 +114,12 @@ test.concurrent("from a tarball, `npx ripen dev` runs the README's program, and 
   for (const url of [dashboard, schemaRegistryUrl]) await expect(fetch(url)).rejects.toThrow('fetch failed');
 });
 
-// pg and debug each look for an optional package inside a try, of which webpack warns all their users.
+// pg looks for its optional addon inside a try, of which webpack warns every user of pg.
 const WEBPACK = `const [webpack, entry, path] = process.argv.slice(1);
   require(webpack)({ mode: 'production', target: 'node', entry, output: { path, filename: 'main.js' } }, (error, stats) => {
     if (error) throw error;
     const { errors, warnings } = stats.toJson('errors-warnings');
-    const faults = [...errors, ...warnings].filter(({ message }) => !/Can't resolve '(pg-native|supports-color)'/.test(message));
+    const faults = [...errors, ...warnings].filter(({ message }) => !message.includes("Can't resolve 'pg-native'"));
     if (faults.length > 0) throw new Error(JSON.stringify(faults));
   });`;
 
