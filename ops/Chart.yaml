@@ -3,6 +3,6 @@ apiVersion: v2
 name: ripen
 description: Delayed delivery for Kafka. Bring your own Kafka and Postgres.
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">=1.25.0-0"
