@@ -2,6 +2,7 @@
 import { invalidInput, RipenError } from '../core/errors.js';
 import type { Instant } from '../core/input/fields.js';
 import { parseInstant } from '../core/input/instant.js';
+import { inPartition } from '../kafka/partitions.js';
 import type { Runtime } from '../runtime/context.js';
 import { hasMembers, hasRecords, readyRanges } from '../runtime/ready.js';
 import {
@@ -82,8 +83,7 @@ async function findRanges(rt: Runtime, fromMs: number, toMs: number, isUntilNow:
   ]);
   let keptFromMs: number | undefined;
   for (const { topic, partition, start } of ranges) {
-    if (start === 0 || !kept.some((log) => log.topic === topic && log.partition === partition && log.start >= start))
-      continue;
+    if (start === 0 || (inPartition(kept, { topic, partition })?.start ?? 0) < start) continue;
     const [head] = (await rt.kafka.read({ topic, partition, offset: start }, 1024)).records;
     keptFromMs = Math.max(keptFromMs ?? 0, head?.timestamp ?? toMs);
   }

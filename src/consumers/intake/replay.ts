@@ -1,4 +1,5 @@
 /** Works through the group's replays, a leased cursor at a time. The ledger makes reading a record twice harmless. */
+import { inPartition } from '../../kafka/partitions.js';
 import type { LaneGate } from '../../runtime/lane-gate.js';
 import { keepRunning } from '../../runtime/loops.js';
 import { claimOwed, wantedByReplay } from '../../runtime/owed.js';
@@ -75,5 +76,5 @@ async function replayOneRead(context: ConsumerContext, gate: LaneGate, intake: I
 async function laneOffset({ db, group, kafka, names }: ConsumerContext, { topic, partition }: LeasedCursor) {
   const groupId = names.consumerGroup(group.settings.name, topic === names.ready('bulk') ? 'bulk' : 'ordinary');
   const offsets = await Promise.all([kafka.admin.committed(groupId), mirroredOffsets(db, groupId)]);
-  return offsets.flat().find((each) => each.topic === topic && each.partition === partition)?.offset ?? 0;
+  return inPartition(offsets.flat(), { topic, partition })?.offset ?? 0;
 }

@@ -127,7 +127,12 @@ export async function install({ cluster, build, namespace, dir, plan, history = 
   async function deployLate() {
     const ids = Array.from({ length: PROBE_SIZE }, (_, index) => `owed:${index}`);
     await send({ op: 'schedule', ids, version: 1, kind: LATE_KIND, dueMs: Date.now() });
+    const owedMs = Date.now();
     await sleep(DEPLOY_AFTER_MS);
+    // Faults may have kept `lag` silent. The checker needs a report of the owed reminders, which outwait any stall after it.
+    const isTelling = ({ atMs }, index, all) =>
+      atMs > owedMs + 6000 && all[index + 1]?.atMs < atMs + 3500 && Date.now() > atMs + 16_000;
+    await until('a report of what is owed', () => reports().some(isTelling), 60_000).catch(() => {});
     writeFileSync(deployedFile, '');
     return Date.now();
   }
