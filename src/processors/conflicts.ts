@@ -34,7 +34,7 @@ import type { ProcessorContext } from './context.js';
 import { GivingWay } from './giving-way.js';
 import { conflictLetter } from './series/stored.js';
 
-const POLL_MS = 1600;
+const POLL_MS = 3200;
 const IDS_AT_ONCE = 200;
 /** Of an id with more commands than this, the others get their letters when they fall due. */
 const COMMANDS_PER_ID = 20;

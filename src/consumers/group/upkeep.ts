@@ -2,7 +2,9 @@
  * A consumer's periodic duties: calling `onDead` for new dead letters, sweeping what waits in Postgres, pruning
  * a service's inbox, and recording that the group is alive.
  */
+
 import { messageOf } from '../../core/errors.js';
+import { alignWait } from '../../core/shared-wakeups.js';
 import { keepRunning, together } from '../../runtime/loops.js';
 import { clearDeadNotice, type DeadNotice, leaseDeadNotices } from '../../store/delivery/dead-letters.js';
 import { touchGroup } from '../../store/delivery/groups.js';
@@ -16,7 +18,7 @@ import { Sweep } from '../queue/sweep.js';
 import { ANY_KIND } from '../routes.js';
 import { watchService } from './service-watch.js';
 
-const TICK_MS = 1000;
+const TICK_MS = { busy: 1000, idle: 1600 };
 const TOUCH_EVERY_MS = 5000;
 const NOTICES_AT_ONCE = 20;
 
@@ -32,8 +34,7 @@ export async function runUpkeep(context: ConsumerContext, deferrals: Deferrals):
           touchedAt = clock.now();
         }
         await group.flushTallies();
-        await sweep.step();
-        await clock.sleep(TICK_MS, signal);
+        await clock.sleep((await sweep.step()) ? TICK_MS.busy : alignWait(clock, TICK_MS.idle), signal);
       }),
   ];
   const { home } = group.settings;
@@ -49,7 +50,7 @@ export async function runUpkeep(context: ConsumerContext, deferrals: Deferrals):
       keepRunning({ ...context, signal }, 'call onDead', async () => {
         const notices = await leaseDeadNotices(db, { groupNo, kinds, limit: NOTICES_AT_ONCE, leaseMs });
         await Promise.all(notices.map((notice) => notify(context, notice)));
-        if (notices.length < NOTICES_AT_ONCE) await clock.sleep(TICK_MS, signal);
+        if (notices.length < NOTICES_AT_ONCE) await clock.sleep(TICK_MS.busy, signal);
       }),
     );
   }

@@ -1,4 +1,5 @@
 /** Works through the group's replays, a leased cursor at a time. The ledger makes reading a record twice harmless. */
+import { alignWait } from '../../core/shared-wakeups.js';
 import { inPartition } from '../../kafka/partitions.js';
 import type { LaneGate } from '../../runtime/lane-gate.js';
 import { keepRunning } from '../../runtime/loops.js';
@@ -10,7 +11,7 @@ import { AFTER_SETBACK } from '../outcomes/work.js';
 import type { Leases } from '../queue/leases.js';
 import { Intake } from './intake.js';
 
-const IDLE_POLL_MS = 1000;
+const IDLE_POLL_MS = 1600;
 const READ_BYTES = 1 << 20;
 
 export function runReplays(context: ConsumerContext, leases: Leases | undefined, gate: LaneGate): Promise<void> {
@@ -20,7 +21,8 @@ export function runReplays(context: ConsumerContext, leases: Leases | undefined,
   return keepRunning(context, 'replay', async () => {
     const cursor = await leaseCursor(db, group.settings.groupNo, group.settings.leaseMs);
     if (!cursor) {
-      if (!(await claimOwed(context, group.settings.groupNo))) await clock.sleep(IDLE_POLL_MS, signal);
+      if (!(await claimOwed(context, group.settings.groupNo)))
+        await clock.sleep(alignWait(clock, IDLE_POLL_MS), signal);
       return;
     }
     const { replayNo, topic, kind, rerun, restores } = cursor;
@@ -69,7 +71,7 @@ async function replayOneRead(context: ConsumerContext, gate: LaneGate, intake: I
   }
   await advanceCursor(db, cursor, offsetAt(next), null);
   // A leader that has just taken over may not yet serve all that was there, and the lane may be behind.
-  if (Math.min(nextOffset, end) <= offset) await clock.sleep(IDLE_POLL_MS, signal);
+  if (Math.min(nextOffset, end) <= offset) await clock.sleep(alignWait(clock, IDLE_POLL_MS), signal);
 }
 
 /** How far the group has read the cursor's partition. The mirror stands in where Kafka has no offset, as for a new group. */

@@ -1,5 +1,6 @@
 /** Moves deferred deliveries into the ledger and `pending`: bundles as room comes free, and their keys in turn. */
 import { isExpired } from '../../core/flow/reminder.js';
+import { alignWait } from '../../core/shared-wakeups.js';
 import { keepRunning, spaceOut } from '../../runtime/loops.js';
 import { decoded } from '../../runtime/reading.js';
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
@@ -38,7 +39,7 @@ export class Deferrals {
     return keepRunning({ ...this.context, signal }, 'draw on deferred reminders', async () => {
       const startedAt = clock.now();
       const kinds = await bundledKinds(db, group.settings.groupNo);
-      if (kinds.length === 0) return group.deferring.sleep(POLL_MS.idle, signal);
+      if (kinds.length === 0) return group.deferring.sleep(alignWait(clock, POLL_MS.idle), signal);
       let drawn = 0;
       const cursors = this.#cursors;
       this.#cursors = new Map();

@@ -26,7 +26,8 @@ export class Sweep {
     private readonly deferrals: Deferrals,
   ) {}
 
-  async step(): Promise<void> {
+  /** Returns whether anything waits for another delivery, or a page is left. */
+  async step(): Promise<boolean> {
     const { db, group } = this.context;
     const { groupNo, observes } = group.settings;
     const lines = await pageOfLines(db, groupNo, this.#after.line, PAGE.lines);
@@ -44,6 +45,7 @@ export class Sweep {
       pendingNo,
       deferredNo: singles[PAGE.singles - 1]?.deferredNo ?? 0,
     };
+    return lines.length + singles.length + pendingNo > 0;
   }
 
   /** Returns where the next page of retries begins. */

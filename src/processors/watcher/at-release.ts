@@ -8,7 +8,7 @@ import { isAfter } from '../../core/flow/position.js';
 import { watermarkNeeded } from '../../core/flow/reminder.js';
 import { sourceNoOf } from '../../core/flow/watching.js';
 import type { Reminder } from '../../core/model.js';
-import { alignWait, WAKE_STEP_MS } from '../../core/shared-wakeups.js';
+import { alignWait } from '../../core/shared-wakeups.js';
 import type { Runtime } from '../../runtime/context.js';
 import { keepRunning } from '../../runtime/loops.js';
 import { awaitsDeclaration, type MarksView } from '../../store/flow/marks.js';
@@ -26,7 +26,7 @@ export type WatcherObjection = { is: 'undecided' } | { is: 'awaits-watcher' };
 
 const A_MOMENT_MS = 3000;
 const RETURNED_AT_ONCE = 2000;
-const POLL_MS = 100;
+const POLL_MS = { busy: 100, idle: 3200 };
 
 /** Stores those that must wait in Postgres, whose copies release may then drop. Must be read after `view`. */
 export async function watcherObjections(
@@ -79,6 +79,6 @@ export function returnWatched(context: ProcessorContext): Promise<void> {
       isFull ||= returned === RETURNED_AT_ONCE;
       wake.relay.ring();
     }
-    if (!isFull) await clock.sleep(anyWaits ? POLL_MS : alignWait(clock, WAKE_STEP_MS), signal);
+    if (!isFull) await clock.sleep(anyWaits ? POLL_MS.busy : alignWait(clock, POLL_MS.idle), signal);
   });
 }
