@@ -13,11 +13,19 @@ export function isLarge(value: unknown): value is number {
   return typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
 }
 
-/** `json` must be valid. */
+/** `json` must be valid, and its depth checked. */
 export function parseExactly(json: string): unknown {
   const large = new StandIns<number | bigint>();
   const text = replaceLarge(json, (token) => large.add(/^-?\d+$/.test(token) ? BigInt(token) : Number(token)));
-  return JSON.parse(text, (_, value) => (isLarge(value) ? large.get(value) : value));
+  // Not by a reviver, for which Node 22 and later keep a second tree as large as the first.
+  const restore = (value: unknown): unknown => {
+    if (isLarge(value)) return large.get(value);
+    if (typeof value !== 'object' || value === null) return value;
+    const members = value as Record<string | number, unknown>;
+    for (const name of Array.isArray(value) ? value.keys() : Object.keys(value)) members[name] = restore(members[name]);
+    return value;
+  };
+  return restore(JSON.parse(text));
 }
 
 export function stringifyExactly(value: unknown): string {
