@@ -21,13 +21,16 @@ export function namesToPass(listed: unknown, field: string): ReadonlySet<string>
   return new Set(['traceparent', 'tracestate', 'baggage', ...listed.map((name) => name.toLowerCase())]);
 }
 
-/** Values go as UTF-8. One that HTTP cannot carry is left out, so that it does not cost the delivery. */
-export function passedHeaders(headers: Record<string, string>, names: ReadonlySet<string>): Record<string, string> {
+/** Values go byte for byte. One that HTTP cannot carry is left out, so that it does not cost the delivery. */
+export function passedHeaders(
+  headers: Readonly<Record<string, Buffer>>,
+  names: ReadonlySet<string>,
+): Record<string, string> {
   const passed = new Map<string, string>();
-  for (const [given, text] of Object.entries(headers)) {
+  for (const [given, bytes] of Object.entries(headers)) {
     const name = given.toLowerCase();
     if (!names.has(name)) continue;
-    const value = Buffer.from(text).toString('latin1');
+    const value = bytes.toString('latin1');
     if (value.length <= MAX_VALUE_BYTES && !CONTROL.test(value)) passed.set(name, value);
   }
   // A state means nothing without its parent.

@@ -68,7 +68,7 @@ export function webhook<Payload = unknown, Tx = ClientBase>(
     const { post } = await import('./webhook-request.js');
     const body = bodyOf(reminder);
     const headers = {
-      ...passedHeaders(reminder.headers, passed),
+      ...passedHeaders(reminder.headerBytes, passed),
       'content-type': 'application/json',
       'user-agent': 'ripen',
       'idempotency-key': idempotencyKey,

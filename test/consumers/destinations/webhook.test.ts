@@ -26,7 +26,15 @@ async function receiver(finished, answer) {
 }
 
 function attempt(options, fields = {}, signal = new AbortController().signal) {
-  const reminder = { id: 'a', kind: 'k', dueAt: new Date(0), attempt: 1, tags: [], headers: {}, payloadBytes: null };
+  const reminder = {
+    id: 'a',
+    kind: 'k',
+    dueAt: new Date(0),
+    attempt: 1,
+    tags: [],
+    headerBytes: {},
+    payloadBytes: null,
+  };
   const context = { idempotencyKey: 'key', signal };
   return webhook({ secret, ...options }).run({ ...reminder, ...fields }, context);
 }
@@ -82,14 +90,19 @@ describe('one request', () => {
     const trace = { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`, tracestate: 'v=1', baggage: 'user=9' };
     const own = { 'X-Tenant': 'Łódź', 'x-lines': 'a\r\nx-more: b', 'x-long': 'x'.repeat(20_000), 'x-private': 'no' };
     const passHeaders = ['x-tenant', 'X-Lines', 'x-long'];
-    await attempt({ url, passHeaders }, { headers: { ...trace, ...own } });
-    await attempt({ url }, { headers: { ...trace, ...own, traceparent: 'damaged' } });
+    const having = (headers) => ({
+      headerBytes: Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, Buffer.from(value)])),
+    });
+    await attempt({ url, passHeaders }, having({ ...trace, ...own }));
+    await attempt({ url }, having({ ...trace, ...own, traceparent: 'damaged' }));
     const passed = requests.map(({ headers }) =>
       Object.entries(headers)
         .filter(([name]) => /^(x-|trace|baggage)/.test(name))
         .map(([name, value]) => [name, Buffer.from(value, 'latin1').toString()]),
     );
     expect(passed.map(Object.fromEntries)).toEqual([{ ...trace, 'x-tenant': 'Łódź' }, { baggage: 'user=9' }]);
+    await attempt({ url, passHeaders }, having({ 'x-tenant': [0xff, 0xfe] }));
+    expect(requests[2].headers['x-tenant']).toBe('\xff\xfe');
     for (const name of ['Host', 'webhook-id', 'content-length', 'a b']) {
       expect(() => attempt({ url, passHeaders: [name] })).toThrow(`passHeaders "${name}"`);
     }
