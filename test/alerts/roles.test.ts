@@ -28,8 +28,11 @@ test.concurrent.for(Object.keys(FIRING))(
 
     await stop();
     const outageMs = role === 'targets' || role === 'catalog' ? 0 : OUTAGE_MS;
-    const lag = await lagWhen((lag) => expect(behindMs(lag, role)).toBeGreaterThan(outageMs));
-    expect(lag.verdict.stage).toBe(role);
+    // On a busy machine another stage can be truly late for a moment, which outranks a missing catalog.
+    const lag = await lagWhen((lag) => {
+      expect(behindMs(lag, role)).toBeGreaterThan(outageMs);
+      expect(lag.verdict.stage).toBe(role);
+    });
     const firing = FIRING[role].map((alert) => [alert, role]);
     await expectFiring(await renderMetrics(rt, { lag }), firing);
   },
