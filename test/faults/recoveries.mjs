@@ -63,9 +63,8 @@ const stepClock = (server, sign) => ({
     await sendCohort('after', dueMs);
     // So that the next step cannot excuse them.
     await sleep(Math.max(dueMs + SETTLES_MS - Date.now(), 0));
-    // Kafka times its own reconnects by the date, so a broker that was an hour ahead may not replicate for an hour.
-    const [broker] = cluster.brokers;
-    if (server === 'broker') await cluster.kafka.inSync(5000).catch(() => broker.kill().then(broker.restart));
+    // Kafka times its reconnects and replicas by the date, so after a step this broker may stall for as long as the step.
+    if (server === 'broker') await cluster.brokers[0].kill().then(cluster.brokers[0].restart);
   },
 });
 

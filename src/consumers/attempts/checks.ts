@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { Marks } from '../../core/flow/marks.js';
 import { drawSlot, RATE_WINDOW_MS } from '../../core/flow/rate.js';
+import { steadyMs } from '../../core/flow/steps.js';
 import { formatDuration } from '../../core/input/duration.js';
 import { keepTrying } from '../../runtime/loops.js';
 import { decoded, reportDead } from '../../runtime/reading.js';
@@ -83,7 +84,8 @@ export async function stillWaiting(context: ConsumerContext, works: readonly Wor
   if (works.length === 0 || !(await askService(context, works))) return [];
   const { observes } = group.settings;
   const deliveries = observes ? [] : works.map((work) => work.delivery);
-  const { nowMs, ...view } = await keepTrying(context, 'read the marks', () => group.marks.read(deliveries));
+  const view = await keepTrying(context, 'read the marks', () => group.marks.read(deliveries));
+  const nowMs = steadyMs(view.nowMs, context.clock);
   const marks = observes ? new Marks() : view.marks;
   for (const work of works) {
     if (work.state.is === 'ended') continue;

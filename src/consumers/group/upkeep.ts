@@ -8,6 +8,7 @@ import { alignWait } from '../../core/shared-wakeups.js';
 import { keepRunning, together } from '../../runtime/loops.js';
 import { clearDeadNotice, type DeadNotice, leaseDeadNotices } from '../../store/delivery/dead-letters.js';
 import { touchGroup } from '../../store/delivery/groups.js';
+import { leaseEnd } from '../../store/delivery/pending.js';
 import { loadFailures } from '../../store/pg/columns.js';
 import { Unreadable } from '../../wire/types.js';
 import { tellDead } from '../attempts/outside.js';
@@ -48,7 +49,12 @@ export async function runUpkeep(context: ConsumerContext, deferrals: Deferrals):
     const kinds = listeners.some(({ name }) => name === ANY_KIND) ? null : listeners.map(({ name }) => name);
     loops.push((signal) =>
       keepRunning({ ...context, signal }, 'call onDead', async () => {
-        const notices = await leaseDeadNotices(db, { groupNo, kinds, limit: NOTICES_AT_ONCE, leaseMs });
+        const notices = await leaseDeadNotices(db, {
+          groupNo,
+          kinds,
+          limit: NOTICES_AT_ONCE,
+          untilMs: leaseEnd(clock, leaseMs),
+        });
         await Promise.all(notices.map((notice) => notify(context, notice)));
         if (notices.length < NOTICES_AT_ONCE) await clock.sleep(TICK_MS.busy, signal);
       }),

@@ -4,6 +4,7 @@ import { inPartition } from '../../kafka/partitions.js';
 import type { LaneGate } from '../../runtime/lane-gate.js';
 import { keepRunning } from '../../runtime/loops.js';
 import { claimOwed, wantedByReplay } from '../../runtime/owed.js';
+import { leaseEnd } from '../../store/delivery/pending.js';
 import { advanceCursor, type LeasedCursor, leaseCursor } from '../../store/delivery/replays.js';
 import { mirroredOffsets } from '../../store/flow/offsets.js';
 import type { ConsumerContext } from '../context.js';
@@ -19,7 +20,7 @@ export function runReplays(context: ConsumerContext, leases: Leases | undefined,
   // Kept between cursors, because an intake learns how large a slice can be.
   let current: { key: string; intake: Intake } | undefined;
   return keepRunning(context, 'replay', async () => {
-    const cursor = await leaseCursor(db, group.settings.groupNo, group.settings.leaseMs);
+    const cursor = await leaseCursor(db, group.settings.groupNo, leaseEnd(clock, group.settings.leaseMs));
     if (!cursor) {
       if (!(await claimOwed(context, group.settings.groupNo)))
         await clock.sleep(alignWait(clock, IDLE_POLL_MS), signal);
@@ -63,13 +64,13 @@ async function replayOneRead(context: ConsumerContext, gate: LaneGate, intake: I
     // Live reminders go first, as they do before the bulk lane.
     await gate.turn('bulk', true, signal);
     // Before each slice, so that a replay that was cancelled, or taken over, goes no further here.
-    cursor = await advanceCursor(db, cursor, offsetAt(next), group.settings.leaseMs);
+    cursor = await advanceCursor(db, cursor, offsetAt(next), leaseEnd(clock, group.settings.leaseMs));
     if (!cursor) return;
     // A pause is not waited out here, where a cancel would go unseen.
     if ((await group.refresh()).paused) break;
     next = await intake.takeSlice(arrived, next);
   }
-  await advanceCursor(db, cursor, offsetAt(next), null);
+  await advanceCursor(db, cursor, offsetAt(next), 0);
   // A leader that has just taken over may not yet serve all that was there, and the lane may be behind.
   if (Math.min(nextOffset, end) <= offset) await clock.sleep(alignWait(clock, IDLE_POLL_MS), signal);
 }

@@ -123,18 +123,18 @@ export interface DeadNotice {
   value: Buffer;
 }
 
-/** Dead letters whose `onDead` has yet to return, of the given kinds or of any. Each comes round again after `leaseMs` unless it is cleared. */
+/** Dead letters whose `onDead` has yet to return, of the given kinds or of any. Each comes round again at `untilMs` unless it is cleared. */
 export function leaseDeadNotices(
   sql: Sql,
-  asked: { groupNo: number; kinds: readonly string[] | null; limit: number; leaseMs: number },
+  asked: { groupNo: number; kinds: readonly string[] | null; limit: number; untilMs: number },
 ): Promise<DeadNotice[]> {
   return sql.rows(
-    `update {ns}.dead_letters set notify_ms = {ns}.now_ms() + $4 where dead_no = any(array(
+    `update {ns}.dead_letters set notify_ms = $4 where dead_no = any(array(
        select dead_no from {ns}.dead_letters
        where group_no = $1 and notify_ms <= {ns}.now_ms() and coalesce(kind = any($2), true)
        limit $3 for update skip locked))
      returning dead_no as "deadNo", kind, reason, error, attempts, rerun, failures, value`,
-    [asked.groupNo, asked.kinds, asked.limit, asked.leaseMs],
+    [asked.groupNo, asked.kinds, asked.limit, asked.untilMs],
   );
 }
 

@@ -112,7 +112,7 @@ export function unfinishedCursors(sql: Sql): Promise<ReplayCursor[]> {
 }
 
 /** Leases a cursor of the group's oldest replay: the one least far on, so that the partitions move together. */
-export async function leaseCursor(sql: Sql, groupNo: number, leaseMs: number): Promise<LeasedCursor | undefined> {
+export async function leaseCursor(sql: Sql, groupNo: number, untilMs: number): Promise<LeasedCursor | undefined> {
   const [cursor] = await sql.rows<LeasedCursor>(
     `with free as (
        select replay_no, topic, partition, kind, rerun, case when r.lost_from_ms is not null then
@@ -121,30 +121,30 @@ export async function leaseCursor(sql: Sql, groupNo: number, leaseMs: number): P
        where group_no = $1 and not paused and next_offset < end_offset and leased_until_ms < {ns}.now_ms()
        order by replay_no, next_offset - start_offset limit 1 for update of c skip locked
      )
-     update {ns}.replay_cursors c set leased_until_ms = {ns}.now_ms() + $2 from free f
+     update {ns}.replay_cursors c set leased_until_ms = $2 from free f
      where (c.replay_no, c.topic, c.partition) = (f.replay_no, f.topic, f.partition)
      returning c.replay_no as "replayNo", c.topic, c.partition, next_offset as offset, end_offset as end, kind, rerun, restores,
        leased_until_ms as "leasedUntilMs"`,
-    [groupNo, Math.ceil(leaseMs)],
+    [groupNo, untilMs],
   );
   return cursor;
 }
 
 /**
- * Moves the cursor to `offset`, and keeps it for `leaseMs` more, or with null lets it go.
+ * Moves the cursor to `offset`, and keeps it until `untilMs`, or with 0 lets it go.
  * Returns undefined if the lease has passed to another process, or the replay was cancelled.
  */
 export async function advanceCursor(
   sql: Sql,
   cursor: LeasedCursor,
   offset: number,
-  leaseMs: number | null,
+  untilMs: number,
 ): Promise<LeasedCursor | undefined> {
   const [row] = await sql.rows<{ leasedUntilMs: number }>(
-    `update {ns}.replay_cursors set next_offset = $5, leased_until_ms = coalesce({ns}.now_ms() + $6, 0)
+    `update {ns}.replay_cursors set next_offset = $5, leased_until_ms = $6
      where (replay_no, topic, partition, leased_until_ms) = ($1, $2, $3, $4)
      returning leased_until_ms as "leasedUntilMs"`,
-    [cursor.replayNo, cursor.topic, cursor.partition, cursor.leasedUntilMs, offset, leaseMs && Math.ceil(leaseMs)],
+    [cursor.replayNo, cursor.topic, cursor.partition, cursor.leasedUntilMs, offset, untilMs],
   );
   return row && { ...cursor, ...row, offset };
 }

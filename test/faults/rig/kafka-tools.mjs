@@ -29,16 +29,12 @@ export function kafkaTools(ports) {
     found.flatMap(({ name, partitions }) => partitions.map((p) => `${name}/${p.partitionId}@${p.leader}`));
 
   return {
-    inSync: (patienceMs) =>
-      until(
-        'every replica to be in sync',
-        async () => {
-          const { brokers } = await admin((client) => client.describeCluster());
-          const partitions = (await topics()).flatMap((topic) => topic.partitions);
-          return brokers.length === ports.length && partitions.every((p) => p.isr.length === p.replicas.length);
-        },
-        patienceMs,
-      ),
+    inSync: () =>
+      until('every replica to be in sync', async () => {
+        const { brokers } = await admin((client) => client.describeCluster());
+        const partitions = (await topics()).flatMap((topic) => topic.partitions);
+        return brokers.length === ports.length && partitions.every((p) => p.isr.length === p.replicas.length);
+      }),
 
     /** The leader of each of the topic's partitions, according to one broker or to any. */
     leaders: (topic, brokerId) =>
