@@ -15,6 +15,8 @@ interface Cursor {
   historyMs: number;
 }
 
+// A step also costs six round trips, a plan and a commit, which under load take longer than a megabyte does.
+const BLOCKS_PER_PRUNE = 4 * BLOCKS_PER_STEP;
 const HAS_WORK = '(p.step is not null or p.cutoff_ms < i.pruned_before_ms)';
 
 export async function hasPruning(sql: Sql): Promise<boolean> {
@@ -46,7 +48,7 @@ export async function pruneStep(tx: Sql): Promise<{ mustHurry: boolean } | undef
   }
 
   const { table, where, rows = 'r.address' } = rule;
-  const blocks = { from: cursor.nextBlock, to: cursor.nextBlock + BLOCKS_PER_STEP };
+  const blocks = { from: cursor.nextBlock, to: cursor.nextBlock + BLOCKS_PER_PRUNE };
   const size = await countBlocks(tx, table);
   let deleted = 0;
   if (blocks.from < size) {

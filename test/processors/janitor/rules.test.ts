@@ -122,8 +122,8 @@ test('a pass that is behind hurries through old rows, and past young ones only w
   const { db } = await ns.connections.runtime();
   await ns.sql(`insert into {ns}.groups (name) values ('g')`);
   await ns.sql(
-    `insert into {ns}.ledger select 0, 0, {ns}.to_time(case when n <= 15000 then ${OLD} else ${NEW} end), 1, 1, 0,
-       'many' || n, '', '', 'k', 'delivered' from generate_series(1, 60000) n`,
+    `insert into {ns}.ledger select 0, 0, {ns}.to_time(case when n <= 60000 then ${OLD} else ${NEW} end), 1, 1, 0,
+       'many' || n, '', '', 'k', 'delivered' from generate_series(1, 240000) n`,
   );
   await ns.sql(`update {ns}.installation set pruned_before_ms = ${CUTOFF + 1}`);
   await ns.sql(`update {ns}.pruning set cutoff_ms = ${CUTOFF}, step = 'ledger', next_block = 0`);
@@ -133,5 +133,5 @@ test('a pass that is behind hurries through old rows, and past young ones only w
   expect(await ns.sql('select step from {ns}.pruning')).toEqual([{ step: 'ledger' }]);
   await ns.sql(`update {ns}.installation set pruned_before_ms = ${CUTOFF} + history_ms`);
   expect(await db.transaction(pruneStep)).toEqual({ mustHurry: true });
-  expect(await ns.sql('select count(*)::int as n from {ns}.ledger')).toEqual([{ n: 45_000 }]);
+  expect(await ns.sql('select count(*)::int as n from {ns}.ledger')).toEqual([{ n: 180_000 }]);
 });
