@@ -30,7 +30,7 @@ export function readFlags() {
     .option('--profile <dir>', "write CPU profiles of Ripen's processes, and save nothing", (dir) => resolve(dir))
     .option(
       '--rate <n>',
-      'for sustained: try only this many a second, and save nothing',
+      'for sustained: try only this many a second',
       number(Number.isInteger, 'a whole number from 1'),
     )
     .option(
@@ -44,5 +44,5 @@ export function readFlags() {
     .opts();
   const chosen = flags.only?.flatMap((name) => SETS[name] ?? name);
   const names = chosen ?? (flags.all || flags.list ? Object.keys(SCENARIOS) : HEADLINE);
-  return { ...flags, names, save: flags.save && flags.scale === 1 && !flags.profile && !flags.rate && !flags.hold };
+  return { ...flags, names, save: flags.save && flags.scale === 1 && !flags.profile && !flags.hold };
 }
