@@ -5,7 +5,7 @@
  */
 
 import { inRounds } from '../../core/flow/order.js';
-import { chunks, groupBy } from '../../core/lists.js';
+import { groupBy } from '../../core/lists.js';
 import type { Boundary } from '../../store/user-transactions/boundary.js';
 import type { DueReminder, TransactionContext } from '../handlers.js';
 import type { Work } from '../outcomes/work.js';
@@ -13,6 +13,7 @@ import type { Route, RunRoute } from '../routes.js';
 import { type Caller, callUserCode, momentOf, TimedOut } from './calls.js';
 import { remindersFor } from './due-reminder.js';
 import { afterAttempt, noteFailure, traceAttempt } from './spans.js';
+import type { Streak } from './streak.js';
 
 const COMMIT_TIMEOUT_MS = 30_000;
 
@@ -92,8 +93,8 @@ export interface EffectLimits {
   withinMs?: number;
   /** Once it aborts, a call that goes on is not at fault for using `tx`. */
   givenUp?: AbortSignal;
-  /** How many calls of a `transaction` handler may overlap. See `store/user-transactions/overlap.ts`. */
-  atOnce?: number;
+  /** With one, the calls of a `transaction` handler may overlap. See `store/user-transactions/overlap.ts`. */
+  streak?: Streak | undefined;
   /** Called as each handler begins on its works. */
   onRoute?: (route: Route, count: number) => void;
 }
@@ -103,7 +104,7 @@ export async function runEffects(
   caller: Caller,
   works: readonly Work[],
   boundary: Boundary,
-  { withinMs = Infinity, givenUp, atOnce = 1, onRoute }: EffectLimits = {},
+  { withinMs = Infinity, givenUp, streak, onRoute }: EffectLimits = {},
 ): Promise<Ran> {
   const skipped: Work[] = [];
   const unreached: Work[] = [];
@@ -174,16 +175,25 @@ export async function runEffects(
     });
   }
 
+  async function attemptAll(route: Route & { mode: 'transaction' }, all: readonly Work[], streak: Streak) {
+    for (let next = 0; next < all.length; ) {
+      if (isOutOfTime(all[next] as Work)) return void unreached.push(...all.slice(next));
+      const own = all.slice(next, next + streak.atOnce);
+      const startedAt = performance.now();
+      if (own.length > 1) await attemptTogether(route, own);
+      else await traceAttempt(caller, route, own, () => attempt(route, own));
+      if (boundary.wereSingle) streak.extend(own.length, performance.now() - startedAt);
+      else streak.break();
+      next += own.length;
+    }
+  }
+
   for (const [route, all] of inCallOrder(works)) {
     if (unreached.length === 0) onRoute?.(route, all.length);
-    if (route.mode === 'transaction' && atOnce > 1 && !route.handler.guard) {
+    if (route.mode === 'transaction' && streak && !route.handler.guard) {
       // Calls that overlap may send their statements in any order, so those of one id or order key do not.
-      const rounds = inRounds(all, (work) => work.line ?? work.delivery.id);
-      for (const own of rounds.flatMap((round) => [...chunks(round, { count: atOnce, bytes: Infinity }, () => 0)])) {
-        if (isOutOfTime(own[0] as Work)) unreached.push(...own);
-        else if (own.length > 1) await attemptTogether(route, own);
-        else await traceAttempt(caller, route, own, () => attempt(route, own));
-      }
+      for (const round of inRounds(all, (work) => work.line ?? work.delivery.id))
+        await attemptAll(route, round, streak);
       continue;
     }
     if (route.mode === 'transactionBatch') {

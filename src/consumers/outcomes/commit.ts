@@ -167,8 +167,7 @@ async function callEffects(
   calling: Calling,
 ): Promise<Ran> {
   const { route, beginMs, deadlineMs } = calling;
-  const sideBySide = context.group.sideBySide(route as Party);
-  const { pace, atOnce } = sideBySide;
+  const { pace, streak } = context.group.sideBySide(route as Party);
   const startedAt = performance.now();
   const givenUp = new AbortController();
   let hasEnded = false;
@@ -179,20 +178,19 @@ async function callEffects(
     endTurn();
     atWork = { pace: context.group.sideBySide(next).pace, count, since: performance.now() };
   };
-  const limits = { withinMs: beginMs, givenUp: givenUp.signal, atOnce, ...(route === SEVERAL && { onRoute }) };
+  const limits = { withinMs: beginMs, givenUp: givenUp.signal, streak, ...(route === SEVERAL && { onRoute }) };
   const calls = runEffects(context, works, boundary, limits).finally(() => (hasEnded = true));
   if (deadlineMs) await atMost(deadlineMs, calls);
   if (deadlineMs && !hasEnded) {
     givenUp.abort();
     atWork.pace.noteOverrun(deadlineMs);
-    sideBySide.noteSingles(0);
+    streak?.break();
     throw new Overrun();
   }
   const left = await calls.catch((error) => {
-    sideBySide.noteSingles(0);
+    streak?.break();
     throw error;
   });
-  sideBySide.noteSingles(boundary.wereSingle ? works.length - left.unreached.length : 0);
   endTurn();
   pace.note(works.length - left.unreached.length, performance.now() - startedAt);
   return left;

@@ -10,13 +10,14 @@ import { chunks, groupBy } from '../../core/lists.js';
 import type { Clock } from '../../core/ports.js';
 import { atMost } from '../../kafka/connection/waiting.js';
 import { Pace } from '../attempts/pace.js';
+import { Streak } from '../attempts/streak.js';
 import { type Party, SEVERAL } from '../routes.js';
 import type { Work } from './work.js';
 
 // The calls of a part take at least this long, so that they outweigh its own statements and its commit.
 const PART_MS = { shortest: 50, longest: 500 };
-// Calls overlap after so many in a row have made one statement each, and as many at once as take about so long.
-const OVERLAP = { after: 100, ms: 50, most: 500 };
+// Calls that overlap share their round trips, so a part has at least so many rounds of them.
+const PART_ROUNDS = 4;
 const ONE_AT_A_TIME_MS = { first: 30_000, longest: 600_000 };
 
 export interface Limits {
@@ -32,7 +33,8 @@ export type CommitPart = (part: readonly Work[], mayOverlap: boolean) => Promise
 
 export class SideBySide {
   readonly pace = new Pace();
-  #singles = 0;
+  /** Unset if its calls may never overlap. */
+  readonly streak: Streak | undefined;
   #open = 0;
   #onEnd: (() => void)[] = [];
   #oneAtATime = { until: -Infinity, forMs: 0 };
@@ -43,21 +45,12 @@ export class SideBySide {
     private readonly clock: Pick<Clock, 'now'>,
     private readonly spare: { connections: number },
     private readonly forOthers = 0,
-  ) {}
+  ) {
+    if (route.concurrency > 1) this.streak = new Streak();
+  }
 
   get isOneAtATime(): boolean {
     return this.clock.now() < this.#oneAtATime.until;
-  }
-
-  /** Counts a transaction's calls, if each made one plain statement and none failed. Zero begins the count again. */
-  noteSingles(count: number): void {
-    this.#singles = count === 0 ? 0 : this.#singles + count;
-  }
-
-  /** How many calls may overlap in one transaction. The fewer have been seen to do no harm, the less a rollback wastes. */
-  get atOnce(): number {
-    if (this.#singles < OVERLAP.after || this.route.concurrency === 1) return 1;
-    return Math.min(this.pace.fits(OVERLAP.ms, 1), this.#singles / 2, OVERLAP.most) | 0;
   }
 
   /** How many reminders its transactions would get through within the time. */
@@ -128,7 +121,12 @@ export class SideBySide {
   #split(works: readonly Work[], partMs: number): (readonly Work[])[] {
     if (this.route.mode !== 'transaction') return [works];
     const { callMs } = this.pace;
-    const even = Math.max(works.length / this.#usableWidth, PART_MS.shortest / callMs);
+    const atOnce = this.streak?.atOnce ?? 1;
+    const even = Math.max(
+      works.length / this.#usableWidth,
+      PART_MS.shortest / callMs,
+      atOnce > 1 ? PART_ROUNDS * atOnce : 1,
+    );
     const size = Math.ceil(Math.min(even, partMs / callMs));
     if (size >= works.length || hasChangedKey(works)) return [works];
     const tied = [...groupBy(works, (work) => work.line ?? work.delivery.id).values()];

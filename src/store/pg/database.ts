@@ -10,6 +10,7 @@ import { Boundary } from '../user-transactions/boundary.js';
 import { cancelQuery } from '../user-transactions/cancel-query.js';
 import { Session } from '../user-transactions/session.js';
 import { endsConnection, explain, explainService } from './errors.js';
+import { Pipeline } from './pipeline.js';
 import { type Lent, Pool } from './pool.js';
 import { inNamespace, type Sql, sqlState, type Transaction } from './sql.js';
 import { OWN_TYPES } from './type-parsers.js';
@@ -99,7 +100,12 @@ export class Database implements Sql {
     const settings = `set local statement_timeout = ${timeoutMs}; set local idle_in_transaction_session_timeout = ${timeoutMs};
       set local jit = off${facts.commitsEarly ? '; set local synchronous_commit = on' : ''}`;
     const session = new Session(facts.setByFunctions ?? undefined);
-    const boundary = new Boundary(client, { is: 'pooled', settings, session });
+    const boundary = new Boundary(client, {
+      is: 'pooled',
+      settings,
+      session,
+      openPipeline: () => new Pipeline(client),
+    });
     const guard = isShared ? boundary : UNGUARDED;
     const query = (text: string, values?: readonly unknown[]) => this.#query(lent, text, values, timeoutMs + 1000);
     const { firstQueries = [] } = options;

@@ -15,6 +15,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { ClientBase, QueryConfig, Submittable } from 'pg';
 import { invalidInput, RipenError } from '../../core/errors.js';
+import type { Pipeline } from '../pg/pipeline.js';
 import { sqlState } from '../pg/sql.js';
 import { cancelQuery } from './cancel-query.js';
 import { type Action, readStatements, type Statement } from './handler-sql.js';
@@ -33,7 +34,7 @@ const NO_SUCH_CURSOR = '34000';
 
 export type Connection =
   /** Ripen's own. After a reset of the session, the SQL of `settings` sets the transaction up again. */
-  | { is: 'pooled'; settings: string; session: Session }
+  | { is: 'pooled'; settings: string; session: Session; openPipeline(): Pipeline }
   /** A test's, whose settings and temporary tables are the test's own and are left alone. */
   | { is: 'supplied' }
   /** A test's stand-in for Postgres, which is sent nothing but what the handler asks for. */
@@ -140,7 +141,8 @@ export class Boundary {
   async overlap(calls: (together: Pick<Boundary, 'lend'>) => Promise<void>): Promise<void> {
     if (this.#needsTidying) await this.tidy();
     if (this.#isRevoked) throw ended();
-    this.#overlap = new Overlap(this.client);
+    if (this.connection.is !== 'pooled') throw new Error("calls overlap only on Ripen's own connections.");
+    this.#overlap = new Overlap(this.client, this.connection.openPipeline());
     await this.#overlap.run((lend) => calls({ lend: (borrower, call) => lend(call, () => lateUse(borrower)) }));
   }
 

@@ -5,16 +5,11 @@
  * calls in turn. With two it would not be: calls that each read a row and then write it would lose an update. Anything
  * but one plain statement therefore breaks the overlap, and so does any failure. The transaction must then roll back.
  */
-import type { Socket } from 'node:net';
 import { setImmediate } from 'node:timers/promises';
-import type { ClientBase, QueryConfig } from 'pg';
+import type { ClientBase } from 'pg';
+import type { Pipeline } from '../pg/pipeline.js';
 import { readStatements } from './handler-sql.js';
 import { lentClient, plainConfig, type Query } from './lent-client.js';
-
-/** What pg's own client has, beyond its types. Its pipeline mode allows no cursor, so it is on only for the overlap. */
-type Pipelined = ClientBase & { pipeline: boolean; connection: { stream: Socket; parse(): void } };
-
-const skip = () => {};
 
 /** `onLateUse` gives the error for a query that comes after the overlap has ended. */
 export type Lend = <T>(call: (tx: ClientBase) => T, onLateUse: () => Error) => Promise<Awaited<T>>;
@@ -31,22 +26,18 @@ export function isPlain({ config }: Query): boolean {
 export class Overlap {
   /** How many statements Postgres has yet to answer. If any are left at the end, the connection is of no further use. */
   unanswered = 0;
-  readonly #client: Pipelined;
   readonly #answers: Promise<unknown>[] = [];
   #isOpen = true;
-  #isCorked = false;
   #hasSecond = false;
-  /** The text of the connection's unnamed statement, if the last query left one. */
-  #parsed: string | undefined;
   #broken: { cause: unknown } | undefined;
 
-  constructor(client: ClientBase) {
-    this.#client = client as Pipelined;
-  }
+  constructor(
+    private readonly client: ClientBase,
+    private readonly pipeline: Pipeline,
+  ) {}
 
   /** `calls` must not settle before they all have, or have been given up. Rejects if any broke the overlap. */
   async run(calls: (lend: Lend) => Promise<void>): Promise<void> {
-    this.#client.pipeline = true;
     try {
       await calls(this.#lend).catch((error) => this.#break(error));
       // Queries that a handler did not await are part of its effect, and so are those that follow straight on them.
@@ -63,13 +54,13 @@ export class Overlap {
 
   close(): void {
     this.#isOpen = false;
-    this.#client.pipeline = false;
+    this.pipeline.close();
   }
 
   readonly #lend: Lend = async <T>(call: (tx: ClientBase) => T, onLateUse: () => Error): Promise<Awaited<T>> => {
     let hasQueried = false;
     const refuse = (what: string) => this.#break(new Error(`a call that overlapped others ${what}.`));
-    const tx = lentClient(this.#client, {
+    const tx = lentClient(this.client, {
       query: (query) => {
         if (!this.#isOpen) return Promise.reject(this.#broken ? this.#broken.cause : onLateUse());
         if (!isPlain(query)) return Promise.reject(refuse('made a statement that is not plain'));
@@ -89,17 +80,7 @@ export class Overlap {
   };
 
   #send({ config, values }: Query): Promise<unknown> {
-    const { stream } = this.#client.connection;
-    if (!this.#isCorked) {
-      // One write for all the statements of this turn.
-      this.#isCorked = true;
-      stream.cork();
-      void setImmediate().then(() => {
-        this.#isCorked = false;
-        stream.uncork();
-      });
-    }
-    const answer = this.#query({ ...plainConfig(config), ...(values && { values }) });
+    const answer = this.pipeline.query(typeof config === 'string' ? config : plainConfig(config), values);
     this.unanswered++;
     this.#answers.push(
       answer.then(
@@ -108,20 +89,6 @@ export class Overlap {
       ),
     );
     return answer;
-  }
-
-  /** A run of one text is parsed once, which halves Postgres's work. The statement has no name, so nothing outlasts it. */
-  #query(config: QueryConfig): Promise<unknown> {
-    const { connection } = this.#client;
-    const { parse } = connection;
-    const text = config.values?.length && !Array.isArray(config.types) ? config.text : undefined;
-    if (text !== undefined && text === this.#parsed) connection.parse = skip;
-    this.#parsed = text;
-    try {
-      return this.#client.query(config);
-    } finally {
-      connection.parse = parse;
-    }
   }
 
   #break<Cause>(cause: Cause): Cause {

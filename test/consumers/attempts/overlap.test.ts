@@ -108,3 +108,17 @@ test.concurrent('a statement that hangs among overlapping ones fails alone', asy
   await t.settled(203, 'hangs');
   await until(async () => expect(await t.effects('hangs')).toEqual(['a', 'b', ...numbered('before', 200)]));
 });
+
+test.concurrent('calls begin to overlap within the first transaction of a process', async (context) => {
+  await t.ripen.scheduleMany(numbered('first', 90).map((id) => ({ id, kind: 'first', delay: '0s' })));
+  const seen = { open: 0, most: 0 };
+  async function transaction({ id }, { tx }) {
+    seen.most = Math.max(seen.most, ++seen.open);
+    await tx.query(`insert into ${t.namespace}.effects values ('first', $1)`, [id]).finally(() => seen.open--);
+  }
+  const consumer = await t.ripen.consume({ group: 'first', handlers: { first: { transaction } } });
+  context.onTestFinished(() => consumer.stop());
+  await t.settled(90, 'first');
+  context.expect(await t.effects('first')).toEqual(numbered('first', 90));
+  context.expect(seen.most).toBeGreaterThan(1);
+});

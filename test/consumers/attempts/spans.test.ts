@@ -9,7 +9,7 @@ import { install, until } from '../../support/installation.js';
 test('each attempt is a trace of its own, linked to its request, and Ripen makes no other', async () => {
   const ns = await install({ partitions: 1, tiers: ['5s'] });
   const child = ns.node([fileURLToPath(new URL('programs/traced.mjs', import.meta.url))]);
-  await ns.settled(7);
+  await ns.settled(67);
   await until(() => expect(child.stderr).toContain('mourned'));
   child.process.stdin.end();
   expect(await child.exited, child.stderr).toBe(0);
@@ -48,6 +48,11 @@ test('each attempt is a trace of its own, linked to its request, and Ripen makes
   const batch = attempts.findLast(({ name }) => name === 'process batch');
   expect(batch).toMatchObject({ links: [request], attributes: { 'messaging.batch.message_count': 1 } });
   expect(childrenOf(batch)).toEqual([`select 'batch'`]);
+
+  expect(child.stderr).toContain('overlapped');
+  for (let index = 0; index < 60; index++) {
+    expect(childrenOf(attemptsAt(`many-${index}`).at(-1))).toEqual([`select 'many-${index}'`]);
+  }
 
   expect(attemptsAt('retried')).toMatchObject([
     { links: [request], status: { code: SpanStatusCode.ERROR }, attributes: { 'error.type': 'RangeError' } },

@@ -37,9 +37,20 @@ const handlers = {
   },
 };
 
+// Enough of these fall due at once for their calls to overlap.
+let open = 0;
+const many = {
+  transaction({ id }, { tx }) {
+    if (++open > 1) console.error('overlapped');
+    return tx.query(`select '${id}'`).finally(() => open--);
+  },
+};
+
 const ripen = await connect();
 // Inside a span, which the loops must not take for their own.
-const [server] = await inSpan('start', () => Promise.all([serve(), ripen.consume({ group: 'g', handlers })]));
+const [server] = await inSpan('start', () =>
+  Promise.all([serve(), ripen.consume({ group: 'g', handlers: { ...handlers, many } })]),
+);
 await provider.forceFlush();
 exporter.reset();
 
@@ -49,6 +60,10 @@ await inSpan('request', () =>
 const headers = { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` };
 await inSpan('other request', () => ripen.schedule({ id: 'own trace', kind: 'guarded', delay: '1s', headers }));
 await ripen.schedule({ id: 'no trace', kind: 'guarded', delay: '1s' });
+
+await ripen.scheduleMany(
+  Array.from({ length: 60 }, (_, index) => ({ id: `many-${index}`, kind: 'many', delay: '2s' })),
+);
 
 await once(process.stdin.resume(), 'end');
 await provider.forceFlush();
