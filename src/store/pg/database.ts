@@ -9,6 +9,7 @@ import { statementMark } from '../installation/guard.js';
 import { Boundary } from '../user-transactions/boundary.js';
 import { cancelQuery } from '../user-transactions/cancel-query.js';
 import { Session } from '../user-transactions/session.js';
+import { ask } from './ask.js';
 import { endsConnection, explain, explainService } from './errors.js';
 import { Pipeline } from './pipeline.js';
 import { type Lent, Pool } from './pool.js';
@@ -144,10 +145,10 @@ export class Database implements Sql {
   }
 
   /** A statement gets a transaction of its own only where the defaults would not do, since that takes two more round trips. */
-  #alone<T>(ask: (sql: Sql) => Promise<T>): Promise<T> {
+  #alone<T>(work: (sql: Sql) => Promise<T>): Promise<T> {
     return this.#borrow((lent) => {
-      if (lent.facts.commitsEarly || lent.facts.isolatesMore) return this.#transact(lent, ask, {}, false);
-      return ask(sqlOver((text, values) => this.#query(lent, text, values, STATEMENT_TIMEOUT_MS)));
+      if (lent.facts.commitsEarly || lent.facts.isolatesMore) return this.#transact(lent, work, {}, false);
+      return work(sqlOver((text, values) => this.#query(lent, text, values, STATEMENT_TIMEOUT_MS)));
     });
   }
 
@@ -165,14 +166,19 @@ export class Database implements Sql {
 
   async #query(lent: Lent, text: string, values: readonly unknown[] | undefined, timeoutMs: number) {
     const marked = this.#mark + inNamespace(text, this.namespace);
-    const query = { text: marked, values, types: OWN_TYPES, query_timeout: timeoutMs };
+    let timer: NodeJS.Timeout | undefined;
     try {
-      return await lent.client.query(query as pg.QueryConfig);
+      return await new Promise<pg.QueryResult>((resolve, reject) => {
+        timer = setTimeout(() => reject(new Error(GIVEN_UP)), timeoutMs);
+        ask(lent.client, { text: marked, values, types: OWN_TYPES } as pg.QueryConfig).then(resolve, reject);
+      });
     } catch (error) {
       if (!sqlState(error) || endsConnection(error)) lent.isReusable = false;
-      // pg has only stopped waiting. A backend that waits for a lock would not notice that its connection has closed.
+      // A backend that waits for a lock would not notice that its connection has closed.
       if (messageOf(error) === GIVEN_UP) await cancelQuery(lent.client);
       throw this.#explain(error, this.#server, this.namespace);
+    } finally {
+      clearTimeout(timer);
     }
   }
 

@@ -48,6 +48,8 @@ export class Pool {
       client.on('error', () => {});
       // `pg.defaults.binary` would otherwise decide in what form Ripen's own results arrive.
       Object.assign(client, { binary: false });
+      // Each statement and handler has a limit of its own, which the application's `query_timeout` must not cut short.
+      Object.assign(Reflect.get(client, 'connectionParameters'), { query_timeout: false });
     });
     this.#isGiven = typeof url !== 'string';
     if (typeof url !== 'string') this.#pool.on('connect', (client) => url.emit('connect', client));

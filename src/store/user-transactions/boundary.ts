@@ -15,6 +15,7 @@
 import { setImmediate } from 'node:timers/promises';
 import type { ClientBase, QueryConfig, Submittable } from 'pg';
 import { invalidInput, RipenError } from '../../core/errors.js';
+import { ask } from '../pg/ask.js';
 import type { Pipeline } from '../pg/pipeline.js';
 import { sqlState } from '../pg/sql.js';
 import { cancelQuery } from './cancel-query.js';
@@ -251,6 +252,7 @@ export class Boundary {
     if (action === 'end' || (ends && loan.depth === 0)) throw refuse(loan, 'tried to end the transaction');
     if (action !== 'data') await this.#prepareFor(action, text, values ?? (config as QueryConfig).values);
     if (action !== 'begin' && !ends) {
+      if (this.connection.is === 'pooled') return ask(this.client, config, values);
       return values === undefined ? this.client.query(config) : this.client.query(config, values);
     }
     const savepoint = `savepoint ripen_nested_${action === 'begin' ? loan.depth + 1 : loan.depth}`;
