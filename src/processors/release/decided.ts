@@ -2,19 +2,26 @@
  * What release has decided to fire, a moment before it is due. Every timely cancel has left its mark by then, so the due
  * time itself need not wait for Postgres.
  *
- * None is early. Postgres read its clock before its answer came, and the wait is counted from the answer.
+ * None is early. Postgres read its clock before its answer came, and the wait is counted from the answer. A slow answer
+ * would make all of its reminders late, so a quicker one from a moment ago counts, unless the new one contradicts it.
  */
 import type { Fired } from './decision.js';
 
-/** Postgres's time, and the process's monotonic time at some moment after that was read. */
+/** Postgres's time in whole milliseconds, and the process's monotonic time before and after that was read. */
 export interface Reading {
   nowMs: number;
+  askedAt: number;
   heardAt: number;
 }
+
+// NTP may slew each of the two clocks by a quarter of this.
+const DRIFT = 0.002;
 
 export class Decided<Item extends Pick<Fired, 'delivery'>> {
   /** By due time, and otherwise in the order in which they came. */
   readonly #waiting: { item: Item; sendAt: number }[] = [];
+  /** At `heardAt`, Postgres's clock was at least `aheadMs` ahead of the monotonic one. */
+  #known = { aheadMs: -Infinity, heardAt: 0 };
 
   get size(): number {
     return this.#waiting.length;
@@ -25,8 +32,11 @@ export class Decided<Item extends Pick<Fired, 'delivery'>> {
     return this.#waiting[0]?.sendAt ?? Infinity;
   }
 
-  add(items: readonly Item[], { nowMs, heardAt }: Reading): void {
-    for (const item of items) this.#waiting.push({ item, sendAt: heardAt + item.delivery.dueAt - nowMs });
+  add(items: readonly Item[], { nowMs, askedAt, heardAt }: Reading): void {
+    const carriedMs = this.#known.aheadMs - (heardAt - this.#known.heardAt) * DRIFT;
+    const aheadMs = Math.max(nowMs - heardAt, carriedMs < nowMs + 1 - askedAt ? carriedMs : -Infinity);
+    this.#known = { aheadMs, heardAt };
+    for (const item of items) this.#waiting.push({ item, sendAt: item.delivery.dueAt - aheadMs });
     this.#waiting.sort((a, b) => a.item.delivery.dueAt - b.item.delivery.dueAt);
   }
 

@@ -123,6 +123,7 @@ class Release {
     await this.gate.turn(this.lane, due.length === BATCH.count, signal);
 
     const { entries, reminders } = await this.#decode(context, due);
+    const askedAt = performance.now();
     const view = await keepTrying(context, 'read the marks', () => this.#marks.view(reminders));
     const heardAt = performance.now();
     view.nowMs = steadyMs(view.nowMs, clock);
@@ -145,7 +146,7 @@ class Release {
       await touchMarks(db, decision.oldGenerations);
     });
     putInOrder(decision.fired);
-    this.#decided.add(decision.fired, { nowMs: view.nowMs, heardAt });
+    this.#decided.add(decision.fired, { nowMs: view.nowMs, askedAt, heardAt });
     this.#added.ring();
 
     for (const item of decision.dropped) this.#queue.done(item);

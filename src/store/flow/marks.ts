@@ -9,7 +9,7 @@ import { deleteParked, deleteSeriesAt } from './stopped-rows.js';
 import { hasUnfiled, tagMarksAfter } from './unfiled-marks.js';
 import { APPLIED } from './watermarks.js';
 
-/** The clock and the watermark from one snapshot, and marks that are at least as recent. */
+/** The watermark, with a reading of the clock and marks that are at least as recent. */
 export interface MarksView {
   nowMs: number;
   watermarkMs: number;
@@ -178,7 +178,8 @@ export class MarksReader {
 
   async view(subjects: readonly Subject[]): Promise<MarksView> {
     const empty = this.#expectMarksFor-- > 0 ? undefined : await readMarks(this.sql, []);
-    return empty && (await this.#ifUnmarked(this.sql)) ? empty : readMarks(this.sql, subjects);
+    const unmarked = empty && (await this.#ifUnmarked(this.sql));
+    return unmarked ? { ...empty, ...unmarked } : readMarks(this.sql, subjects);
   }
 
   async #ifUnmarked(sql: Sql): Promise<Pick<MarksView, 'nowMs' | 'marks'> | undefined> {
