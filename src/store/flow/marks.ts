@@ -9,7 +9,7 @@ import { deleteParked, deleteSeriesAt } from './stopped-rows.js';
 import { hasUnfiled, tagMarksAfter } from './unfiled-marks.js';
 import { APPLIED } from './watermarks.js';
 
-/** The watermark, with a reading of the clock and marks that are at least as recent. */
+/** The clock and the watermark from one snapshot, and marks that are at least as recent. */
 export interface MarksView {
   nowMs: number;
   watermarkMs: number;
@@ -155,9 +155,11 @@ async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[
   );
 }
 
-const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs",
-  coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
-    ${leastOf('bucket', 'unfiled_tag_marks')}::text, ${SOME_UNDECLARED}::text) is not null as marked`;
+const ANY_MARK = `coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
+  ${leastOf('bucket', 'unfiled_tag_marks')}::text, ${SOME_UNDECLARED}::text) is not null`;
+const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs", ${ANY_MARK} as marked`;
+const ASK_VIEW = `${ASK_ANY_MARK}, through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
+  ${SOME_MOVE} is not null as "hasMoves", ${HAS_CONFLICTS} as "hasConflicts" from ${APPLIED}`;
 const READS_BEFORE_ASKING_AGAIN = 1000;
 
 /** Reads marks for one batch after another, and sends no ids while there is no mark at all. */
@@ -172,20 +174,19 @@ export class MarksReader {
   }
 
   async read(subjects: readonly Subject[], sql = this.sql): Promise<Pick<MarksView, 'nowMs' | 'marks'>> {
-    const unmarked = this.#expectMarksFor-- > 0 ? undefined : await this.#ifUnmarked(sql);
-    return unmarked ?? readAfter(CLOCK.alone, sql, subjects);
+    return (await this.#ifUnmarked(sql, ASK_ANY_MARK)) ?? readAfter(CLOCK.alone, sql, subjects);
   }
 
   async view(subjects: readonly Subject[]): Promise<MarksView> {
-    const empty = this.#expectMarksFor-- > 0 ? undefined : await readMarks(this.sql, []);
-    const unmarked = empty && (await this.#ifUnmarked(this.sql));
-    return unmarked ? { ...empty, ...unmarked } : readMarks(this.sql, subjects);
+    return (await this.#ifUnmarked(this.sql, ASK_VIEW)) ?? readMarks(this.sql, subjects);
   }
 
-  async #ifUnmarked(sql: Sql): Promise<Pick<MarksView, 'nowMs' | 'marks'> | undefined> {
-    const { nowMs, marked } = await oneRow<{ nowMs: number; marked: boolean }>(sql, ASK_ANY_MARK);
+  /** As much of the view as `text` asks for. */
+  async #ifUnmarked(sql: Sql, text: string): Promise<MarksView | undefined> {
+    if (this.#expectMarksFor-- > 0) return undefined;
+    const { marked, ...view } = await oneRow<MarksView & { marked: boolean }>(sql, text);
     if (marked) this.#expectMarksFor = READS_BEFORE_ASKING_AGAIN;
-    return marked ? undefined : { nowMs, marks: new Marks() };
+    return marked ? undefined : { ...view, marks: new Marks(), undeclared: new Map() };
   }
 }
 
