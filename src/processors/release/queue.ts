@@ -3,8 +3,8 @@ import type { Entry } from '../../core/model.js';
 import type { Batch, Claim } from '../../kafka/types.js';
 import { Timetable } from './timetable.js';
 
-// What holding one entry costs besides its bytes.
-const ENTRY_OVERHEAD_BYTES = 200;
+// What holding one packed entry costs besides its bytes.
+const ENTRY_OVERHEAD_BYTES = 100;
 
 /** A stretch of a partition of `delay.final`, from offset `from` up to `to`. No commit passes it while it is open. */
 interface Origin {
@@ -34,11 +34,18 @@ export interface Queued extends Entry {
   origin: Origin | Gap;
 }
 
+/** An entry that waits. A `Buffer` of its own would double its size. */
+interface Packed extends Omit<Queued, 'body'> {
+  bytes: ArrayBufferLike;
+  start: number;
+  length: number;
+}
+
 export class ReleaseQueue {
   bytes = 0;
-  readonly #upcoming = new Timetable<Queued>();
+  readonly #upcoming = new Timetable<Packed>();
   /** By the watermark that they wait for. */
-  readonly #blocked = new Timetable<Queued>();
+  readonly #blocked = new Timetable<Packed>();
   /** What was due on arrival, in offset order. */
   readonly #overdue: Queued[][] = [];
   /** The batches that have entries in memory, oldest first, and where the last batch ended. */
@@ -56,7 +63,7 @@ export class ReleaseQueue {
     const overdue: Queued[] = [];
     for (const { dueAt, body } of entries) {
       if (dueAt <= nowMs) overdue.push({ dueAt, body, origin });
-      else this.#upcoming.add(dueAt, { dueAt, body, origin });
+      else this.postpone({ dueAt, body, origin });
     }
     if (overdue.length > 0) this.#overdue.push(overdue.reverse());
     const open = this.#reading.get(claim)?.open ?? [];
@@ -87,11 +94,11 @@ export class ReleaseQueue {
   }
 
   postpone(entry: Queued): void {
-    this.#upcoming.add(entry.dueAt, entry);
+    this.#upcoming.add(entry.dueAt, pack(entry));
   }
 
   block(entry: Queued, needsMs: number): void {
-    this.#blocked.add(needsMs, entry);
+    this.#blocked.add(needsMs, pack(entry));
   }
 
   /** Forgets an entry, and keeps its place in the log. Refuses one that was read again, so that a gap always shrinks. */
@@ -134,7 +141,12 @@ export class ReleaseQueue {
 
   unblock(watermarkMs: number): void {
     for (let entry = this.#blocked.take(watermarkMs); entry; entry = this.#blocked.take(watermarkMs))
-      this.postpone(entry);
+      this.#upcoming.add(entry.dueAt, entry);
+  }
+
+  /** How many entries were due on arrival, and have yet to be taken. */
+  get backlog(): number {
+    return this.#overdue.reduce((count, entries) => count + entries.length, 0);
   }
 
   get isBlocked(): boolean {
@@ -146,7 +158,8 @@ export class ReleaseQueue {
   }
 
   #nextDue(nowMs: number): Queued | undefined {
-    const entry = this.#upcoming.take(nowMs) ?? this.#overdue[0]?.pop();
+    const packed = this.#upcoming.take(nowMs);
+    const entry = packed ? unpack(packed) : this.#overdue[0]?.pop();
     if (this.#overdue[0]?.length === 0) this.#overdue.shift();
     return entry;
   }
@@ -166,6 +179,14 @@ export class ReleaseQueue {
     const gapStarts = this.#gaps.filter((gap) => gap.claim === claim).map(({ from }) => from);
     void claim.commit(Math.min(open[0]?.from ?? to, ...gapStarts));
   }
+}
+
+function pack({ dueAt, origin, body }: Queued): Packed {
+  return { dueAt, origin, bytes: body.buffer, start: body.byteOffset, length: body.length };
+}
+
+function unpack({ dueAt, origin, bytes, start, length }: Packed): Queued {
+  return { dueAt, body: Buffer.from(bytes, start, length), origin };
 }
 
 function isGap(origin: Origin | Gap): origin is Gap {

@@ -30,8 +30,8 @@ import { runSequencer } from './sequencer.js';
 
 const FETCH_BUDGET_BYTES = 2 << 20;
 // `delay.final` is not in the order of due times, so the queue must hold all of the next 4 s, or reminders are late.
-// This is room for about 45,000 small ones a second.
-const QUEUE_BUDGET_BYTES = 48 << 20;
+// This is room for about 60,000 small ones a second.
+const QUEUE_BUDGET_BYTES = 64 << 20;
 const BATCH = { count: 2500, bytes: 2 << 20 };
 // Further from due than anything that a tier sends here.
 const STRAY_MS = 8000;
@@ -102,6 +102,9 @@ class Release {
         if (context.signal.aborted) return;
         if (!this.#ready.evictStalled(context.clock.now())) await this.#room.sleep(FULL_POLL_MS, context.signal);
       }
+      // The room is for what is not yet due. A backlog that filled it would only grow old there, and be dear to collect.
+      while (this.#queue.backlog > BATCH.count && !context.signal.aborted)
+        await this.#room.sleep(FULL_POLL_MS, context.signal);
       const near: Entry[] = [];
       const strays: Entry[] = [];
       const bundles = await openBundles(context, 'release', batch.claim, batch.records);
@@ -120,6 +123,7 @@ class Release {
     const startedAt = clock.now();
     const due = this.#nextTurnAt <= startedAt ? this.#queue.take(startedAt + AHEAD_MS, BATCH) : [];
     if (due.length === 0) return this.#wait(context);
+    this.#room.ring();
     await this.gate.turn(this.lane, due.length === BATCH.count, signal);
 
     const { entries, reminders } = await this.#decode(context, due);
