@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { printable } from '../../core/input/bad-input.js';
 import { groupBy } from '../../core/lists.js';
+import type { DueReminder } from '../handlers.js';
 import type { Work } from '../outcomes/work.js';
 import type { Route, Turns } from '../routes.js';
 import { type Caller, callUserCode, momentOf } from './calls.js';
@@ -22,7 +23,8 @@ async function tryRouteKeys(caller: Caller, route: Route, turns: Turns, works: r
   await callUserCode(caller, { route, timeoutMs: INTAKE_TIMEOUT_MS }, [], async () => {
     for (const work of works) {
       try {
-        given.push(await callKey(route, turns, work));
+        const key = callKey(route, turns, work);
+        given.push(typeof key === 'string' ? key : await key);
       } catch {
         given.push(undefined);
       }
@@ -54,11 +56,17 @@ export async function rateKeyOf(caller: Caller, route: Route, work: Work): Promi
     : '';
 }
 
-async function callKey(route: Route, turns: Turns, work: Work): Promise<string> {
-  return String(await turns.keyOf(await reminderFor(route, work), work.delivery));
+/** Most key functions answer at once, and three promises for each of a burst's reminders cost more than they do. */
+function callKey(route: Route, turns: Turns, work: Work): string | Promise<string> {
+  const keyOf = (reminder: DueReminder) => {
+    const key = turns.keyOf(reminder, work.delivery);
+    return typeof key === 'string' ? key : Promise.resolve(key).then(String);
+  };
+  const reminder = reminderFor(route, work);
+  return reminder instanceof Promise ? reminder.then(keyOf) : keyOf(reminder);
 }
 
-async function ask(caller: Caller, route: Route, work: Work, what: string, call: () => Promise<string>) {
+async function ask(caller: Caller, route: Route, work: Work, what: string, call: () => string | Promise<string>) {
   try {
     return await callUserCode(caller, { route, timeoutMs: route.timeoutMs, what }, [work.delivery], call);
   } catch (error) {

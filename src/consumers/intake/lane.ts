@@ -11,7 +11,8 @@ import type { Leases } from '../queue/leases.js';
 import { CrashDetector } from './crash-detector.js';
 import { type Arrived, Intake } from './intake.js';
 
-const BUDGET_BYTES = 4 << 20;
+// What is polled stays alive until it is in Postgres. Twice this made a drain a tenth dearer, in garbage collection.
+const BUDGET_BYTES = 2 << 20;
 // A poll of so many records is taken in several streams, so that Node prepares one slice while Postgres writes another.
 const STREAMS = { count: 3, records: 2000 };
 const PAUSED_POLL_MS = 200;
@@ -50,7 +51,8 @@ export function consumeLane(context: ConsumerContext, leases: Leases | undefined
       await gate.turn(lane, next > 0, signal);
       if (!(await mayGoOn(claim))) return;
       const end = await intake.takeSlice(arrived, next);
-      const offsets = new Map(arrived.slice(next, end).map(({ from, record }) => [from, record.offset + 1]));
+      const offsets = new Map<Claim, number>();
+      for (const { from, record } of arrived.slice(next, end)) offsets.set(from, record.offset + 1);
       for (const [from, offset] of offsets) void from.commit(offset);
       next = end;
     }

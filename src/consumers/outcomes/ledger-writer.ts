@@ -116,17 +116,21 @@ export class LedgerWriter {
     const sorted = { fresh: [] as Work[], again: [] as Work[], undecided: [] as Work[], duplicates: [] as Work[] };
     const conflicts: DeadLetter[] = [];
     const earlier = new Map<string, Work[]>();
+    const arrival = { rerun: 0, isVoid: false, observes, restores };
+    const areDistinct = new Set(works.map((work) => work.delivery.id)).size === works.length;
     for (const work of works) {
-      const { delivery, rerun, isVoid } = work;
-      const before = earlier.get(delivery.id);
+      const { delivery } = work;
+      arrival.rerun = work.rerun;
+      arrival.isVoid = work.isVoid;
+      const before = areDistinct ? undefined : earlier.get(delivery.id);
       const known = before ? [...before.map(asPrior), ...(priors.get(delivery.id) ?? [])] : priors.get(delivery.id);
-      const verdict = novelty(delivery, known, { rerun, isVoid, observes, restores });
+      const verdict = novelty(delivery, known, arrival);
       if (restores && !usesInbox(work)) continue;
       if (verdict.is === 'again') work.rerun = verdict.rerun;
       if (verdict.is === 'new' || verdict.is === 'again') {
         sorted[verdict.is === 'new' ? 'fresh' : 'again'].push(work);
         if (before) before.push(work);
-        else earlier.set(delivery.id, [work]);
+        else if (!areDistinct) earlier.set(delivery.id, [work]);
       } else if (verdict.is === 'undecided') sorted.undecided.push(work);
       else if (verdict.is === 'duplicate') sorted.duplicates.push(work);
       else if (work.replayNo === null) conflicts.push(this.#conflictLetter(work, verdict.reason));

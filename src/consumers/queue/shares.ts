@@ -32,9 +32,14 @@ export async function fitShares(sql: Sql, group: Group, requests: readonly Reque
     if (!shares.has(name)) shares.set(name, { lane, kind, key, size: shareSize(group, kind, key), free: 0 });
     return shares.get(name) as Share & { free: number };
   };
-  const needs = requests.map(
-    (request) => [request.key && shareOf(request, request.key), shareOf(request, '')] as const,
-  );
+  const sharesOf = (request: Request) => [request.key && shareOf(request, request.key), shareOf(request, '')] as const;
+  const needs: ReturnType<typeof sharesOf>[] = [];
+  requests.forEach((request, index) => {
+    // In a burst nearly every request is like the one before it, and naming its shares again took a tenth of the time.
+    const last = requests[index - 1];
+    const isAlike = last?.key === request.key && last.kind === request.kind && last.lane === request.lane;
+    needs.push((isAlike && needs.at(-1)) || sharesOf(request));
+  });
   if (shares.size === 0) return [];
   const free = await freeInShares(sql, group.settings.groupNo, [...shares.values()], areNew);
   for (const [index, share] of [...shares.values()].entries()) share.free = free[index] as number;
@@ -65,7 +70,8 @@ export async function overTheirShares(sql: Sql, group: Group, works: readonly Wo
 /** The works come from one slice, and so from one lane of `ready`. */
 export function bundlesOf({ group, wire }: ConsumerContext, works: readonly Work[]): Deferred[] {
   const bundles: Deferred[] = [];
-  for (const ofKind of groupBy(works, (work) => `${work.replayNo} ${work.delivery.kind}`).values()) {
+  const byReplay = [...groupBy(works, (work) => work.replayNo).values()];
+  for (const ofKind of byReplay.flatMap((own) => [...groupBy(own, (work) => work.delivery.kind).values()])) {
     const { kind } = (ofKind[0] as Work).delivery;
     for (const [key, own] of groupBy(ofKind, (work) => work.key ?? '')) {
       // Small enough to fit while the rest of the share is still being worked on.
