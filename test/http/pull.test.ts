@@ -53,6 +53,8 @@ describe.concurrent('pull', () => {
     expect(await w.settle(item, 'done')).toBe(true);
     expect(await w.settle(item, 'dead')).toBe(false);
     expect(await t.deliveries('plain')).toMatchObject([{ outcome: 'delivered', idempotency_key: item.idempotencyKey }]);
+    const metrics = await (await fetch(`${servers[1].url}/metrics`)).text();
+    expect(metrics).toMatch(/^ripen_lateness_seconds_count{.*group="plain"} 1$/m);
   });
 
   test('a worker that is waiting is served after its group is declared anew', async () => {

@@ -7,7 +7,7 @@
 import { isRipenError } from '../../core/errors.js';
 import { chunks, groupBy } from '../../core/lists.js';
 import type { Runtime } from '../../runtime/context.js';
-import { type Lease, leaseEnd, nameOf, renewLeases } from '../../store/delivery/pending.js';
+import { deliverLeased, type Lease, leaseEnd, nameOf, renewLeases } from '../../store/delivery/pending.js';
 import { type Head, type PendingRow, readLeased } from '../../store/delivery/queue.js';
 import { momentOf } from '../attempts/calls.js';
 import { checkBeforeAttempt, toWorks } from '../attempts/checks.js';
@@ -16,6 +16,7 @@ import type { Group } from '../group/group.js';
 import { commitOutcomes } from '../outcomes/commit.js';
 import type { Work } from '../outcomes/work.js';
 import { writeLeased } from '../queue/leases.js';
+import { moveLinesOn } from '../queue/lines.js';
 import { Queue } from '../queue/queue.js';
 import type { Route } from '../routes.js';
 
@@ -32,7 +33,7 @@ export type Settlement = Lease &
 
 const LOOK_EVERY_MS = 250;
 const ANSWER_BYTES = 1 << 20;
-// Settling reads the bodies again, and receipts may come from any number of answers.
+// Settling a failure reads its body again, and receipts may come from any number of answers.
 const SETTLED_AT_ONCE = { count: 100, bytes: Infinity };
 
 export class PullGroup {
@@ -71,16 +72,16 @@ export class PullGroup {
 
   /** Returns the settlements whose leases still held. The others have changed nothing. */
   async settle(settlements: readonly Settlement[]): Promise<Set<Settlement>> {
-    const settled = new Set<Settlement>();
+    const done = settlements.filter(({ is }) => is === 'done');
+    const others = settlements.filter(({ is }) => is !== 'done');
     try {
-      for (const some of chunks(settlements, SETTLED_AT_ONCE, () => 0)) {
-        for (const settlement of await this.#settle(some)) settled.add(settlement);
-      }
+      const settled = await this.#deliver(done);
+      for (const some of chunks(others, SETTLED_AT_ONCE, () => 0)) settled.push(...(await this.#settle(some)));
+      return new Set(settled);
     } catch (error) {
       this.#queue.troubleAt = this.#context.clock.now();
       unwrap(error);
     }
-    return settled;
   }
 
   async #lease({ max, leaseMs }: Asking): Promise<PendingRow[]> {
@@ -109,6 +110,21 @@ export class PullGroup {
     return [...begun].sort((a, b) => a.delivery.dueAt - b.delivery.dueAt);
   }
 
+  /** No rule bears on an attempt that has succeeded, so its reminder need not be read. */
+  async #deliver(settlements: readonly Settlement[]): Promise<Settlement[]> {
+    const { clock, db, group, meter } = this.#context;
+    const { groupNo, name } = group.settings;
+    const rows = await deliverLeased(db, groupNo, settlements);
+    await moveLinesOn(
+      this.#context,
+      rows.flatMap(([, line]) => line ?? []),
+    );
+    if (rows.length > 0) meter.count('delivered', name, rows.length);
+    for (const [, , dueMs] of rows) if (dueMs !== null) meter.lateness(name, clock.now() - dueMs);
+    const held = new Set(rows.map(([receipt]) => receipt));
+    return settlements.filter((each) => held.has(nameOf(each)));
+  }
+
   async #settle(settlements: readonly Settlement[]): Promise<Settlement[]> {
     const { db, group } = this.#context;
     const rows = await readLeased(db, group.settings.groupNo, settlements);
@@ -119,8 +135,7 @@ export class PullGroup {
     for (const work of await toWorks(this.#context, this.#route, rows)) {
       const settlement = settlementOf(work);
       work.beginRun();
-      if (settlement.is === 'done') work.finishRun(undefined);
-      else if (settlement.is === 'thrown') work.fail(settlement.error, momentOf(this.#context));
+      if (settlement.is === 'thrown') work.fail(settlement.error, momentOf(this.#context));
       if (settlement.is === 'extended') extended.push(settlement);
       else ended.push(work);
     }

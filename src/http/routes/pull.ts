@@ -155,9 +155,22 @@ function spanOf(text: string | undefined, field: string, range: typeof WAIT): nu
 }
 
 function itemJson({ delivery, attempts, failures, rerun, lease }: Work): string {
-  const { payload, payloadBytes, headerBytes, ...fields } = dueReminder(delivery, attempts, failures);
-  const keys = { idempotencyKey: idempotencyKey(delivery, rerun), receipt: nameOf(lease as Lease) };
-  return reminderJson({ ...fields, ...binaryHeadersJson(headerBytes), ...keys }, { payload, payloadBytes });
+  const reminder = dueReminder(delivery, attempts, failures);
+  // Field by field, and with no `Date`: spreading and `toJSON` took longer than all the rest of an answer.
+  const fields = {
+    id: reminder.id,
+    kind: reminder.kind,
+    dueAt: reminder.dueAt.toISOString(),
+    attempt: attempts,
+    failures,
+    tags: reminder.tags,
+    headers: reminder.headers,
+    orderKey: reminder.orderKey,
+    headersBase64: binaryHeadersJson(reminder.headerBytes).headersBase64,
+    idempotencyKey: idempotencyKey(delivery, rerun),
+    receipt: nameOf(lease as Lease),
+  };
+  return reminderJson(fields, reminder);
 }
 
 /** An outcome is what a `run` handler would have returned or thrown. */

@@ -107,7 +107,8 @@ const LEDGER_KEY = 'id, group_no, occurrence, generation, rerun';
  */
 export const endingPending = (where: string, outcome: string, attempts = 'attempts'): string => `ended as (
     delete from {ns}.pending where ${where}
-    returning pending_no, lease, line, ${LEDGER_KEY}, ${outcome} as outcome, ${attempts} as attempts
+    returning pending_no, lease, line, due_ms, replay_no, snoozed_until_ms, ${LEDGER_KEY}, ${outcome} as outcome,
+      ${attempts} as attempts
   ), recorded as (${recordFrom('table ended')})`;
 
 // A row looks its new values up in $2, by its lease's name. A join would not do: where the statistics say that the table
@@ -118,6 +119,13 @@ const GIVEN = `($2::jsonb -> ${NAME})`;
 const IS_OWN = `pending_no = any($1::bigint[]) and $2::jsonb ? ${NAME}`;
 const OWN_ROWS = `{ns}.pending where ${IS_OWN}`;
 
+function ownValues<Row extends Lease>(rows: readonly Row[], given: (row: Row) => unknown): unknown[] {
+  return [
+    bigints(rows, (r) => r.pendingNo),
+    `{${rows.map((row) => `"${nameOf(row)}":${JSON.stringify(given(row))}`)}}`,
+  ];
+}
+
 /** `changes` is a `with`, whose part `own` gives the `name` of each lease that still holds. Returns those rows. */
 async function changeLeased<Row extends Lease>(
   sql: Sql,
@@ -127,13 +135,8 @@ async function changeLeased<Row extends Lease>(
   ...values: unknown[]
 ): Promise<Row[]> {
   if (rows.length === 0) return [];
-  const byName = `{${rows.map((row) => `"${nameOf(row)}":${JSON.stringify(given(row))}`)}}`;
   const text = `${changes} select coalesce(json_agg(name), '[]') as names from own`;
-  const { names } = await oneRow<{ names: string[] }>(sql, text, [
-    bigints(rows, (r) => r.pendingNo),
-    byName,
-    ...values,
-  ]);
+  const { names } = await oneRow<{ names: string[] }>(sql, text, [...ownValues(rows, given), ...values]);
   if (names.length === rows.length) return [...rows];
   const own = new Set(names);
   return rows.filter((row) => own.delete(nameOf(row)));
@@ -150,6 +153,18 @@ export function finishPending<Row extends Lease & { outcome: Outcome; attempts: 
     ({ outcome, attempts }) => [outcome, attempts],
     `with ${endingPending(IS_OWN, `${GIVEN} ->> 0`, `(${GIVEN} -> 1)::integer`)}, own as (select ${NAME} as name from ended)`,
   );
+}
+
+/** A lease's name, its row's line, and its due time if the attempt was a first one, whose lateness counts. */
+type Delivered = [name: string, line: string | null, dueMs: number | null];
+
+/** Records as delivered those of the group's leases that still hold. It needs no transaction, and reads no body. */
+export async function deliverLeased(sql: Sql, groupNo: number, leases: readonly Lease[]): Promise<Delivered[]> {
+  if (leases.length === 0) return [];
+  const dueMs = 'case when attempts = 1 and replay_no is null and snoozed_until_ms is null then due_ms end';
+  const text = `with ${endingPending(`${IS_OWN} and group_no + 0 = $3`, `'delivered'`)}
+    select coalesce(json_agg(json_build_array(${NAME}, line, ${dueMs})), '[]') as rows from ended`;
+  return (await oneRow<{ rows: Delivered[] }>(sql, text, [...ownValues(leases, () => true), groupNo])).rows;
 }
 
 /** Ends leases, to try again at `runAt`. Returns the rows whose leases still held. */
