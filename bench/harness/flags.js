@@ -30,7 +30,7 @@ export function readFlags() {
     .option('--profile <dir>', "write CPU profiles of Ripen's processes, and save nothing", (dir) => resolve(dir))
     .option(
       '--rate <n>',
-      'for sustained: try only this many a second',
+      'for sustained: start the search at this many a second',
       number(Number.isInteger, 'a whole number from 1'),
     )
     .option(

@@ -5,6 +5,7 @@ import { jobs, SHAPES } from '../harness/jobs.js';
 import { median, percentile, rounded, sum } from '../harness/numbers.js';
 import { arrival, offer } from '../harness/steady.js';
 import { Traffic } from '../harness/traffic.js';
+import { Trial } from '../harness/trial.js';
 import { start } from '../systems/index.js';
 import { startRipen } from '../systems/ripen.js';
 
@@ -142,23 +143,30 @@ async function hold(rig, perS, seconds) {
   return failure ? { ...figures, note: `${perS}/s ${outcome}` } : { ...figures, sustainedPerS: perS };
 }
 
-/** `--rate` tries that rate alone. */
-export async function sustained(trial) {
-  const { rate, hold: seconds = trial.scaled(HOLD_S, 10) } = trial.context;
+/** Gives `work` a new installation. A rate that was too high leaves large tables, which would slow the next. */
+async function afresh(parent, work) {
+  const trial = new Trial(parent.context, parent.scenario, parent.system);
+  parent.defer(() => trial.close());
   const system = await start(trial, { size: RETENTION, tuning: 'forTraffic' });
   await warmUp(trial, system, 2000);
   const traffic = new Traffic(trial, system);
-  const rig = { trial, system, traffic, sample: sampler(trial, system, traffic) };
-  let [perS, figures, failedPerS] = [rate ?? (await ramp(rig)), undefined, undefined];
-  for (;;) {
-    figures = await system.profiled(() => hold(rig, perS, seconds));
-    if (figures.sustainedPerS || rate) break;
-    [failedPerS, perS] = [perS, roundRate(perS * STEP_DOWN)];
-    if (perS < LEAST_PER_S) throw new Error(figures.note);
-  }
+  const result = await system.profiled(() => work({ trial, system, traffic, sample: sampler(trial, system, traffic) }));
   await traffic.check();
   await check(trial, system, 0);
-  return { ...figures, failedPerS };
+  await trial.close();
+  return result;
+}
+
+/** With `--rate`, the search starts there. */
+export async function sustained(trial) {
+  const { rate, hold: seconds = trial.scaled(HOLD_S, 10) } = trial.context;
+  let failedPerS;
+  for (let perS = rate ?? (await afresh(trial, ramp)); ; perS = roundRate(perS * STEP_DOWN)) {
+    const figures = await afresh(trial, (rig) => hold(rig, perS, seconds));
+    if (figures.sustainedPerS) return { ...figures, failedPerS };
+    if (perS * STEP_DOWN < LEAST_PER_S) throw new Error(figures.note);
+    failedPerS = perS;
+  }
 }
 
 /** One new id after another, each asked for until `get` knows it. Returns when each was acknowledged, and its wait. */
