@@ -41,7 +41,7 @@ export async function drained(trial, system, count, group) {
     stats = await trial.stats(group);
     return count - stats.handled;
   });
-  return system.finishedAt(stats);
+  return system.finishedAt(stats, count);
 }
 
 /** Fails unless the workers and the database agree that exactly `count` arrived, none early and none twice. */

@@ -176,7 +176,7 @@ class Ripen {
   }
 
   /** A handler returns before its transaction commits, so the clock runs until the last batches can be read. */
-  async finishedAt({ all }) {
+  async finishedAt({ all }, count) {
     const { trial, handler } = this;
     const handled = sum(all.map((worker) => worker.handled));
     if (handler === 'nothing' || handler === 'pull') {
@@ -193,8 +193,9 @@ class Ripen {
       return countedAt;
     }
     if (handler === 'insert') {
-      // Its transactions overlap, and are too many to know by their last ids.
-      await trial.countDown('committing', async () => handled - (await trial.effects()), 5);
+      // Its transactions overlap, and are too many to know by their last ids. `handled` can be too high, since
+      // another process may take over a reminder whose transaction was rolled back.
+      await trial.countDown('committing', async () => count - (await trial.effects()), 5);
     } else {
       for (const { group, recent } of all) {
         const table = handler === 'effect' ? `effects_${group}` : '{ns}.ledger';
