@@ -127,7 +127,6 @@ export const FIGURES = {
   cancelPerS: 'Cancelled/s',
   storePerS: 'Series stored/s',
   drainPerS: 'Drained/s',
-  deadlocks: 'Deadlocks',
   replayPerS: 'Replayed/s',
   emptyPerS: 'Drained/s into the empty ledger',
   shareOfEmpty: 'Share of the empty rate',

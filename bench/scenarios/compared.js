@@ -17,13 +17,7 @@ export const ownStatements =
     const figures = await bursting(count, {}, { handler: 'insert', processes: 2, hotRows, threeStatements })(trial);
     if (threeStatements)
       requireNone({ 'not logged once': figures.count - (await trial.count(`log where id not like '${WARM}%'`)) });
-    if (!hotRows) return figures;
-    // A backend reports its deadlocks as it ends.
-    await Promise.all(trial.workers.splice(0).map(({ child }) => child.stop()));
-    const [{ deadlocks }] = await trial.sql('select deadlocks::int from pg_stat_database where datname = $1', [
-      trial.name,
-    ]);
-    return { ...figures, deadlocks };
+    return figures;
   };
 
 export const lateness = (systemOptions) => async (trial) => {

@@ -10,6 +10,7 @@ import { Interrupted, TimedOut } from '../attempts/calls.js';
 import { EffectFailed } from '../attempts/effects.js';
 import type { ConsumerContext } from '../context.js';
 import type { Party } from '../routes.js';
+import { Deadlocked } from './deadlock.js';
 import type { Work } from './work.js';
 
 // A deadlock or a lost connection is nobody's fault, unless it keeps happening just when the handler runs.
@@ -51,13 +52,14 @@ export async function blame(
     if (service && context.clock.now() - ranUntil > SLUGGISH_MS) throw cause;
   }
 
+  const isContended = cause instanceof Deadlocked || isContention(cause);
   // Waiting for a row that the handler's other transactions hold is Ripen's doing, and is not counted.
-  const isCrowded = wasBesideOthers && (cause instanceof TimedOut || isLockRefused(cause) || isContention(cause));
-  if (route && (isCrowded || isContention(cause))) noteClash(context, route, cause);
+  const isCrowded = wasBesideOthers && (cause instanceof TimedOut || isLockRefused(cause) || isContended);
+  if (route && (isCrowded || isContended)) noteClash(context, route, cause);
   if (isCrowded) return undefined;
 
   const isCutOff = wasConnectionLost || isRipenError(error, 'database-unavailable');
-  const isBlameless = isCutOff || isContention(cause);
+  const isBlameless = isCutOff || isContended;
   const triesAllowed = isBlameless ? BLAMELESS_TRIES : isOutage(cause) ? 2 : 1;
   if (++tries.blameless >= triesAllowed) return isBlameless ? new EffectFailed(cause, ran) : failure;
   if (!isCutOff) return undefined;

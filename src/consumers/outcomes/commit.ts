@@ -14,6 +14,7 @@ import type { ConsumerContext } from '../context.js';
 import { changedLines, moveLinesOn } from '../queue/lines.js';
 import { type Party, type Route, SEVERAL } from '../routes.js';
 import { blame, type Tries } from './blame.js';
+import { unlessDeadlocked } from './deadlock.js';
 import { confirmOutcomes, runOnce } from './inbox.js';
 import type { CommitPart } from './side-by-side.js';
 import type { Work, WorkRow } from './work.js';
@@ -179,7 +180,9 @@ async function callEffects(
     atWork = { pace: context.group.sideBySide(next).pace, count, since: performance.now() };
   };
   const limits = { withinMs: beginMs, givenUp: givenUp.signal, streak, ...(route === SEVERAL && { onRoute }) };
-  const calls = runEffects(context, works, boundary, limits).finally(() => (hasEnded = true));
+  const db = context.group.settings.home?.db ?? context.db;
+  const effects = runEffects(context, works, boundary, limits);
+  const calls = unlessDeadlocked(effects, db, boundary.pid, givenUp).finally(() => (hasEnded = true));
   if (deadlineMs) await atMost(deadlineMs, calls);
   if (deadlineMs && !hasEnded) {
     givenUp.abort();

@@ -2,8 +2,8 @@
  * Runs one handler's transactions side by side. A transaction makes its calls one after another, and each waits for
  * Postgres, so over a network one transaction manages only a few hundred calls a second.
  *
- * Handlers that lock the same rows in different orders deadlock when their transactions overlap, and Postgres takes a
- * second to notice each time. Those that queue for one row can time out. So after such a **clash** the handler's transactions go **one at a time** for a while, in every
+ * Handlers that lock the same rows in different orders deadlock when their transactions overlap. Those that queue for
+ * one row can time out. So after such a **clash** the handler's transactions go **one at a time** for a while, in every
  * process that has met one.
  */
 import { chunks, groupBy } from '../../core/lists.js';

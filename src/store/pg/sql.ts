@@ -49,3 +49,12 @@ export async function tryLock(tx: Transaction, name: string): Promise<boolean> {
   const text = 'select pg_try_advisory_xact_lock(hashtextextended($1, 0)) as locked';
   return (await oneRow<{ locked: boolean }>(tx, text, [name])).locked;
 }
+
+/** Whether a backend waits for a lock that, through any others, it holds up. The lock table is read only if it waits. */
+export async function waitsForItself(sql: Sql, pid: number): Promise<boolean> {
+  const text = `with recursive blockers (pid) as (
+      select unnest(pg_blocking_pids(pid)) from pg_stat_get_activity($1) where wait_event_type = 'Lock'
+      union select unnest(pg_blocking_pids(pid)) from blockers)
+    select from blockers where pid = $1 limit 1`;
+  return (await sql.rows(text, [pid])).length > 0;
+}

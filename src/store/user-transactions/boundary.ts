@@ -82,6 +82,11 @@ export class Boundary {
     private readonly connection: Connection,
   ) {}
 
+  /** The backend's process id. A pooler makes one up. */
+  get pid(): number {
+    return (this.client as ClientBase & { processID: number }).processID;
+  }
+
   /** The statements to run just after BEGIN. */
   get opening(): string[] {
     return this.connection.is === 'mock' ? [] : [OPEN_GUARD];

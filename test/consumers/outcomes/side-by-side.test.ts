@@ -138,29 +138,51 @@ test.concurrent('calls overlap up to `concurrency`, each on a connection of its 
   expect(overlaps.filter((each) => each.length > 3 || new Set(each).size < each.length)).toEqual([]);
 });
 
-test.concurrent('a deadlock costs no attempt, and the next transaction takes its turn', async ({
-  expect,
-  onTestFinished,
-}) => {
-  const holding = new Set();
-  const turns = [];
-  async function transaction({ id, payload: [one, other] }, tx, { namespace }) {
-    const { rows } = await tx.query(`select from pg_locks where locktype = 'advisory' and pid = pg_backend_pid()`);
-    turns.push(rows.length);
-    await tx.query(`update ${namespace}.totals set total = total + 1 where name = $1`, [one]);
-    holding.add(id);
-    await until(() => expect(holding.size).toBe(2));
-    await tx.query(`update ${namespace}.totals set total = total + 1 where name = $1`, [other]);
+test.concurrent.for([
+  ['Postgres', '1ms'],
+  ['Ripen', '1h'],
+])(
+  'a deadlock that %s finds costs no attempt, and the next transaction takes its turn',
+  async ([, noticedAfter], { expect, onTestFinished }) => {
+    const holding = new Set();
+    const turns = [];
+    async function transaction({ id, payload: [one, other] }, tx, { namespace }) {
+      const { rows } = await tx.query(`select from pg_locks where locktype = 'advisory' and pid = pg_backend_pid()`);
+      turns.push(rows.length);
+      await tx.query(`set local deadlock_timeout = '${noticedAfter}'`);
+      await tx.query(`update ${namespace}.totals set total = total + 1 where name = $1`, [one]);
+      holding.add(id);
+      await until(() => expect(holding.size).toBe(2));
+      await tx.query(`update ${namespace}.totals set total = total + 1 where name = $1`, [other]);
+    }
+    const t = await slowGroup(onTestFinished, transaction);
+    await t.sql(`create table {ns}.totals as select unnest('{a,b}'::text[]) as name, 0 as total`);
+    await t.ripen.scheduleMany(['ab', 'ba'].map((id) => ({ id, payload: [...id], delay: '0s' })));
+    expect((await t.settled(3)).map(({ outcome, attempts }) => `${outcome} ${attempts}`)).toEqual(
+      Array(3).fill('delivered 1'),
+    );
+    expect(await t.sql('select total from {ns}.totals')).toEqual([{ total: 2 }, { total: 2 }]);
+    expect(turns.slice(0, 3)).toEqual([0, 0, 1]);
+    expect(t.logs).toContainEqual(
+      expect.objectContaining({ message: expect.stringContaining('one at a time for 30s') }),
+    );
+  },
+);
+
+test.concurrent('a wait for a row that is no deadlock is left alone', async ({ expect, onTestFinished }) => {
+  const calls = [];
+  async function transaction({ id }, tx, { namespace }) {
+    calls.push(id);
+    await until(() => expect(calls).toHaveLength(2));
+    await tx.query(`update ${namespace}.totals set total = total + 1`);
+    await tx.query('select pg_sleep(0.35)');
   }
   const t = await slowGroup(onTestFinished, transaction);
-  await t.sql(`create table {ns}.totals as select unnest('{a,b}'::text[]) as name, 0 as total`);
-  await t.ripen.scheduleMany(['ab', 'ba'].map((id) => ({ id, payload: [...id], delay: '0s' })));
-  expect((await t.settled(3)).map(({ outcome, attempts }) => `${outcome} ${attempts}`)).toEqual(
-    Array(3).fill('delivered 1'),
-  );
-  expect(await t.sql('select total from {ns}.totals')).toEqual([{ total: 2 }, { total: 2 }]);
-  expect(turns.slice(0, 3)).toEqual([0, 0, 1]);
-  expect(t.logs).toContainEqual(expect.objectContaining({ message: expect.stringContaining('one at a time for 30s') }));
+  await t.sql('create table {ns}.totals as select 0 as total');
+  await t.ripen.scheduleMany(['a', 'b'].map((id) => ({ id, delay: '0s' })));
+  await t.settled(3);
+  expect(calls.toSorted()).toEqual(['a', 'b']);
+  expect(t.logs).not.toContainEqual(expect.objectContaining({ message: expect.stringContaining('one at a time') }));
 });
 
 test.concurrent('calls that give up waiting for one row lose no attempt', async ({ expect, onTestFinished }) => {
