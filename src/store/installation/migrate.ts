@@ -64,7 +64,8 @@ export async function checkSchema(db: Database): Promise<void> {
 export function inSetupTurn<T>(db: Database, work: (tx: Transaction) => Promise<T>): Promise<T> {
   const inTurn = async (tx: Transaction) => {
     await waitForLock(tx, `ripen setup ${db.namespace}`);
-    await tx.run(LITERAL_BACKSLASHES);
+    // A backend caches which names exist, and hears of changes when it locks a table, but not at an advisory lock.
+    await tx.run(`select from pg_class limit 0; ${LITERAL_BACKSLASHES}`);
     return work(tx);
   };
   return db.transaction(inTurn, { timeoutMs: SETUP_TIMEOUT_MS });
