@@ -15,10 +15,9 @@ export class Child {
   output = '';
   ended = false;
 
-  /** With `profile`, a folder, the process writes a CPU profile there as it exits. */
+  /** With `profile`, a folder, the process writes a CPU profile of each thread there as it exits. */
   constructor(name, args, { env, profile, ipc = false } = {}) {
-    const profileName = `--cpu-prof-name=${name}-${Date.now()}.cpuprofile`;
-    const flags = profile ? ['--cpu-prof', `--cpu-prof-dir=${profile}`, profileName] : [];
+    const flags = profile ? ['--cpu-prof', `--cpu-prof-dir=${profile}/${name}`] : [];
     this.name = name;
     this.profiled = Boolean(profile);
     this.process = spawn(process.execPath, [...flags, ...args], {

@@ -10,6 +10,7 @@ import { LaneGate } from '../runtime/lane-gate.js';
 import { lineageOf } from '../runtime/lineage.js';
 import { keepRunning, together } from '../runtime/loops.js';
 import { readersOf } from '../runtime/ready.js';
+import type { Head } from '../store/delivery/queue.js';
 import type { Service } from '../store/service/service.js';
 import type { ConsumerContext } from './context.js';
 import { Group, type GroupSettings } from './group/group.js';
@@ -18,6 +19,7 @@ import { type From, registerGroup } from './group/registration.js';
 import { runUpkeep } from './group/upkeep.js';
 import { consumeLane } from './intake/lane.js';
 import { runReplays } from './intake/replay.js';
+import type { Offers } from './pull/offers.js';
 import { Deferrals } from './queue/deferred.js';
 import { Dispatcher } from './queue/dispatcher.js';
 import { Leases } from './queue/leases.js';
@@ -25,20 +27,21 @@ import { Queue } from './queue/queue.js';
 
 export { type ConsumeOptions, type Consumer, checkConsumeOptions } from './options.js';
 
-type NotePending = ConsumerContext['notePending'];
+interface Pullers {
+  offers: Offers;
+  /** Is told of each new pending row. */
+  note(head: Head): void;
+}
 
 const LOOK_EVERY_MS = 1000;
 
-/**
- * Registers the group, and returns the function that runs it until a signal. With `toPullers`, this process makes no
- * attempts, and tells that function of each new pending row.
- */
+/** Registers the group, and returns the function that runs it until a signal. With `pullers`, they make the attempts. */
 export async function joinGroup(
   rt: Runtime,
   given: Omit<GroupSettings, 'groupNo'>,
   from: From | undefined,
   service?: Service,
-  toPullers?: NotePending,
+  pullers?: Pullers,
 ) {
   // A wrong registry password must fail now, not stall the first delivery. An outage is waited out when reading.
   await rt.wire.encodeDeliveries([]).catch((error) => {
@@ -52,22 +55,23 @@ export async function joinGroup(
   return async (signal: AbortSignal): Promise<void> => {
     await keepRunning({ ...rt, signal }, `run group ${settings.name}`, async () => {
       await admitted({ ...rt, signal });
-      await runGroup({ ...rt, signal }, group, service, toPullers);
+      await runGroup({ ...rt, signal }, group, service, pullers);
     });
     await group.flushTallies().catch(() => {});
   };
 }
 
-async function runGroup(rt: Running, group: Group, service?: Service, toPullers?: NotePending): Promise<void> {
+async function runGroup(rt: Running, group: Group, service?: Service, pullers?: Pullers): Promise<void> {
   const queue = new Queue({ ...rt, group }, LOOK_EVERY_MS);
-  const notePending = toPullers ?? ((head) => queue.note(head));
+  const notePending = (head: Head) => (pullers ?? queue).note(head);
   const common = { ...rt, group, namespace: rt.names.namespace, adapter: service?.adapter, notePending };
-  const leases = toPullers ? undefined : new Leases(common, queue);
+  const makers = pullers?.offers ?? new Leases(common, queue);
+  const leases = makers instanceof Leases ? makers : undefined;
   const deferrals = new Deferrals(common);
   const gate = new LaneGate(rt.clock);
   const loops: ((context: ConsumerContext) => Promise<void>)[] = [
-    ...LANES.map((lane) => (context: ConsumerContext) => consumeLane(context, leases, lane, gate)),
-    (context) => runReplays(context, leases, gate),
+    ...LANES.map((lane) => (context: ConsumerContext) => consumeLane(context, makers, lane, gate)),
+    (context) => runReplays(context, makers, gate),
     (context) => deferrals.run(context.signal),
     (context) => lineageOf(rt).watch(context.signal),
     (context) => runUpkeep(context, deferrals),

@@ -29,6 +29,7 @@ import type { ConsumerContext } from '../context.js';
 import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
 import { LedgerWriter } from '../outcomes/ledger-writer.js';
 import { AFTER_SETBACK, type Origin, Work } from '../outcomes/work.js';
+import { Offers } from '../pull/offers.js';
 import type { Leases } from '../queue/leases.js';
 import type { Route } from '../routes.js';
 import { FirstAttempts } from './first-attempts.js';
@@ -49,6 +50,9 @@ export interface Replay extends Pick<Origin, 'replayNo' | 'rerun'> {
   restores: LostTime | null;
 }
 
+/** Who makes first attempts: this process, under its leases, or the workers of a pull group, who take its offers. */
+export type Makers = Leases | Offers;
+
 // However slow one kind is, the lane must get past it at a good rate. So a slice has a least size where others wait.
 const SLICE = { least: 500, most: 2500, bytes: 8 << 20 };
 const PARTS_APART = 8;
@@ -58,10 +62,9 @@ export class Intake {
   readonly #writer: LedgerWriter;
   #sliceSize = SLICE.least;
 
-  /** Without `leases`, this process makes no attempts. */
   constructor(
     private readonly context: ConsumerContext,
-    private readonly leases: Leases | undefined,
+    private readonly makers: Makers,
     private readonly lane: Lane,
     private readonly replay?: Replay,
   ) {
@@ -100,11 +103,15 @@ export class Intake {
 
   /** The works by the handler that makes their first attempt now. Those under no handler go to the queue. */
   #byAttempt(works: readonly Work[], deadlineMs: number, least: number): Map<Route | undefined, Work[]> {
-    const { group } = this.context;
+    const { context, makers } = this;
+    const { group } = context;
     const quick = new Set<Route | undefined>();
     for (const [route, own] of groupBy(works, (work) => work.route)) {
-      if (!route || !this.leases || group.isTryingSuspect || route.rate) continue;
-      const isQuick = !route.turns && group.room(route, route.name, deadlineMs / 2) >= Math.min(own.length, least);
+      if (!route || group.isTryingSuspect || route.rate) continue;
+      const isQuick =
+        makers instanceof Offers
+          ? makers.areWanted
+          : !route.turns && group.room(route, route.name, deadlineMs / 2) >= Math.min(own.length, least);
       if (isQuick || group.settings.targets) quick.add(route);
     }
     // An order key's turn can be taken here only where one transaction follows another. A replay overlaps the lane.
@@ -140,7 +147,8 @@ export class Intake {
   }
 
   async #take(mode: Route['mode'] | undefined, works: readonly Work[], deadlineMs: number): Promise<void> {
-    const { context } = this;
+    const { context, makers } = this;
+    if (mode && makers instanceof Offers) return makers.make(context, works, this.#writer);
     const attempts = mode === 'run' ? await this.#run(works, deadlineMs) : undefined;
     if (mode && mode !== 'run') {
       for (const work of await this.#fitting(works.filter(isWaiting), deadlineMs)) work.handleInTransaction();
@@ -154,7 +162,7 @@ export class Intake {
     const waiting = works.filter(isWaiting);
     const checked = stillWaiting(context, waiting).then((left) => this.#fitting(left, deadlineMs));
     const [fresh, ready] = await Promise.all([this.#writer.newAmong(waiting, checked), checked]);
-    const attempts = new FirstAttempts(context, this.leases as Leases);
+    const attempts = new FirstAttempts(context, this.makers as Leases);
     const called = fresh.size === waiting.length ? ready : ready.filter((work) => fresh.has(work));
     await attempts.make(called, deadlineMs);
     return attempts;

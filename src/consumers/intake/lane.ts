@@ -7,9 +7,8 @@ import { keepTrying, untilStopped } from '../../runtime/loops.js';
 import { withReader } from '../../runtime/reading.js';
 import { readLostTo } from '../../store/recovery/progress.js';
 import type { ConsumerContext } from '../context.js';
-import type { Leases } from '../queue/leases.js';
 import { CrashDetector } from './crash-detector.js';
-import { type Arrived, Intake } from './intake.js';
+import { type Arrived, Intake, type Makers } from './intake.js';
 
 // What is polled stays alive until it is in Postgres. Twice this made a drain a tenth dearer, in garbage collection.
 const BUDGET_BYTES = 2 << 20;
@@ -17,10 +16,10 @@ const BUDGET_BYTES = 2 << 20;
 const STREAMS = { count: 3, records: 2000 };
 const PAUSED_POLL_MS = 200;
 
-export function consumeLane(context: ConsumerContext, leases: Leases | undefined, lane: Lane, gate: LaneGate) {
+export function consumeLane(context: ConsumerContext, makers: Makers, lane: Lane, gate: LaneGate) {
   const { clock, group, names, signal } = context;
   const groupId = names.consumerGroup(group.settings.name, lane);
-  const intakes = Array.from({ length: STREAMS.count }, () => new Intake(context, leases, lane));
+  const intakes = Array.from({ length: STREAMS.count }, () => new Intake(context, makers, lane));
   const crashes = new CrashDetector(context);
 
   const lostStretches = new WeakMap<Claim, number>();

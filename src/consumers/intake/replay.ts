@@ -9,13 +9,12 @@ import { advanceCursor, type LeasedCursor, leaseCursor } from '../../store/deliv
 import { mirroredOffsets } from '../../store/flow/offsets.js';
 import type { ConsumerContext } from '../context.js';
 import { AFTER_SETBACK } from '../outcomes/work.js';
-import type { Leases } from '../queue/leases.js';
-import { Intake } from './intake.js';
+import { Intake, type Makers } from './intake.js';
 
 const IDLE_POLL_MS = 1600;
 const READ_BYTES = 1 << 20;
 
-export function runReplays(context: ConsumerContext, leases: Leases | undefined, gate: LaneGate): Promise<void> {
+export function runReplays(context: ConsumerContext, makers: Makers, gate: LaneGate): Promise<void> {
   const { clock, db, group, names, signal } = context;
   // Kept between cursors, because an intake learns how large a slice can be.
   let current: { key: string; intake: Intake } | undefined;
@@ -32,7 +31,7 @@ export function runReplays(context: ConsumerContext, leases: Leases | undefined,
       const lane = topic === names.ready('bulk') ? 'bulk' : 'ordinary';
       current = {
         key,
-        intake: new Intake(context, leases, lane, {
+        intake: new Intake(context, makers, lane, {
           replayNo: restores ? AFTER_SETBACK.restored : replayNo,
           kind,
           rerun: rerun ? replayNo : 0,

@@ -16,6 +16,13 @@ import { deadLettersOf, StartAgain, type Written } from './commit.js';
 import { usesInbox } from './inbox.js';
 import type { Work, WorkRow } from './work.js';
 
+interface Terms {
+  /** None is deferred for being over its share. */
+  haveRoom?: boolean;
+  /** For the attempts that are under way, in place of the group's. */
+  leaseMs?: number;
+}
+
 export class LedgerWriter {
   /** Duplicates come in runs, after a fault. Outside them, the primary key alone finds any, and no read is needed. */
   #expectDuplicates: boolean;
@@ -28,11 +35,11 @@ export class LedgerWriter {
     this.#expectDuplicates = isReplay;
   }
 
-  /** With `haveRoom`, none is deferred for being over its share. */
-  readonly write = async (tx: Transaction, works: readonly Work[], haveRoom = false): Promise<Written> => {
+  readonly write = async (tx: Transaction, works: readonly Work[], terms: Terms = {}): Promise<Written> => {
     const { context } = this;
     const { group, random, wire } = context;
-    const { groupNo, leaseMs } = group.settings;
+    const { groupNo } = group.settings;
+    const { haveRoom = false, leaseMs = group.settings.leaseMs } = terms;
     // After a cancel or replace, a duplicate may stand under another generation, which the key would not catch.
     const isDoubtful = (work: Work) =>
       this.#expectDuplicates || work.replayNo !== null || !isFirstGeneration(work.delivery);

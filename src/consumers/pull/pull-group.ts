@@ -2,7 +2,7 @@
  * A pull group as one process serves it. The attempts are made elsewhere, by workers that ask for reminders and later
  * say how each went. Those are the two halves of a `run` handler's attempt, and go through the same checks and rules.
  *
- * Nothing about a lease is kept in memory. It is a row of `pending`, so a worker may settle it at any process.
+ * Nothing about a worker's lease is kept in memory. It is a row of `pending`, so a worker may settle it at any process.
  */
 import { isRipenError } from '../../core/errors.js';
 import { chunks, groupBy } from '../../core/lists.js';
@@ -19,6 +19,7 @@ import { writeLeased } from '../queue/leases.js';
 import { moveLinesOn } from '../queue/lines.js';
 import { Queue } from '../queue/queue.js';
 import type { Route } from '../routes.js';
+import { Offers } from './offers.js';
 
 export interface Asking {
   max: number;
@@ -37,6 +38,7 @@ const ANSWER_BYTES = 1 << 20;
 const SETTLED_AT_ONCE = { count: 100, bytes: Infinity };
 
 export class PullGroup {
+  readonly offers = new Offers(() => this.#queue.ring());
   readonly #context: ConsumerContext;
   /** The same for every kind. */
   readonly #route: Route;
@@ -59,9 +61,12 @@ export class PullGroup {
     const { clock } = this.#context;
     const deadline = clock.now() + asking.waitMs;
     while (!asking.signal.aborted) {
-      const rows = await this.#lease(asking);
+      const { rows, bytesLeft } = await this.#lease(asking);
       const works = rows.length > 0 ? await this.#begin(rows, asking.signal).catch(unwrap) : [];
-      if (works.length > 0) return works;
+      const offered = this.offers.take(asking.max - rows.length, asking.signal.aborted ? 0 : bytesLeft, asking.leaseMs);
+      if (offered.toRenew.length > 0) await this.#renew(offered.toRenew, asking.leaseMs);
+      works.push(...offered.works);
+      if (works.length > 0) return works.sort((a, b) => a.delivery.dueAt - b.delivery.dueAt);
       // Rows that had all been cancelled may have stood before others.
       if (rows.length > 0 && clock.now() < deadline + LOOK_EVERY_MS) continue;
       if (clock.now() >= deadline) break;
@@ -84,9 +89,10 @@ export class PullGroup {
     }
   }
 
-  async #lease({ max, leaseMs }: Asking): Promise<PendingRow[]> {
+  async #lease({ max, leaseMs }: Asking): Promise<{ rows: PendingRow[]; bytesLeft: number }> {
     const rows: PendingRow[] = [];
-    for (let bytes = ANSWER_BYTES; rows.length < max && bytes > 0; ) {
+    let bytes = ANSWER_BYTES;
+    while (rows.length < max && bytes > 0) {
       const leased = await this.#queue.lease({
         room: () => max - rows.length,
         bytes,
@@ -94,11 +100,17 @@ export class PullGroup {
         takesSuspect: rows.length === 0,
       });
       if (!leased) break;
-      if (leased.isSuspect) return leased.rows;
+      if (leased.isSuspect) return { rows: leased.rows, bytesLeft: 0 };
       rows.push(...leased.rows);
       for (const { body } of leased.rows) bytes -= body.length;
     }
-    return rows;
+    return { rows, bytesLeft: bytes };
+  }
+
+  async #renew(works: readonly Work[], leaseMs: number): Promise<void> {
+    const { clock, db } = this.#context;
+    const leases = works.map((work) => work.lease as Lease);
+    await renewLeases(db, leases, leaseEnd(clock, leaseMs));
   }
 
   async #begin(rows: readonly PendingRow[], signal: AbortSignal): Promise<Work[]> {
@@ -107,7 +119,7 @@ export class PullGroup {
     const begun = new Set(signal.aborted ? [] : ready);
     await this.#record(works.filter((work) => !begun.has(work)));
     for (const work of begun) work.beginRun();
-    return [...begun].sort((a, b) => a.delivery.dueAt - b.delivery.dueAt);
+    return [...begun];
   }
 
   /** No rule bears on an attempt that has succeeded, so its reminder need not be read. */

@@ -113,7 +113,7 @@ export class PullGroups {
     const stopped: Promise<void> = keepRunning({ ...rt, signal }, `read for pull group ${settings.name}`, async () => {
       // Joining would otherwise make a group again that an operator has removed.
       if ((await readPull(rt.db, settings.name))?.pull == null) return stop.abort();
-      const run = await joinGroup(rt, settings, 'oldest', undefined, (head) => group.note(head));
+      const run = await joinGroup(rt, settings, 'oldest', undefined, group);
       await run(signal);
     }).finally(() => {
       clearInterval(leaving);

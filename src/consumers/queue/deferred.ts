@@ -58,7 +58,7 @@ export class Deferrals {
       const damaged: DeadLetter[] = [];
       for (const row of await takeDeferred(tx, deferredNos)) works.push(...(await this.#open(row, damaged)));
       await endStopped(context, tx, works);
-      const written = await this.#writer.write(tx, works, true);
+      const written = await this.#writer.write(tx, works, { haveRoom: true });
       await addDeadLetters(tx, damaged);
       return { ...written, dead: [...written.dead, ...damaged] };
     });
