@@ -223,6 +223,11 @@ export interface Reader {
    * Returns nothing once `signal` aborts or the reader stops. Never rejects. One call at a time.
    */
   poll(signal: AbortSignal): Promise<Batch[]>;
+  /**
+   * For a caller that is still at work on some claims: about `bytes` of what the others have at hand, from as few as will
+   * do. Unlike `poll`, it does not tell a rebalance that the caller has finished.
+   */
+  more(bytes: number, busy: ReadonlySet<Claim>): Batch[];
   claims(): readonly Claim[];
   /** Flushes commits and leaves the group, within a few seconds even if Kafka is away. */
   stop(): Promise<void>;

@@ -39,6 +39,7 @@ export class Load {
     return {
       joined: reader.joined,
       claims: () => reader.claims(),
+      more: (bytes, busy) => reader.more(bytes, busy),
       poll(signal) {
         rest();
         return reader.poll(signal).then(note);

@@ -34,13 +34,15 @@ import type { Leases } from '../queue/leases.js';
 import type { Route } from '../routes.js';
 import { FirstAttempts } from './first-attempts.js';
 
-export interface Arrived {
-  from: TopicPartition;
-  record: InRecord;
-  /** A process has died on reading from here, so its attempt must be counted. */
-  suspect?: boolean;
-  /** The group had read it before its database went back. */
-  isReread?: boolean;
+export class Arrived<From extends TopicPartition = TopicPartition> {
+  constructor(
+    readonly from: From,
+    readonly record: InRecord,
+    /** A process has died on reading from here, so its attempt must be counted. */
+    readonly suspect = false,
+    /** The group had read it before its database went back. */
+    readonly isReread = false,
+  ) {}
 }
 
 /** A replay takes only `kind`, if given, and runs effects again if `rerun` is its number and not 0. */

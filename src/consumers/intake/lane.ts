@@ -8,7 +8,7 @@ import { withReader } from '../../runtime/reading.js';
 import { readLostTo } from '../../store/recovery/progress.js';
 import type { ConsumerContext } from '../context.js';
 import { CrashDetector } from './crash-detector.js';
-import { type Arrived, Intake, type Makers } from './intake.js';
+import { Arrived, Intake, type Makers } from './intake.js';
 
 // What is polled stays alive until it is in Postgres. Twice this made a drain a tenth dearer, in garbage collection.
 const BUDGET_BYTES = 2 << 20;
@@ -42,12 +42,12 @@ export function consumeLane(context: ConsumerContext, makers: Makers, lane: Lane
     return false;
   }
 
-  async function takeIn(intake: Intake, batches: readonly Batch[]): Promise<void> {
+  async function takeIn(intake: Intake, batches: readonly Batch[], isBehind: boolean): Promise<void> {
     const claim = batches[0]?.claim;
     if (!claim || !(await mayGoOn(claim))) return;
     const arrived = await inOrder(batches, crashes, lostTo);
     for (let next = 0; next < arrived.length; ) {
-      await gate.turn(lane, next > 0, signal);
+      await gate.turn(lane, isBehind || next > 0, signal);
       if (!(await mayGoOn(claim))) return;
       const end = await intake.takeSlice(arrived, next);
       const offsets = new Map<Claim, number>();
@@ -60,8 +60,22 @@ export function consumeLane(context: ConsumerContext, makers: Makers, lane: Lane
 
   async function step(reader: Reader): Promise<void> {
     gate.idle(lane);
-    const batches = await reader.poll(signal);
-    const streams = shareOut(batches).map((share, index) => takeIn(intakes[index] as Intake, share));
+    const polled = await reader.poll(signal);
+    const shares = shareOut(polled);
+    const busy = new Set(polled.map(({ claim }) => claim));
+    // Streams go on each at its own pace, until one finds nothing more.
+    let isBacklog = shares.length > 1;
+    const stream = async (intake: Intake, share: readonly Batch[]) => {
+      for (let batches = share; batches.length > 0; ) {
+        await takeIn(intake, batches, batches !== share);
+        for (const { claim } of batches) busy.delete(claim);
+        batches = isBacklog && !signal.aborted ? reader.more(BUDGET_BYTES / STREAMS.count, busy) : [];
+        for (const { claim } of batches) busy.add(claim);
+      }
+    };
+    const streams = shares.map((share, index) =>
+      stream(intakes[index] as Intake, share).finally(() => (isBacklog = false)),
+    );
     await Promise.allSettled(streams);
     // The process is alive, however the slices ended.
     await crashes.forget();
@@ -88,13 +102,12 @@ async function inOrder(
   batches: readonly Batch[],
   crashes: CrashDetector,
   lostTo: (claim: Claim) => Promise<number>,
-): Promise<(Arrived & { from: Claim })[]> {
-  const arrived: (Arrived & { from: Claim })[] = [];
+): Promise<Arrived<Claim>[]> {
+  const arrived: Arrived<Claim>[] = [];
   for (const batch of batches) {
     const suspect = await crashes.isSuspect(batch);
     const end = await lostTo(batch.claim);
-    for (const record of batch.records)
-      arrived.push({ from: batch.claim, record, suspect, isReread: record.offset < end });
+    for (const record of batch.records) arrived.push(new Arrived(batch.claim, record, suspect, record.offset < end));
   }
   if (batches.length < 2 || !batches.every(isInTimeOrder)) return arrived;
   return arrived.sort((a, b) => a.record.timestamp - b.record.timestamp);

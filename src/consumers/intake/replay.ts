@@ -9,7 +9,7 @@ import { advanceCursor, type LeasedCursor, leaseCursor } from '../../store/deliv
 import { mirroredOffsets } from '../../store/flow/offsets.js';
 import type { ConsumerContext } from '../context.js';
 import { AFTER_SETBACK } from '../outcomes/work.js';
-import { Intake, type Makers } from './intake.js';
+import { Arrived, Intake, type Makers } from './intake.js';
 
 const IDLE_POLL_MS = 1600;
 const READ_BYTES = 1 << 20;
@@ -51,10 +51,7 @@ async function replayOneRead(context: ConsumerContext, gate: LaneGate, intake: I
   const end = Math.max(Math.min(leased.end, await laneOffset(context, leased)), offset);
   const { records, nextOffset } = await kafka.read({ ...from, offset }, READ_BYTES);
   const inRange = records.filter((record) => record.offset < end);
-  const arrived = (await wantedByReplay(context, leased.replayNo, inRange)).map((record) => ({
-    from,
-    record,
-  }));
+  const arrived = (await wantedByReplay(context, leased.replayNo, inRange)).map((record) => new Arrived(from, record));
   const offsetAt = (index: number) => arrived[index]?.record.offset ?? Math.min(nextOffset, end);
 
   let cursor: LeasedCursor | undefined = leased;

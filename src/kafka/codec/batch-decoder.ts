@@ -94,11 +94,22 @@ function decodeRecords(span: Span, batch: Buffer, into: Fetched): void {
     previous = offset;
     if (offset < span.from) continue;
     const timestamp = appendTime ? baseTimestamp : baseTimestamp + timestampDelta;
-    into.records.push({ key, value, headers, offset, timestamp } satisfies InRecord);
+    into.records.push(new DecodedRecord(key, value, headers, offset, timestamp));
   }
   if (cursor.at !== cursor.bytes.length) throw new Error('its count of records does not match its content');
   if (!appendTime && into.records.length > before) into.appendTime = false;
   into.bytes += At.records + cursor.bytes.length + objects * OBJECT_BYTES;
+}
+
+/** A class, since these are made by the batch: see "Objects of a batch" in ARCHITECTURE.md. */
+class DecodedRecord implements InRecord {
+  constructor(
+    public key: Buffer | null,
+    public value: Buffer | null,
+    public headers: readonly Header[],
+    public offset: number,
+    public timestamp: number,
+  ) {}
 }
 
 class Cursor {

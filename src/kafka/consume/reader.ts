@@ -58,7 +58,7 @@ export class GroupReader implements Reader {
 
   async poll(signal: AbortSignal): Promise<Batch[]> {
     while (!signal.aborted && !this.#stopping.signal.aborted) {
-      const batches = this.#take();
+      const batches = this.#take(Math.min(this.#options.budgetBytes, MOST_POLLED_BYTES));
       if (batches.length > 0) return batches;
       let wake = () => {};
       await new Promise<void>((resolve) => {
@@ -73,6 +73,10 @@ export class GroupReader implements Reader {
     // A caller that loops on a stopped reader must not starve the event loop.
     if (!signal.aborted) await new Promise(setImmediate);
     return [];
+  }
+
+  more(bytes: number, busy: ReadonlySet<Claim>): Batch[] {
+    return this.#take(bytes, busy);
   }
 
   stop(): Promise<void> {
@@ -98,15 +102,14 @@ export class GroupReader implements Reader {
     if (this.#wakePoll && this.#claims.some((claim) => claim.pollable)) this.#wakePoll();
   }
 
-  /** Decodes about one budget's worth, shared among the claims that have records. */
-  #take(): Batch[] {
+  /** Decodes about so many bytes. They are shared among the claims that have records, unless some are busy. */
+  #take(budgetBytes: number, busy?: ReadonlySet<Claim>): Batch[] {
     if (this.#session?.ending.aborted) return [];
-    const budgetBytes = Math.min(this.#options.budgetBytes, MOST_POLLED_BYTES);
-    const ready = [...this.#turns].filter((claim) => claim.pollable);
+    const ready = [...this.#turns].filter((claim) => claim.pollable && !busy?.has(claim));
     const batches: Batch[] = [];
     let bytes = 0;
     for (const claim of ready) {
-      const batch = claim.take((budgetBytes - bytes) / (ready.length - batches.length));
+      const batch = claim.take((budgetBytes - bytes) / (busy ? 1 : ready.length - batches.length));
       batches.push(batch);
       this.#turns.delete(claim);
       this.#turns.add(claim);
