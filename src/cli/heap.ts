@@ -10,8 +10,8 @@ export function tuneHeap(): void {
   // V8 sees a batch's objects survive a collection, and from then on makes them among the old ones, where they cost
   // much more to collect. That is a fifth of what `serve` spends on a burst.
   setFlagsFromString('--no-allocation-site-pretenuring');
-  // Left alone, V8 goes through a small heap each time it has grown by a few megabytes: five times a second under pull.
-  setFlagsFromString('--heap-growing-percent=100');
+  // Left alone, V8 goes through a small heap five times a second under load, since buffers count as its growth.
+  setFlagsFromString('--heap-growing-percent=200');
 }
 
 /**

@@ -32,7 +32,8 @@ const FETCH_BUDGET_BYTES = 2 << 20;
 // `delay.final` is not in the order of due times, so the queue must hold all of the next 4 s, or reminders are late.
 // This is room for about 60,000 small ones a second.
 const QUEUE_BUDGET_BYTES = 64 << 20;
-const BATCH = { count: 2500, bytes: 2 << 20 };
+// A larger batch would outlive two collections of new objects, and then cost more there than it saves in round trips.
+const BATCH = { count: 1500, bytes: 2 << 20 };
 // Further from due than anything that a tier sends here.
 const STRAY_MS = 8000;
 const BLOCKED_POLL_MS = { first: 5, longest: 100 };

@@ -17,6 +17,9 @@ import { headersWithIntent } from './intents.js';
 import { BUNDLE, REMINDER } from './schemas.js';
 import { Writer } from './writer.js';
 
+// More than a due time and a length take.
+const ENTRY_FRAMING_BYTES = 16;
+
 const out = new Writer();
 
 export function encodeCommands(prefix: Buffer, commands: readonly Command[]): Buffer {
@@ -32,7 +35,8 @@ export function encodeReminder(reminder: Reminder): Buffer {
 }
 
 export function encodeBundle({ lane, entries }: Bundle): Buffer {
-  out.begin(BUNDLE.prefix);
+  const bytes = entries.reduce((sum, { body }) => sum + ENTRY_FRAMING_BYTES + body.length, 2 * ENTRY_FRAMING_BYTES);
+  out.begin(BUNDLE.prefix, bytes);
   out.symbol(LANES, lane);
   out.array(entries, ({ dueAt, body }) => {
     out.long(dueAt);

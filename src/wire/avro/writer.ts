@@ -12,9 +12,10 @@ export class Writer {
   private start = 0;
   private at = 0;
 
-  /** Starts a value with its framing, and drops any value left unfinished by an error. */
-  begin(prefix: Buffer): void {
+  /** Starts a value with its framing, and drops any value left unfinished by an error. `bytes` spares a large one its moves. */
+  begin(prefix: Buffer, bytes = 0): void {
     this.at = this.start;
+    if (this.at + bytes > this.slab.length) this.moveToNewSlab(bytes);
     this.raw(prefix);
   }
 
@@ -118,12 +119,12 @@ export class Writer {
   }
 
   private reserve(bytes: number): void {
-    if (this.at + bytes > this.slab.length) this.moveToNewSlab(bytes);
+    if (this.at + bytes > this.slab.length) this.moveToNewSlab(2 * (this.at - this.start + bytes));
   }
 
-  private moveToNewSlab(bytes: number): void {
+  private moveToNewSlab(size: number): void {
     const written = this.at - this.start;
-    const slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, 2 * (written + bytes)));
+    const slab = Buffer.allocUnsafeSlow(Math.max(SLAB_BYTES, size));
     this.slab.copy(slab, 0, this.start, this.at);
     this.slab = slab;
     this.start = 0;
