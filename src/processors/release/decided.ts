@@ -7,7 +7,7 @@
  */
 import type { Fired } from './decision.js';
 
-/** Postgres's time in whole milliseconds, and the process's monotonic time before and after that was read. */
+/** Postgres's time, and the process's monotonic time before and after that was read. */
 export interface Reading {
   nowMs: number;
   askedAt: number;

@@ -132,6 +132,7 @@ class Release {
     const view = await keepTrying(context, 'read the marks', () => this.#marks.view(reminders));
     const heardAt = performance.now();
     view.nowMs = steadyMs(view.nowMs, clock);
+    const answeredMs = steadyMs(view.answeredUs / 1000, clock);
     const objections = await keepTrying(context, 'look for other uses of the ids', () =>
       this.#objections.to(db, reminders, view),
     );
@@ -151,7 +152,7 @@ class Release {
       await touchMarks(db, decision.oldGenerations);
     });
     putInOrder(decision.fired);
-    this.#decided.add(decision.fired, { nowMs: view.nowMs, askedAt, heardAt });
+    this.#decided.add(decision.fired, { nowMs: answeredMs, askedAt, heardAt });
     this.#added.ring();
 
     for (const item of decision.dropped) this.#queue.done(item);

@@ -12,6 +12,8 @@ import { APPLIED } from './watermarks.js';
 /** The clock and the watermark from one snapshot, and marks that are at least as recent. */
 export interface MarksView {
   nowMs: number;
+  /** The clock again, as the answer was made. `nowMs` is from before the planning, and rounded down. */
+  answeredUs: number;
   watermarkMs: number;
   marks: Marks;
   /** By id, the time of the first replace by a series that waits to be applied. It may yet leave a mark behind the watermark. */
@@ -34,7 +36,7 @@ type MarkRow = {
   a: number;
   b: number;
   flag: boolean;
-  source: 'clock' | 'id' | 'tag' | 'unfiled' | 'kind' | 'conflicts' | 'undeclared';
+  source: 'clock' | 'answered' | 'id' | 'tag' | 'unfiled' | 'kind' | 'conflicts' | 'undeclared';
 };
 
 // An id that is replaced at every keystroke gathers any number of marks, and its latest decide.
@@ -44,6 +46,7 @@ const MARKS_PER_KIND = 16;
 const SOME_MOVE = leastOf('id', 'moves');
 const HAS_CONFLICTS = `${leastOf('id', 'reused_ids')} is not null`;
 const SOME_UNDECLARED = leastOf('position', 'series_commands where replaces');
+const ANSWERED_US = `floor(date_part('epoch', clock_timestamp()) * 1e6)::bigint`;
 const HAS_SERIES = `${leastOf('id', 'series')} is not null`;
 
 // A planner that expects about `count` rows would fetch them all and sort them, however many there are. One that cannot
@@ -57,6 +60,7 @@ const clockRow = (name: string, watermark: string, flag: string) =>
 // Postgres takes longer to plan the whole than to run it, and an attempt needs only the time.
 const CLOCK = {
   whole: `${clockRow(SOME_MOVE, 'through_ms', HAS_SERIES)} from ${APPLIED}
+    union all select 'answered', null, null, null, ${ANSWERED_US}, null, false
     union all select 'conflicts', null, null, null, null, null, true where ${HAS_CONFLICTS}
     union all select 'undeclared', s.id, null, position, null, null, false
       from unnest($1::text[]) s(id), lateral (
@@ -98,13 +102,23 @@ async function readAfter(clock: string, sql: Sql, subjects: readonly Subject[]):
   }
   const marks = new Marks();
   const undeclared = new Map<string, number>();
-  const view = { nowMs: 0, watermarkMs: 0, marks, undeclared, hasSeries: false, hasMoves: false, hasConflicts: false };
+  const view = {
+    nowMs: 0,
+    answeredUs: 0,
+    watermarkMs: 0,
+    marks,
+    undeclared,
+    hasSeries: false,
+    hasMoves: false,
+    hasConflicts: false,
+  };
   // For each name, the position of the latest cancel that has not been read.
   const latest = { tag: new Map<string, Buffer>(), kind: new Map<string, Buffer>() };
   const unfiled = new Set<string>();
   const names = [ids, tags, kinds].map((set) => texts([...set], String));
   for (const { source, name, commandId, position, a, b, flag } of await sql.rows<MarkRow>(clock + AND_MARKS, names)) {
     if (source === 'clock') Object.assign(view, { nowMs: a, watermarkMs: b, hasSeries: flag, hasMoves: name !== null });
+    else if (source === 'answered') view.answeredUs = a;
     else if (source === 'conflicts') view.hasConflicts = true;
     else if (source === 'undeclared') undeclared.set(name, positionMs(position));
     else if (source === 'id')
@@ -158,8 +172,8 @@ async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[
 const ANY_MARK = `coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
   ${leastOf('bucket', 'unfiled_tag_marks')}::text, ${SOME_UNDECLARED}::text) is not null`;
 const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs", ${ANY_MARK} as marked`;
-const ASK_VIEW = `${ASK_ANY_MARK}, through_ms as "watermarkMs", ${HAS_SERIES} as "hasSeries",
-  ${SOME_MOVE} is not null as "hasMoves", ${HAS_CONFLICTS} as "hasConflicts" from ${APPLIED}`;
+const ASK_VIEW = `${ASK_ANY_MARK}, ${ANSWERED_US} as "answeredUs", through_ms as "watermarkMs",
+  ${HAS_SERIES} as "hasSeries", ${SOME_MOVE} is not null as "hasMoves", ${HAS_CONFLICTS} as "hasConflicts" from ${APPLIED}`;
 const READS_BEFORE_ASKING_AGAIN = 1000;
 
 /** Reads marks for one batch after another, and sends no ids while there is no mark at all. */
