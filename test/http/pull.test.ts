@@ -26,6 +26,7 @@ async function worker(group, declaration = {}) {
   const receive = async (asking = {}) => (await here('POST', `/v1/groups/${group}/receive`, asking)).body.items;
   return {
     receive,
+    receiveThere: async (asking) => (await there('POST', `/v1/groups/${group}/receive`, asking)).body.items,
     next: async (lease = '10m') => (await receive({ wait: '60s', lease }))[0],
     async settle({ receipt }, outcome, more = {}) {
       const { body } = await there('POST', `/v1/groups/${group}/settle`, { items: [{ receipt, outcome, ...more }] });
@@ -55,6 +56,58 @@ describe.concurrent('pull', () => {
     expect(await t.deliveries('plain')).toMatchObject([{ outcome: 'delivered', idempotency_key: item.idempotencyKey }]);
     const metrics = await (await fetch(`${servers[1].url}/metrics`)).text();
     expect(metrics).toMatch(/^ripen_lateness_seconds_count{.*group="plain"} 1$/m);
+  });
+
+  test.for([
+    ['30s', 30_000],
+    ['10m', 600_000],
+  ])('a worker that waits is handed a row that was born leased, and has it for all of %s', async ([lease, leaseMs]) => {
+    const w = await worker(`born-${lease}`);
+    let count = 0;
+    // A busy machine may miss an offer's deadline, and the reminder then comes through the queue.
+    await until(async () => {
+      const [{ before }] = await t.sql('select {ns}.now_ms() as before');
+      const waiting = w.next(lease);
+      await w.schedule(count++);
+      const item = await waiting;
+      const [row] = await t.sql(
+        `select p.run_at_ms, l.attempts from {ns}.pending p join {ns}.ledger l using (id, group_no) where id = $1`,
+        [item.id],
+      );
+      await w.settle(item, 'done');
+      expect(Number(row.run_at_ms)).toBeGreaterThanOrEqual(Number(before) + leaseMs);
+      // A lease from the queue leaves the ledger's count at zero.
+      expect(row.attempts).toBe(1);
+    }, WAIT_MS);
+  });
+
+  test('what a worker leaves of an offer goes to the queue, with no attempt lost', async () => {
+    const w = await worker('left');
+    const ids = ['a', 'b', 'c', 'd'].map((id) => `left:${id}`);
+    await w.schedule('first');
+    await w.settle(await w.next(), 'done');
+    const waiting = w.next();
+    await t.ripen.scheduleMany(ids.map((id) => ({ id, kind: 'left', delay: '0s' })));
+    const items = [await waiting];
+    const unleased = `select from {ns}.pending where kind = 'left' and lease is null and attempts = 0 and crashes = 0`;
+    await until(async () => expect(await t.sql(unleased)).toHaveLength(3), WAIT_MS);
+    while (items.length < ids.length) items.push(...(await w.receiveThere({ max: 10, wait: '60s' })));
+    expect(items.map(({ id, attempt }) => `${id} ${attempt}`).sort()).toEqual(ids.map((id) => `${id} 1`));
+  });
+
+  test('an answer ends at about a megabyte, whichever way its reminders come', async () => {
+    const w = await worker('large');
+    const payload = 'x'.repeat(200_000);
+    const asking = { max: 100, wait: '60s' };
+    await w.schedule('first');
+    await w.settle(await w.next(), 'done');
+    const waiting = w.receive(asking);
+    const dueAt = Date.now() + 2000;
+    await t.ripen.scheduleMany([...'abcdefghijkl'].map((id) => ({ id: `large:${id}`, kind: 'large', dueAt, payload })));
+    const answers = [await waiting];
+    while (answers.flat().length < 12) answers.push(await w.receive(asking));
+    expect(Math.max(...answers.map(({ length }) => length))).toBeLessThanOrEqual(6);
+    expect(new Set(answers.flat().map(({ id }) => id)).size).toBe(12);
   });
 
   test('a worker that is waiting is served after its group is declared anew', async () => {

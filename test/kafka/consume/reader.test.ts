@@ -58,6 +58,20 @@ test('a small budget bounds each poll, and paused claims do not starve the rest'
   expect(read).toEqual([values, values, values]);
 });
 
+test('`more` follows on from the last poll, and leaves out the claims that are busy', async () => {
+  const { kafka, topic, put } = await withTopic(2);
+  const reader = join(kafka, topic);
+  await put(['first']);
+  expect(texts(await take(reader, 1))).toEqual(['first']);
+  await put(['second']);
+  await put(['other'], 1);
+  await expect.poll(() => reader.claims().map((claim) => claim.pollable)).toEqual([true, true]);
+  const more = (...busy) => reader.more(1 << 20, new Set(busy)).flatMap(({ records }) => texts(records));
+  expect(more(claimOn(reader, 0))).toEqual(['other']);
+  expect(more(claimOn(reader, 0))).toEqual([]);
+  expect(more()).toEqual(['second']);
+});
+
 test("a claim starts at Kafka's offset, else the fallback, else the start, and commits only forwards", async () => {
   const { kafka, topic, put } = await withTopic(3);
   await Promise.all([0, 1, 2].map((partition) => put(['a', 'b', 'c'], partition)));
