@@ -46,6 +46,7 @@ export function runSequencer(context: ProcessorContext): Promise<void> {
 
 class Sequencer {
   readonly #topic: string;
+  readonly #marks: MarksReader;
   readonly #objections: Objections;
   readonly #owed = new OwedNotes();
   readonly #stalled = new Set<number>();
@@ -54,6 +55,7 @@ class Sequencer {
 
   constructor(private readonly context: ProcessorContext) {
     this.#topic = context.names.ready('ordinary');
+    this.#marks = new MarksReader(context.db);
     this.#objections = new Objections(context);
   }
 
@@ -85,7 +87,7 @@ class Sequencer {
     const { context } = this;
     if (rows.length === 0) return 0;
     const { entries, reminders, dead } = await this.#decode(rows);
-    const view = await new MarksReader(tx).view(reminders);
+    const view = await this.#marks.view(reminders, tx);
     view.nowMs = steadyMs(view.nowMs, context.clock);
     const objections = await this.#objections.to(tx, reminders, view);
     const moves = await movesOf(tx, reminders, view);

@@ -191,8 +191,8 @@ export class MarksReader {
     return (await this.#ifUnmarked(sql, ASK_ANY_MARK)) ?? readAfter(CLOCK.alone, sql, subjects);
   }
 
-  async view(subjects: readonly Subject[]): Promise<MarksView> {
-    return (await this.#ifUnmarked(this.sql, ASK_VIEW)) ?? readMarks(this.sql, subjects);
+  async view(subjects: readonly Subject[], sql = this.sql): Promise<MarksView> {
+    return (await this.#ifUnmarked(sql, ASK_VIEW)) ?? readMarks(sql, subjects);
   }
 
   /** As much of the view as `text` asks for. */
