@@ -11,9 +11,9 @@ export const MUTANTS = {
     patches: [
       {
         file: 'dist/consumers/intake/lane.js',
-        find: 'const batches = await reader.poll(signal);',
-        put: `const batches = await reader.poll(signal);
-          await Promise.all(batches.map(({ claim, nextOffset }) => claim.commit(nextOffset)));`,
+        find: 'const polled = await reader.poll(signal);',
+        put: `const polled = await reader.poll(signal);
+          await Promise.all(polled.map(({ claim, nextOffset }) => claim.commit(nextOffset)));`,
       },
     ],
   },
