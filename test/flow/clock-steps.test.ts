@@ -8,6 +8,9 @@ import { inTransaction, now, partitionsOf, recordsIn, sendPlain, untilTime } fro
 
 const HOUR_MS = 3_600_000;
 const SOON_MS = 30_000;
+// Kafka's controller writes twice a second even when idle, and lets each write linger by the wall clock. One that is
+// lingering as the clock goes back an hour holds up every change to topics for that hour.
+const UNLINGERING = { 'controller.quorum.append.linger.ms': 0, 'metadata.max.idle.interval.ms': 0 };
 const clocks = { postgres: steppedClock(), broker: steppedClock() };
 let postgres;
 let broker;
@@ -15,7 +18,7 @@ let broker;
 beforeAll(async () => {
   [postgres, broker] = await Promise.all([
     startPostgres({ env: clocks.postgres.env, settings: { fsync: 'off', shared_buffers: '32MB' } }),
-    startKafkaNode({ env: clocks.broker.env, heapMb: 384 }),
+    startKafkaNode({ env: clocks.broker.env, heapMb: 384, properties: UNLINGERING }),
   ]);
 });
 afterAll(async () => {
