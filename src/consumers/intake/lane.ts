@@ -63,13 +63,14 @@ export function consumeLane(context: ConsumerContext, makers: Makers, lane: Lane
     const polled = await reader.poll(signal);
     const shares = shareOut(polled);
     const busy = new Set(polled.map(({ claim }) => claim));
-    // Streams go on each at its own pace, until one finds nothing more.
+    // Streams go on each at its own pace, until one finds nothing more or the partitions are handed over.
     let isBacklog = shares.length > 1;
     const stream = async (intake: Intake, share: readonly Batch[]) => {
       for (let batches = share; batches.length > 0; ) {
         await takeIn(intake, batches, batches !== share);
         for (const { claim } of batches) busy.delete(claim);
-        batches = isBacklog && !signal.aborted ? reader.more(BUDGET_BYTES / STREAMS.count, busy) : [];
+        const isOver = signal.aborted || share[0]?.claim.ending.aborted;
+        batches = isBacklog && !isOver ? reader.more(BUDGET_BYTES / STREAMS.count, busy) : [];
         for (const { claim } of batches) busy.add(claim);
       }
     };
