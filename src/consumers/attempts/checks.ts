@@ -17,7 +17,7 @@ import { Unreadable } from '../../wire/types.js';
 import type { ConsumerContext } from '../context.js';
 import type { Group } from '../group/group.js';
 import { endRepeats } from '../outcomes/inbox.js';
-import { AFTER_SETBACK, Work } from '../outcomes/work.js';
+import { AFTER_SETBACK, isWaiting, Work } from '../outcomes/work.js';
 import type { Route } from '../routes.js';
 import { checkPayload } from './due-reminder.js';
 import { hasItsKey, rateKeyOf } from './keys.js';
@@ -99,7 +99,7 @@ export async function stillWaiting(context: ConsumerContext, works: readonly Wor
     const cause = `its process died, or blocked its event loop for longer than the lease of ${lease}`;
     work.giveUp('crashed', `${cause}, during each of its last attempts.`);
   }
-  const waiting = () => works.filter((work) => work.state.is === 'waiting');
+  const waiting = () => works.filter(isWaiting);
   await group.settings.targets?.review(waiting());
   return waiting();
 }
@@ -130,11 +130,7 @@ async function askService(context: ConsumerContext, works: readonly Work[]): Pro
   if (!service) return true;
   const ask = async () => {
     await endRepeats(context, service, works);
-    await honourCancels(
-      context,
-      service,
-      works.filter((work) => work.state.is === 'waiting'),
-    );
+    await honourCancels(context, service, works.filter(isWaiting));
     return true;
   };
   return keepTrying(context, "ask the service's database", ask).catch(() => false);

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { printable } from '../../core/input/bad-input.js';
 import { groupBy } from '../../core/lists.js';
 import type { DueReminder } from '../handlers.js';
-import type { Work } from '../outcomes/work.js';
+import { isWaiting, type Work } from '../outcomes/work.js';
 import type { Route, Turns } from '../routes.js';
 import { type Caller, callUserCode, momentOf } from './calls.js';
 import { reminderFor } from './due-reminder.js';
@@ -13,7 +13,7 @@ const INTAKE_TIMEOUT_MS = 300;
 
 /** Gives the waiting works their keys, as far as that can be done at once and without error. */
 export async function tryKeys(caller: Caller, works: readonly Work[]): Promise<void> {
-  const keyed = works.filter((work) => work.route?.turns && work.state.is === 'waiting');
+  const keyed = works.filter((work) => work.route?.turns && isWaiting(work));
   const byRoute = [...groupBy(keyed, (work) => work.route as Route)];
   await Promise.all(byRoute.map(([route, own]) => tryRouteKeys(caller, route, route.turns as Turns, own)));
 }

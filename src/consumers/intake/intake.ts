@@ -28,7 +28,7 @@ import { tryKeys } from '../attempts/keys.js';
 import type { ConsumerContext } from '../context.js';
 import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
 import { LedgerWriter } from '../outcomes/ledger-writer.js';
-import { AFTER_SETBACK, type Origin, Work } from '../outcomes/work.js';
+import { AFTER_SETBACK, isWaiting, type Origin, Work } from '../outcomes/work.js';
 import { Offers } from '../pull/offers.js';
 import type { Leases } from '../queue/leases.js';
 import type { Route } from '../routes.js';
@@ -220,8 +220,4 @@ export class Intake {
     await keepTrying(context, 'read the erasures', () => endErased(db, exposed));
     return works;
   }
-}
-
-function isWaiting(work: Work): boolean {
-  return work.state.is === 'waiting';
 }

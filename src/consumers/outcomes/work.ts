@@ -73,6 +73,8 @@ export interface Moment {
 const WAITING: WorkState = { is: 'waiting' };
 const HANDLING: WorkState = { is: 'handling' };
 
+export const isWaiting = (work: Work): boolean => work.state.is === 'waiting';
+
 export class Work {
   /** A restored delivery takes that of its ledger row, and so its idempotency key. */
   rerun: number;

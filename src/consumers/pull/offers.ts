@@ -5,11 +5,12 @@
  */
 import { QUEUE_LANES } from '../../core/model.js';
 import { atMost } from '../../kafka/connection/waiting.js';
+import type { Lease } from '../../store/delivery/pending.js';
 import { stillWaiting } from '../attempts/checks.js';
 import type { ConsumerContext } from '../context.js';
 import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
 import type { LedgerWriter } from '../outcomes/ledger-writer.js';
-import type { Work } from '../outcomes/work.js';
+import { isWaiting, type Work } from '../outcomes/work.js';
 import { writeLeased } from '../queue/leases.js';
 
 const OFFER_MS = DEADLINE_MS.short;
@@ -28,8 +29,8 @@ interface Offer {
 
 export interface Taken {
   works: Work[];
-  /** Those that were leased for another time than the one asked for. */
-  toRenew: Work[];
+  /** Those of their leases that are for another time than the one asked for. */
+  toRenew: Lease[];
 }
 
 export class Offers {
@@ -48,8 +49,7 @@ export class Offers {
   async make(context: ConsumerContext, works: readonly Work[], writer: LedgerWriter): Promise<void> {
     const until = performance.now() + OFFER_MS;
     const leaseMs = Math.min(this.#asked.leaseMs, LONGEST_LEASE_MS);
-    const waiting = works.filter((work) => work.state.is === 'waiting');
-    const ready = await stillWaiting(context, waiting);
+    const ready = await stillWaiting(context, works.filter(isWaiting));
     for (const work of ready) work.beginRun();
     await commitOutcomes(context, works, (tx, some) => writer.write(tx, some, { leaseMs: leaseMs + OFFER_MS }));
     const left = ready.filter((work) => work.lease).reverse();
@@ -79,7 +79,7 @@ export class Offers {
       while (offer.works.length > 0 && hasRoom()) {
         const work = offer.works.pop() as Work;
         taken.works.push(work);
-        if (offer.leaseMs !== leaseMs) taken.toRenew.push(work);
+        if (offer.leaseMs !== leaseMs) taken.toRenew.push(work.lease as Lease);
         room -= contentBytes(work);
       }
       if (offer.works.length === 0) offer.onTaken();

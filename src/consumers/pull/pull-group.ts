@@ -107,10 +107,10 @@ export class PullGroup {
     return { rows, bytesLeft: bytes };
   }
 
-  async #renew(works: readonly Work[], leaseMs: number): Promise<void> {
+  /** Returns those that still held. */
+  #renew<Held extends Lease>(leases: readonly Held[], leaseMs: number): Promise<Held[]> {
     const { clock, db } = this.#context;
-    const leases = works.map((work) => work.lease as Lease);
-    await renewLeases(db, leases, leaseEnd(clock, leaseMs));
+    return renewLeases(db, leases, leaseEnd(clock, leaseMs));
   }
 
   async #begin(rows: readonly PendingRow[], signal: AbortSignal): Promise<Work[]> {
@@ -153,7 +153,7 @@ export class PullGroup {
     }
     const settled = (await this.#record(ended)).map(settlementOf);
     for (const [leaseMs, leases] of groupBy(extended, (each) => each.leaseMs)) {
-      settled.push(...(await renewLeases(db, leases, leaseEnd(this.#context.clock, leaseMs))));
+      settled.push(...(await this.#renew(leases, leaseMs)));
     }
     return settled;
   }
