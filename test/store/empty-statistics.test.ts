@@ -4,7 +4,7 @@ import { bundlesInTurn, freeInShares, hasDeferredThrough } from '../../src/store
 import { readPriors } from '../../src/store/delivery/ledger.js';
 import { finishPending, keepLeases, putBack, renewLeases } from '../../src/store/delivery/pending.js';
 import { leaseInTurns } from '../../src/store/delivery/queue.js';
-import { MarksReader } from '../../src/store/flow/marks.js';
+import { MarksReader, readMarks } from '../../src/store/flow/marks.js';
 import { soonestOrdered } from '../../src/store/flow/ordered.js';
 import { hasDueSeries } from '../../src/store/flow/series.js';
 import { tables } from './support.js';
@@ -24,6 +24,12 @@ const FILLS = {
   deferred: `(group_no, lane, kind, key, reminders, released_ms, body) select 1, 'ordinary', 'k', n, 1, n, ''`,
   ordered: `(due_ms, position, command_id, key_hash, id, body) select n, '', '', 0, n, ''`,
   marks: `(id, command_id, position, replaces, used_ms) select n, '', '', false, 0`,
+  tag_marks: `(tag, command_id, partition, position) select n, '', 0, int8send(n)`,
+  kind_marks: `(kind, command_id, position, scheduled_from_ms, scheduled_to_ms) select n, int8send(n), int8send(n), 0, 0`,
+  unfiled_tag_marks: `(bucket, through_ms, tags, command_ids, positions) select n + 64, 0, '{}', '{}', '{}'`,
+  series_commands: `(position, command_id, id, replaces, rule, body) select int8send(n), '', n, n = ${ROWS}, '', ''`,
+  moves: `(moved_ms, from_ms, due_ms, id, command_id, through, position) select 0, 0, 0, n, '', '', ''`,
+  reused_ids: `(check_ms, id) select 0, n`,
   series: `(id, command_id, position, kind, tags, next_due_ms, rule, body) select n, '', '', 'k', '{}', n, '', ''`,
 };
 const fill = (table, rows) => `insert into {ns}.${table} ${FILLS[table]} from generate_series(1, ${rows}) n`;
@@ -83,8 +89,6 @@ test.for([
   ['hasDeferredThrough', 'deferred', (sql) => hasDeferredThrough(sql, 0)],
   ['soonestOrdered', 'ordered', soonestOrdered],
   ['hasDueSeries', 'series', (sql) => hasDueSeries(sql, ROWS)],
-  ['MarksReader', 'series', (sql) => new MarksReader(sql).view([])],
-  ['MarksReader', 'marks', (sql) => new MarksReader(sql).read([])],
 ])('%s reads no more than its batch of %s', async ([, table, statement, rows = ROWS], { onTestFinished }) => {
   const { sql, connect } = await tables(onTestFinished);
   await sql.run(`alter table {ns}.${table} set (autovacuum_enabled = off)`);
@@ -96,6 +100,35 @@ test.for([
 
   expect(await mostRead(sql, statement)).toBeLessThanOrEqual(BATCH);
 });
+
+test.for(['select', 'vacuum analyze'])(
+  'the plans that a session keeps from empty tables read little of full ones, after %s',
+  async (planner, { onTestFinished }) => {
+    const { sql } = await tables(onTestFinished);
+    const names = Object.keys(FILLS).filter((table) => /marks|series|moves|reused_ids/.test(table));
+    const subject = { id: '7', kind: '7', tags: ['7'], commandId: Buffer.alloc(16), position: Buffer.alloc(16, 1) };
+    const ask = () => new MarksReader(sql).read([subject]);
+    const visited = async () => {
+      const text = `select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows from pg_class
+        where relnamespace = '{ns}'::regnamespace`;
+      return (await sql.rows(text))[0].rows;
+    };
+    if (planner !== 'select') await sql.run(`${planner} ${names.map((table) => `{ns}.${table}`)}`);
+    await readMarks(sql, [subject]);
+    // A row in each, so that every branch is planned.
+    await sql.run(
+      `begin; ${names.map((table) => fill(table, 1)).join(';')}; update {ns}.series_commands set replaces = true`,
+    );
+    await ask();
+    await sql.run(`rollback; begin; ${names.map((table) => fill(table, ROWS)).join(';')}`);
+
+    const before = await visited();
+    const view = await ask();
+    expect(view).toMatchObject({ hasSeries: true, hasMoves: true, hasConflicts: true });
+    expect(view.marks.countFor('7')).toBe(1);
+    expect((await visited()) - before).toBeLessThan(100);
+  },
+);
 
 test('finishPending does not read a young ledger whole', async ({ onTestFinished }) => {
   const { sql } = await tables(onTestFinished);

@@ -129,7 +129,7 @@ class Release {
 
     const { entries, reminders } = await this.#decode(context, due);
     const askedAt = performance.now();
-    const view = await keepTrying(context, 'read the marks', () => this.#marks.view(reminders));
+    const view = await keepTrying(context, 'read the marks', () => this.#marks.read(reminders));
     const heardAt = performance.now();
     view.nowMs = steadyMs(view.nowMs, clock);
     const answeredMs = steadyMs(view.answeredUs / 1000, clock);

@@ -87,7 +87,7 @@ class Sequencer {
     const { context } = this;
     if (rows.length === 0) return 0;
     const { entries, reminders, dead } = await this.#decode(rows);
-    const view = await this.#marks.view(reminders, tx);
+    const view = await this.#marks.read(reminders, tx);
     view.nowMs = steadyMs(view.nowMs, context.clock);
     const objections = await this.#objections.to(tx, reminders, view);
     const moves = await movesOf(tx, reminders, view);

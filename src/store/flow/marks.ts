@@ -2,12 +2,11 @@ import { type IdMark, type KindMark, Marks, type Subject, type TagMark } from '.
 import { isAfter, LAST_POSITION, positionMs, positionPartition } from '../../core/flow/position.js';
 import type { Reminder } from '../../core/model.js';
 import { bigints, booleans, byteas, integers, texts } from '../pg/arrays.js';
-import { leastOf, oneRow, type Sql } from '../pg/sql.js';
+import { oneRow, type Sql } from '../pg/sql.js';
 import { decidingKindMarks, decidingTagMarks, type Suspect } from './deciding-marks.js';
 import { STOPS } from './mark-rule.js';
 import { deleteParked, deleteSeriesAt } from './stopped-rows.js';
-import { hasUnfiled, tagMarksAfter } from './unfiled-marks.js';
-import { APPLIED } from './watermarks.js';
+import { tagMarksAfter } from './unfiled-marks.js';
 
 /** The clock and the watermark from one snapshot, and marks that are at least as recent. */
 export interface MarksView {
@@ -29,105 +28,59 @@ export function awaitsDeclaration({ undeclared }: MarksView, id: string, through
   return (undeclared.get(id) ?? Infinity) <= throughMs;
 }
 
-type MarkRow = {
+type Facts = Omit<MarksView, 'marks' | 'undeclared'> & { hasMarks: boolean };
+
+/** A row of `latest_marks`, or the one that has the `facts`. */
+interface MarkRow {
+  source: 'id' | 'tag' | 'unfiled' | 'kind' | 'undeclared' | null;
   name: string;
   commandId: Buffer;
   position: Buffer;
   a: number;
   b: number;
   flag: boolean;
-  source: 'clock' | 'answered' | 'id' | 'tag' | 'unfiled' | 'kind' | 'conflicts' | 'undeclared';
-};
+  facts: Facts | null;
+}
 
-// An id that is replaced at every keystroke gathers any number of marks, and its latest decide.
-const MARKS_PER_ID = 16;
-// Most kinds have no more cancels than this, and reading them all costs less than a lookup for each reminder.
-const MARKS_PER_KIND = 16;
-const SOME_MOVE = leastOf('id', 'moves');
-const HAS_CONFLICTS = `${leastOf('id', 'reused_ids')} is not null`;
-const SOME_UNDECLARED = leastOf('position', 'series_commands where replaces');
-const ANSWERED_US = `floor(date_part('epoch', clock_timestamp()) * 1e6)::bigint`;
-const HAS_SERIES = `${leastOf('id', 'series')} is not null`;
+// An id that is replaced at every keystroke gathers any number of marks, and its latest decide. Most kinds have no more
+// cancels than this, and reading them all costs less than a lookup for each reminder.
+const LATEST_MARKS = 16;
 
-// A planner that expects about `count` rows would fetch them all and sort them, however many there are. One that cannot
-// see the limit walks the index instead. The outer limit keeps its estimate low, so that it compiles nothing.
-const latestOf = (rows: string, count: number) =>
-  `select * from (select * from {ns}.${rows} order by position desc limit (select ${count})) latest limit ${count}`;
-
-const clockRow = (name: string, watermark: string, flag: string) =>
-  `select 'clock' as source, ${name} as name, null::bytea as "commandId", null::bytea as position,
-    {ns}.now_ms() as a, ${watermark} as b, ${flag} as flag`;
-// Postgres takes longer to plan the whole than to run it, and an attempt needs only the time.
-const CLOCK = {
-  whole: `${clockRow(SOME_MOVE, 'through_ms', HAS_SERIES)} from ${APPLIED}
-    union all select 'answered', null, null, null, ${ANSWERED_US}, null, false
-    union all select 'conflicts', null, null, null, null, null, true where ${HAS_CONFLICTS}
-    union all select 'undeclared', s.id, null, position, null, null, false
-      from unnest($1::text[]) s(id), lateral (
-        select position from (select position, replaces from {ns}.series_commands where id = s.id order by position offset 0) c
-        where replaces limit 1) c
-      where ${SOME_UNDECLARED} is not null`,
-  alone: clockRow('null::text', 'null::bigint', 'false'),
-};
-
-// Of a tag this gives only where its latest cancel stands, and a kind's row is flagged if it is one too many.
-// `tag || ''` is how the index spells the tag.
-const AND_MARKS = `
-  union all select 'id', m.id, command_id, position, due_ms, continues::integer, replaces
-    from unnest($1::text[]) s(id),
-      lateral (${latestOf('marks where id = s.id', MARKS_PER_ID)}) m
-  union all select 'tag', s.tag, null, position, null, null, false
-    from unnest($2::text[]) s(tag),
-      lateral (select position from {ns}.tag_marks where tag || '' = s.tag order by position desc limit 1) m
-  union all select 'unfiled', s.tag, null, null, null, null, false from unnest($2::text[]) s(tag) where ${hasUnfiled('s.tag')}
-  union all select 'kind', s.kind, command_id, position, scheduled_from_ms, scheduled_to_ms, nth > ${MARKS_PER_KIND}
-    from unnest($3::text[]) s(kind), lateral (
-      select *, row_number() over (order by position desc) as nth
-      from (${latestOf('kind_marks where kind = s.kind', MARKS_PER_KIND + 1)}) k) m`;
+const ASK_FACTS = `select {ns}.now_ms() as "nowMs", {ns}.applied_through_ms() as "watermarkMs", has_marks as "hasMarks",
+  has_series as "hasSeries", has_moves as "hasMoves", has_conflicts as "hasConflicts",
+  floor(date_part('epoch', clock_timestamp()) * 1e6)::bigint as "answeredUs" from {ns}.obstacles()`;
+const ASK_MARKS = `select source, name, command_id as "commandId", position, a, b, flag, null::json as facts
+  from {ns}.latest_marks($1, $2, $3, ${LATEST_MARKS})
+  union all select null, null, null, null, null, null, null, to_json(facts) from (${ASK_FACTS}) facts`;
 
 /**
  * Enough marks to decide the subjects' fate, and no other reminder's. Where several stop a subject, the earliest may be
  * left out. It takes one statement, unless a subject is older than a cancel of its tag, or many of its kind.
  */
-export function readMarks(sql: Sql, subjects: readonly Subject[]): Promise<MarksView> {
-  return readAfter(CLOCK.whole, sql, subjects);
-}
-
-async function readAfter(clock: string, sql: Sql, subjects: readonly Subject[]): Promise<MarksView> {
+export async function readMarks(sql: Sql, subjects: readonly Subject[]): Promise<MarksView> {
   const [ids, tags, kinds] = [new Set<string>(), new Set<string>(), new Set<string>()];
   for (const subject of subjects) {
     ids.add(subject.id);
     kinds.add(subject.kind);
     for (const tag of subject.tags) tags.add(tag);
   }
-  const marks = new Marks();
-  const undeclared = new Map<string, number>();
-  const view = {
-    nowMs: 0,
-    answeredUs: 0,
-    watermarkMs: 0,
-    marks,
-    undeclared,
-    hasSeries: false,
-    hasMoves: false,
-    hasConflicts: false,
-  };
+  const names = [ids, tags, kinds].map((set) => texts([...set], String));
+  const rows = await sql.rows<MarkRow>(ASK_MARKS, names);
+  const view = viewOf(rows.find(({ facts }) => facts)?.facts as Facts);
+  const { marks, undeclared } = view;
   // For each name, the position of the latest cancel that has not been read.
   const latest = { tag: new Map<string, Buffer>(), kind: new Map<string, Buffer>() };
   const unfiled = new Set<string>();
-  const names = [ids, tags, kinds].map((set) => texts([...set], String));
-  for (const { source, name, commandId, position, a, b, flag } of await sql.rows<MarkRow>(clock + AND_MARKS, names)) {
-    if (source === 'clock') Object.assign(view, { nowMs: a, watermarkMs: b, hasSeries: flag, hasMoves: name !== null });
-    else if (source === 'answered') view.answeredUs = a;
-    else if (source === 'conflicts') view.hasConflicts = true;
-    else if (source === 'undeclared') undeclared.set(name, positionMs(position));
+  for (const { source, name, commandId, position, a, b, flag } of rows) {
+    if (source === 'undeclared') undeclared.set(name, positionMs(position));
     else if (source === 'id')
       marks.addId({ id: name, commandId, position, replaces: flag, dueAt: a, continues: b === 1 });
     else if (source === 'unfiled') unfiled.add(name);
-    else if (source === 'tag' || flag) latest[source].set(name, position);
-    else marks.addKind({ kind: name, commandId, position, scheduledFrom: a, scheduledTo: b });
+    else if (source === 'kind' && !flag)
+      marks.addKind({ kind: name, commandId, position, scheduledFrom: a, scheduledTo: b });
+    else if (source) latest[source].set(name, position);
   }
-  const crowded = subjects.filter(({ id }) => marks.countFor(id) >= MARKS_PER_ID);
+  const crowded = subjects.filter(({ id }) => marks.countFor(id) >= LATEST_MARKS);
   for (const mark of await ownMarks(sql, crowded)) marks.addId(mark);
   for (const tag of unfiled) latest.tag.set(tag, LAST_POSITION);
   if (latest.tag.size + latest.kind.size === 0) return view;
@@ -169,11 +122,10 @@ async function ownMarks(sql: Sql, subjects: readonly Subject[]): Promise<IdMark[
   );
 }
 
-const ANY_MARK = `coalesce(${leastOf('id', 'marks')}, ${leastOf('tag', 'tag_marks')}, (select kind from {ns}.kind_marks limit 1),
-  ${leastOf('bucket', 'unfiled_tag_marks')}::text, ${SOME_UNDECLARED}::text) is not null`;
-const ASK_ANY_MARK = `select {ns}.now_ms() as "nowMs", ${ANY_MARK} as marked`;
-const ASK_VIEW = `${ASK_ANY_MARK}, ${ANSWERED_US} as "answeredUs", through_ms as "watermarkMs",
-  ${HAS_SERIES} as "hasSeries", ${SOME_MOVE} is not null as "hasMoves", ${HAS_CONFLICTS} as "hasConflicts" from ${APPLIED}`;
+function viewOf({ hasMarks: _, ...facts }: Facts): MarksView {
+  return { ...facts, marks: new Marks(), undeclared: new Map() };
+}
+
 const READS_BEFORE_ASKING_AGAIN = 1000;
 
 /** Reads marks for one batch after another, and sends no ids while there is no mark at all. */
@@ -184,23 +136,16 @@ export class MarksReader {
 
   /** How the next `read` begins, if that needs no values. A transaction can send it with its BEGIN. */
   get firstQueries(): string[] {
-    return this.#expectMarksFor > 0 ? [] : [ASK_ANY_MARK];
+    return this.#expectMarksFor > 0 ? [] : [ASK_FACTS];
   }
 
-  async read(subjects: readonly Subject[], sql = this.sql): Promise<Pick<MarksView, 'nowMs' | 'marks'>> {
-    return (await this.#ifUnmarked(sql, ASK_ANY_MARK)) ?? readAfter(CLOCK.alone, sql, subjects);
-  }
-
-  async view(subjects: readonly Subject[], sql = this.sql): Promise<MarksView> {
-    return (await this.#ifUnmarked(sql, ASK_VIEW)) ?? readMarks(sql, subjects);
-  }
-
-  /** As much of the view as `text` asks for. */
-  async #ifUnmarked(sql: Sql, text: string): Promise<MarksView | undefined> {
-    if (this.#expectMarksFor-- > 0) return undefined;
-    const { marked, ...view } = await oneRow<MarksView & { marked: boolean }>(sql, text);
-    if (marked) this.#expectMarksFor = READS_BEFORE_ASKING_AGAIN;
-    return marked ? undefined : { ...view, marks: new Marks(), undeclared: new Map() };
+  async read(subjects: readonly Subject[], sql = this.sql): Promise<MarksView> {
+    if (this.#expectMarksFor-- <= 0) {
+      const facts = await oneRow<Facts>(sql, ASK_FACTS);
+      if (!facts.hasMarks) return viewOf(facts);
+      this.#expectMarksFor = READS_BEFORE_ASKING_AGAIN;
+    }
+    return readMarks(sql, subjects);
   }
 }
 

@@ -7,7 +7,6 @@ import type { Declaration, Series, Skip } from '../../core/flow/series.js';
 import { bigints, booleans, byteas, textLists, texts } from '../pg/arrays.js';
 import { leastOf, oneRow, type Sql, type Transaction } from '../pg/sql.js';
 import type { Stored } from './parked.js';
-import { APPLIED } from './watermarks.js';
 
 export interface SeriesRow {
   id: string;
@@ -62,7 +61,7 @@ export async function takeSeriesCommands(
      ), taken as (
        delete from {ns}.series_commands where ctid = any(array(
          select ctid from first where bytes <= ${BATCH_BYTES}
-           and {ns}.position_ms(position) <= (select through_ms from ${APPLIED})))
+           and {ns}.position_ms(position) <= (select {ns}.applied_through_ms())))
        returning *
      )
      select id, rule, body, continues from taken order by position, command_id`,

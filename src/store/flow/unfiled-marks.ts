@@ -8,25 +8,18 @@
 import type { TagMark } from '../../core/flow/marks.js';
 import { isAfter, positionMs } from '../../core/flow/position.js';
 import { byteas, texts } from '../pg/arrays.js';
-import { leastOf, type Sql } from '../pg/sql.js';
+import type { Sql } from '../pg/sql.js';
 import type { Suspect } from './deciding-marks.js';
-
-const bucketOf = (tag: string) => `hashtext(${tag}) & 63`;
-const unfiledWith = (tag: string) => `u.bucket = ${bucketOf(tag)} and ${tag} = any(u.tags)`;
-
-/** The condition that a tag has unfiled marks. It costs one probe in all while there are none. */
-export const hasUnfiled = (tag: string): string => `${leastOf('bucket', 'unfiled_tag_marks')} is not null
-  and (select true from {ns}.unfiled_tag_marks u where ${unfiledWith(tag)} limit 1)`;
 
 /** A query for the command id and position of a tag's unfiled marks. */
 export const unfiledOf = (tag: string): string => `select f.command_id, f.position
   from {ns}.unfiled_tag_marks u, unnest(u.tags, u.command_ids, u.positions) f(tag, command_id, position)
-  where ${unfiledWith(tag)} and f.tag = ${tag}`;
+  where u.bucket = {ns}.bucket_of(${tag}) and ${tag} = any(u.tags) and f.tag = ${tag}`;
 
 export async function addUnfiled(sql: Sql, marks: readonly TagMark[]): Promise<void> {
   await sql.run(
     `insert into {ns}.unfiled_tag_marks
-     select ${bucketOf('tag')}, $4, array_agg(tag), array_agg(command_id), array_agg(position)
+     select {ns}.bucket_of(tag), $4, array_agg(tag), array_agg(command_id), array_agg(position)
      from (select unnest($1::text[]) tag, unnest($2::bytea[]) command_id, unnest($3::bytea[]) as position) m group by 1`,
     [
       texts(marks, (m) => m.tag),

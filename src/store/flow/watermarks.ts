@@ -10,12 +10,6 @@ import { oneRow, type Sql } from '../pg/sql.js';
 /** The `partition` of the outbox's watermark. */
 export const OUTBOX_WATERMARK = -1;
 
-/**
- * A row with `through_ms`. Every mark through then is stored, but for those that declarations of series have yet to
- * leave. The view `marks_watermark` waits for those too, whatever their ids.
- */
-export const APPLIED = '(select min(applied_through_ms) as through_ms from {ns}.marks_watermarks) applied';
-
 /** A partition that nobody owns yet gets a row at the lowest watermark, and holds the rest back. */
 export async function addWatermarks(sql: Sql, partitions: number): Promise<void> {
   await sql.run(
@@ -100,8 +94,9 @@ export async function readWatermark(sql: Sql): Promise<number> {
   return (await oneRow<{ through_ms: number }>(sql, 'select through_ms from {ns}.watermark')).through_ms;
 }
 
+/** Every mark through this time is stored, but for those that declarations of series have yet to leave. */
 export async function readAppliedWatermark(sql: Sql): Promise<number> {
-  return (await oneRow<{ through_ms: number }>(sql, `select through_ms from ${APPLIED}`)).through_ms;
+  return (await oneRow<{ through_ms: number }>(sql, 'select {ns}.applied_through_ms() as through_ms')).through_ms;
 }
 
 /** Every cancel and replace through this time is in the marks. Other commands may still be on their way. */
