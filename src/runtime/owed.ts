@@ -36,11 +36,13 @@ import type { Running, Runtime } from './context.js';
 import { keepTrying } from './loops.js';
 import { forGroups, hasRecords, readyRanges } from './ready.js';
 
-/** For this long after a group has lost a kind, release may believe that it still has it. */
+/** For this long after a group has lost a kind, release may send reminders in the belief that it still has it. */
 export const KINDS_KNOWN_FOR_MS = 1000;
+// The rest is for the time between noting a reminder and sending it.
+const ASK_EVERY_MS = KINDS_KNOWN_FOR_MS / 2;
 const READ_BYTES = 1 << 20;
 
-/** Release's part. It costs one query a second while every kind has a group. */
+/** Release's part. It costs two queries a second while every kind has a group. */
 export class OwedNotes {
   #taken = new Set<string>();
   #hasTargetsGroup = false;
@@ -49,7 +51,7 @@ export class OwedNotes {
   /** Call before the deliveries are sent. One that is sent again after a crash is counted again. */
   async note(rt: Running, fired: readonly { delivery: Delivery }[]): Promise<void> {
     if (fired.length === 0) return;
-    if (Math.abs(rt.clock.now() - this.#askedAt) >= KINDS_KNOWN_FOR_MS) {
+    if (Math.abs(rt.clock.now() - this.#askedAt) >= ASK_EVERY_MS) {
       this.#askedAt = rt.clock.now();
       this.#hasTargetsGroup = false;
       this.#taken = new Set(await keepTrying(rt, "read the groups' kinds", () => takenKinds(rt.db)));

@@ -62,7 +62,7 @@ export const MUTANTS = {
     kinds: ['skew-clocks'],
     patches: [
       { file: RELEASE, find: 'const AHEAD_MS = 50;', put: 'const AHEAD_MS = 1000;' },
-      { file: 'dist/processors/release/decided.js', find: 'item.delivery.dueAt - aheadMs', put: 'heardAt' },
+      { file: 'dist/processors/release/decided.js', find: 'item.dueAt - aheadMs', put: 'heardAt' },
     ],
   },
   // Ordered reminders are released in order, but a group makes their attempts as it would any others.

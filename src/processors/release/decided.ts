@@ -5,7 +5,6 @@
  * None is early. Postgres read its clock before its answer came, and the wait is counted from the answer. A slow answer
  * would make all of its reminders late, so a quicker one from a moment ago counts, unless the new one contradicts it.
  */
-import type { Fired } from './decision.js';
 
 /** Postgres's time, and the process's monotonic time before and after that was read. */
 export interface Reading {
@@ -17,9 +16,9 @@ export interface Reading {
 // NTP may slew each of the two clocks by a quarter of this.
 const DRIFT = 0.002;
 
-export class Decided<Item extends Pick<Fired, 'delivery'>> {
+export class Decided<Item extends { dueAt: number; sendAt: number }> {
   /** By due time, and otherwise in the order in which they came. */
-  readonly #waiting: { item: Item; sendAt: number }[] = [];
+  readonly #waiting: Item[] = [];
   /** At `heardAt`, Postgres's clock was at least `aheadMs` ahead of the monotonic one. */
   #known = { aheadMs: -Infinity, heardAt: 0 };
 
@@ -32,16 +31,20 @@ export class Decided<Item extends Pick<Fired, 'delivery'>> {
     return this.#waiting[0]?.sendAt ?? Infinity;
   }
 
+  /** Gives each item its `sendAt`, a monotonic time. */
   add(items: readonly Item[], { nowMs, askedAt, heardAt }: Reading): void {
     const carriedMs = this.#known.aheadMs - (heardAt - this.#known.heardAt) * DRIFT;
     const aheadMs = Math.max(nowMs - heardAt, carriedMs < nowMs + 1 - askedAt ? carriedMs : -Infinity);
     this.#known = { aheadMs, heardAt };
-    for (const item of items) this.#waiting.push({ item, sendAt: item.delivery.dueAt - aheadMs });
-    this.#waiting.sort((a, b) => a.item.delivery.dueAt - b.item.delivery.dueAt);
+    for (const item of items) {
+      item.sendAt = item.dueAt - aheadMs;
+      this.#waiting.push(item);
+    }
+    this.#waiting.sort((a, b) => a.dueAt - b.dueAt);
   }
 
   take(at: number): Item[] {
     const end = this.#waiting.findIndex(({ sendAt }) => sendAt > at);
-    return this.#waiting.splice(0, end < 0 ? Infinity : end).map(({ item }) => item);
+    return this.#waiting.splice(0, end < 0 ? Infinity : end);
   }
 }

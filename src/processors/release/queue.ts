@@ -102,11 +102,11 @@ export class ReleaseQueue {
   }
 
   /** Forgets an entry, and keeps its place in the log. Refuses one that was read again, so that a gap always shrinks. */
-  evict(entry: Queued, destination: Destination): boolean {
+  evict(entry: Queued, { partition, partitions }: Destination): boolean {
     const { origin, dueAt } = entry;
     if (isGap(origin)) return false;
     const { claim, from, to } = origin;
-    const fresh = { claim, from, to, left: 0, bytes: 0, lastDueAt: dueAt, readTo: undefined, ...destination };
+    const fresh = { claim, from, to, left: 0, bytes: 0, lastDueAt: dueAt, readTo: undefined, partition, partitions };
     const gap = this.#gaps.find((other) => other.readTo === undefined && isSameRoute(other, fresh));
     if (gap) {
       gap.from = Math.min(gap.from, from);

@@ -21,12 +21,28 @@ const SEND_LIMIT = { count: 2500, bytes: 2 << 20 };
 const PATIENCE_MS = 50;
 const STALLED_AFTER_MS = 750;
 
-interface Outgoing {
-  record: OutRecord;
-  /** How many partitions the topic had when this one was chosen. */
-  partitions: number;
+/** All that is kept of a reminder once it is decided. */
+export class Outgoing implements OutRecord {
+  readonly key: string;
+  readonly headers: Header[] | undefined;
+  readonly dueAt: number;
+  readonly partition: number;
   /** Unset once it is evicted. */
   entry: Queued | undefined;
+  sendAt = Infinity;
+
+  constructor(
+    { entry, delivery }: Fired,
+    readonly value: Buffer,
+    /** How many partitions the topic had when this one was chosen. */
+    readonly partitions: number,
+  ) {
+    this.key = delivery.id;
+    this.headers = headersOf(delivery);
+    this.dueAt = delivery.dueAt;
+    this.partition = partitionFor(delivery.id, partitions);
+    this.entry = entry;
+  }
 }
 
 /** What is bound for one partition, in order. */
@@ -50,27 +66,30 @@ export class ReadySender {
     private readonly onSent: () => void,
   ) {}
 
-  /** May resolve before Kafka has the records. The queue is told of each when it does. */
-  async send(rt: Running, fired: readonly Fired[]): Promise<void> {
-    if (this.#failure) throw this.#failure;
-    if (fired.length === 0) return;
+  /** Does all that can be done before they are due. */
+  async prepare(rt: Running, fired: readonly Fired[]): Promise<Outgoing[]> {
+    if (fired.length === 0) return [];
     await this.#owed.note(rt, fired);
     const [values, partitions] = await keepTrying(rt, `prepare records for ${this.topic}`, () =>
       Promise.all([rt.wire.encodeDeliveries(fired), rt.kafka.writer.partitionCount(this.topic)]),
     );
     this.#partitions = partitions;
+    return fired.map((each, index) => new Outgoing(each, values[index] as Buffer, partitions));
+  }
+
+  /** May resolve before Kafka has the records. The queue is told of each when it does. */
+  async send(rt: Running, items: readonly Outgoing[]): Promise<void> {
+    if (this.#failure) throw this.#failure;
     const opened: [number, Outlet][] = [];
-    fired.forEach(({ entry, delivery }, index) => {
-      const partition = partitionFor(delivery.id, partitions);
-      let outlet = this.#outlets.get(partition);
+    for (const item of items) {
+      let outlet = this.#outlets.get(item.partition);
       if (!outlet) {
         outlet = { sending: [], sendingSince: 0, waiting: [] };
-        this.#outlets.set(partition, outlet);
-        opened.push([partition, outlet]);
+        this.#outlets.set(item.partition, outlet);
+        opened.push([item.partition, outlet]);
       }
-      const record = { key: delivery.id, value: values[index] ?? null, headers: headersOf(delivery) };
-      outlet.waiting.push({ record, partitions, entry });
-    });
+      outlet.waiting.push(item);
+    }
     const drains = opened.map(([partition, outlet]) => {
       const drain: Promise<void> = this.#drain(rt, partition, outlet).then(
         () => void this.#drains.delete(drain),
@@ -86,14 +105,14 @@ export class ReadySender {
 
   /** Makes room in the queue by evicting what stalled partitions hold in it. Returns whether there was any. */
   evictStalled(nowMs: number): boolean {
-    const stalled = [...this.#outlets].filter(([, outlet]) => nowMs - outlet.sendingSince >= STALLED_AFTER_MS);
+    const stalled = [...this.#outlets.values()].filter((outlet) => nowMs - outlet.sendingSince >= STALLED_AFTER_MS);
     // Nobody would gain by reading on.
     if (stalled.length >= this.#partitions) return false;
     let isFreed = false;
-    for (const [partition, outlet] of stalled) {
+    for (const outlet of stalled) {
       // The send under way goes on, and its answer says that the partition is back. Its records will be there twice.
       for (const item of [...outlet.sending, ...outlet.waiting]) {
-        if (!item.entry || !this.queue.evict(item.entry, { partition, partitions: item.partitions })) continue;
+        if (!item.entry || !this.queue.evict(item.entry, item)) continue;
         item.entry = undefined;
         isFreed = true;
       }
@@ -109,13 +128,11 @@ export class ReadySender {
   async #drain(rt: Running, partition: number, outlet: Outlet): Promise<void> {
     const { topic, queue } = this;
     while (outlet.waiting.length > 0) {
-      outlet.sending = chunks(outlet.waiting, SEND_LIMIT, ({ record }) => record.value?.length ?? 0).next().value;
+      outlet.sending = chunks(outlet.waiting, SEND_LIMIT, ({ value }) => value.length).next().value;
       outlet.waiting.splice(0, outlet.sending.length);
       outlet.sendingSince = rt.clock.now();
       // What was revoked is its next owner's to decide and send.
-      const records = outlet.sending
-        .filter(({ entry }) => !entry?.origin.claim.revoked.aborted)
-        .map(({ record }) => record);
+      const records = outlet.sending.filter(({ entry }) => !entry?.origin.claim.revoked.aborted);
       await keepTrying(rt, `write to ${topic} partition ${partition}`, () =>
         // Not compressed: any client must be able to read this topic, and plain kafkajs has no lz4.
         rt.kafka.writer.send({ topic, partition }, records, { timeoutMs: SEND_TIMEOUT_MS }),

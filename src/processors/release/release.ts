@@ -20,11 +20,11 @@ import { openBundles, writeDeadLetters } from '../tiers/bundles.js';
 import { forward } from '../tiers/forward.js';
 import { returnWatched } from '../watcher/at-release.js';
 import { Decided } from './decided.js';
-import { decide, type Fired, movesOf, unreadableEntry } from './decision.js';
+import { decide, movesOf, unreadableEntry } from './decision.js';
 import { readGap } from './gaps.js';
 import { Objections } from './objections.js';
 import { type Queued, ReleaseQueue } from './queue.js';
-import { ReadySender } from './ready.js';
+import { type Outgoing, ReadySender } from './ready.js';
 import { putInOrder } from './same-due.js';
 import { runSequencer } from './sequencer.js';
 
@@ -71,7 +71,7 @@ class Release {
   readonly #queue: ReleaseQueue;
   readonly #marks: MarksReader;
   readonly #objections: Objections;
-  readonly #decided = new Decided<Fired>();
+  readonly #decided = new Decided<Outgoing>();
   readonly #ready: ReadySender;
   readonly #arrived: Wakeup;
   readonly #gapMoved: Wakeup;
@@ -152,7 +152,8 @@ class Release {
       await touchMarks(db, decision.oldGenerations);
     });
     putInOrder(decision.fired);
-    this.#decided.add(decision.fired, { nowMs: answeredMs, askedAt, heardAt });
+    const outgoing = await this.#ready.prepare(context, decision.fired);
+    this.#decided.add(outgoing, { nowMs: answeredMs, askedAt, heardAt });
     this.#added.ring();
 
     for (const item of decision.dropped) this.#queue.done(item);

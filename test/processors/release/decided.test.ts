@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { Decided } from '../../../src/processors/release/decided.js';
 
-const due = (id, dueAt) => ({ delivery: { id, dueAt } });
-const ids = (items) => items.map(({ delivery }) => delivery.id);
+const due = (id, dueAt) => ({ id, dueAt });
+const ids = (items) => items.map(({ id }) => id);
 
 test("none leaves before Postgres's clock has reached its due time", () => {
   const decided = new Decided();
