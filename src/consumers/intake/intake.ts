@@ -13,7 +13,7 @@
  */
 
 import { isExpired } from '../../core/flow/reminder.js';
-import { groupBy } from '../../core/lists.js';
+import { groupBy, joined } from '../../core/lists.js';
 import type { Delivery, Lane } from '../../core/model.js';
 import { TARGET_HEADER } from '../../core/names.js';
 import type { InRecord, TopicPartition } from '../../kafka/types.js';
@@ -86,7 +86,7 @@ export class Intake {
     const { deadlineMs, least } = group.hasOneTransactionalKind
       ? { deadlineMs: DEADLINE_MS.long, least: 1 }
       : { deadlineMs: DEADLINE_MS.short, least: SLICE.least };
-    const parts = this.#joined(this.#byAttempt(works, deadlineMs, least));
+    const parts = this.#inCompanies(this.#byAttempt(works, deadlineMs, least));
     const taken = parts.map(([mode, own]) => this.#take(mode, own, deadlineMs));
     await Promise.allSettled(taken);
     await Promise.all(taken);
@@ -138,14 +138,17 @@ export class Intake {
    * Each part costs a transaction and a few reads. So where there are many handlers, the small parts are joined: those
    * that make calls before the transaction into one, and those that make them inside it into another.
    */
-  #joined(parts: Map<Route | undefined, Work[]>): [Route['mode'] | undefined, Work[]][] {
+  #inCompanies(parts: Map<Route | undefined, Work[]>): [Route['mode'] | undefined, Work[]][] {
     const all = [...parts];
     const companyOf = ([route, own]: (typeof all)[number]) => {
       if (!route || parts.size <= PARTS_APART) return route;
       if (route.mode === 'run') return route.handler.commit ? route : 'before';
       return this.context.group.sideBySide(route).mayShare(own.length) ? 'inside' : route;
     };
-    return [...groupBy(all, companyOf).values()].map((some) => [some[0]?.[0]?.mode, some.flatMap(([, own]) => own)]);
+    return [...groupBy(all, companyOf).values()].map((some) => [
+      some[0]?.[0]?.mode,
+      joined(some.map(([, own]) => own)),
+    ]);
   }
 
   async #take(mode: Route['mode'] | undefined, works: readonly Work[], deadlineMs: number): Promise<void> {

@@ -6,7 +6,7 @@
  * one row can time out. So after such a **clash** the handler's transactions go **one at a time** for a while, in every
  * process that has met one.
  */
-import { chunks, groupBy } from '../../core/lists.js';
+import { chunks, groupBy, joined } from '../../core/lists.js';
 import type { Clock } from '../../core/ports.js';
 import { atMost } from '../../kafka/connection/waiting.js';
 import { Pace } from '../attempts/pace.js';
@@ -87,7 +87,7 @@ export class SideBySide {
       while (!mayBegin() && this.clock.now() < beginBy) await atMost(beginBy - this.clock.now(), this.#nextEnd());
       if (errors.length > 0) break;
       const isLate = !mayBegin() || (!isFirst && (signal.aborted || this.clock.now() > beginBy));
-      const part = parts.splice(0, isLate ? parts.length : 1).flat();
+      const part = joined(parts.splice(0, isLate ? parts.length : 1));
       if (isLate) for (const work of part) if (work.hasEffect) work.putOff();
       if (running.size > 0) this.spare.connections--;
       this.#open++;
@@ -130,7 +130,7 @@ export class SideBySide {
     const size = Math.ceil(Math.min(even, partMs / callMs));
     if (size >= works.length || hasChangedKey(works)) return [works];
     const tied = [...groupBy(works, (work) => work.line ?? work.delivery.id).values()];
-    return [...chunks(tied, { count: Infinity, bytes: size }, (own) => own.length)].map((part) => part.flat());
+    return [...chunks(tied, { count: Infinity, bytes: size }, (own) => own.length)].map(joined);
   }
 }
 

@@ -71,8 +71,12 @@ export function isFirstGeneration({ generation }: Pick<DeliveryKey, 'generation'
  * then stops the other. So there is one effect, whichever of the two comes first.
  */
 export function novelty(delivery: Delivery, priors: readonly Prior[] | undefined, arrival: Arrival = {}): Novelty {
+  if (priors) return besidePriors(delivery, priors, arrival);
+  return arrival.restores ? DUPLICATE : NEW;
+}
+
+function besidePriors(delivery: Delivery, priors: readonly Prior[], arrival: Arrival): Novelty {
   const { rerun = 0, isVoid, observes, restores } = arrival;
-  if (!priors) return restores ? DUPLICATE : NEW;
   const isResendOf = (p: Prior) => p.occurrence === delivery.occurrence && p.commandId.equals(delivery.commandId);
   const same = priors.find((p) => p.occurrence === delivery.occurrence && p.generation.equals(delivery.generation));
   if (restores) {
