@@ -18,8 +18,8 @@ import { findHome } from './group/home.js';
 import { type From, registerGroup } from './group/registration.js';
 import { runUpkeep } from './group/upkeep.js';
 import { consumeLane } from './intake/lane.js';
+import { type Makers, OwnHandlers } from './intake/makers.js';
 import { runReplays } from './intake/replay.js';
-import type { Offers } from './pull/offers.js';
 import { Deferrals } from './queue/deferred.js';
 import { Dispatcher } from './queue/dispatcher.js';
 import { Leases } from './queue/leases.js';
@@ -28,7 +28,7 @@ import { Queue } from './queue/queue.js';
 export { type ConsumeOptions, type Consumer, checkConsumeOptions } from './options.js';
 
 interface Pullers {
-  offers: Offers;
+  offers: Makers;
   /** Is told of each new pending row. */
   note(head: Head): void;
 }
@@ -65,8 +65,8 @@ async function runGroup(rt: Running, group: Group, service?: Service, pullers?: 
   const queue = new Queue({ ...rt, group }, LOOK_EVERY_MS);
   const notePending = (head: Head) => (pullers ?? queue).note(head);
   const common = { ...rt, group, namespace: rt.names.namespace, adapter: service?.adapter, notePending };
-  const makers = pullers?.offers ?? new Leases(common, queue);
-  const leases = makers instanceof Leases ? makers : undefined;
+  const leases = new Leases(common, queue);
+  const makers = pullers?.offers ?? new OwnHandlers(leases);
   const deferrals = new Deferrals(common);
   const gate = new LaneGate(rt.clock);
   const loops: ((context: ConsumerContext) => Promise<void>)[] = [
@@ -76,11 +76,11 @@ async function runGroup(rt: Running, group: Group, service?: Service, pullers?: 
     (context) => lineageOf(rt).watch(context.signal),
     (context) => runUpkeep(context, deferrals),
   ];
-  if (leases) loops.push((context) => new Dispatcher(context, queue, leases).run());
+  if (!pullers) loops.push((context) => new Dispatcher(context, queue, leases).run());
   const start = (loop: (typeof loops)[number]) => (signal: AbortSignal) => {
     setMaxListeners(0, signal);
     return loop({ ...common, signal });
   };
   const running = together(rt.signal, loops.map(start));
-  await (leases?.keepDuring(running) ?? running);
+  await (pullers ? running : leases.keepDuring(running));
 }

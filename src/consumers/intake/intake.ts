@@ -22,17 +22,13 @@ import { decoded, reportDead, unreadableLetter } from '../../runtime/reading.js'
 import { addDeadLetters, type DeadLetter } from '../../store/delivery/dead-letters.js';
 import type { LostTime } from '../../store/recovery/services.js';
 import { Unreadable } from '../../wire/types.js';
-import { endErased, stillWaiting } from '../attempts/checks.js';
-import { checkPayload } from '../attempts/due-reminder.js';
-import { tryKeys } from '../attempts/keys.js';
+import { endErased } from '../attempts/checks.js';
 import type { ConsumerContext } from '../context.js';
-import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
+import { DEADLINE_MS } from '../outcomes/commit.js';
 import { LedgerWriter } from '../outcomes/ledger-writer.js';
-import { AFTER_SETBACK, isWaiting, type Origin, Work } from '../outcomes/work.js';
-import { Offers } from '../pull/offers.js';
-import type { Leases } from '../queue/leases.js';
+import { AFTER_SETBACK, type Origin, Work } from '../outcomes/work.js';
 import type { Route } from '../routes.js';
-import { FirstAttempts } from './first-attempts.js';
+import { type Makers, recordPart } from './makers.js';
 
 export class Arrived<From extends TopicPartition = TopicPartition> {
   constructor(
@@ -51,9 +47,6 @@ export interface Replay extends Pick<Origin, 'replayNo' | 'rerun'> {
   /** It brings only what was recorded as delivered in this time, for a service's database that has lost it. */
   restores: LostTime | null;
 }
-
-/** Who makes first attempts: this process, under its leases, or the workers of a pull group, who take its offers. */
-export type Makers = Leases | Offers;
 
 // However slow one kind is, the lane must get past it at a good rate. So a slice has a least size where others wait.
 const SLICE = { least: 500, most: 2500, bytes: 8 << 20 };
@@ -87,7 +80,10 @@ export class Intake {
       ? { deadlineMs: DEADLINE_MS.long, least: 1 }
       : { deadlineMs: DEADLINE_MS.short, least: SLICE.least };
     const parts = this.#inCompanies(this.#byAttempt(works, deadlineMs, least));
-    const taken = parts.map(([mode, own]) => this.#take(mode, own, deadlineMs));
+    const taken = parts.map(([mode, works]) => {
+      const part = { mode, works, writer: this.#writer, deadlineMs };
+      return mode ? this.makers.make(this.context, part) : recordPart(this.context, part);
+    });
     await Promise.allSettled(taken);
     await Promise.all(taken);
     const done = works.reduce((count, work) => count - Number(work.wasPutOff), end - start);
@@ -110,10 +106,7 @@ export class Intake {
     const quick = new Set<Route | undefined>();
     for (const [route, own] of groupBy(works, (work) => work.route)) {
       if (!route || group.isTryingSuspect || route.rate) continue;
-      const isQuick =
-        makers instanceof Offers
-          ? makers.areWanted
-          : !route.turns && group.room(route, route.name, deadlineMs / 2) >= Math.min(own.length, least);
+      const isQuick = makers.wouldBegin(context, route, Math.min(own.length, least), deadlineMs / 2);
       if (isQuick || group.settings.targets) quick.add(route);
     }
     // An order key's turn can be taken here only where one transaction follows another. A replay overlaps the lane.
@@ -149,36 +142,6 @@ export class Intake {
       some[0]?.[0]?.mode,
       joined(some.map(([, own]) => own)),
     ]);
-  }
-
-  async #take(mode: Route['mode'] | undefined, works: readonly Work[], deadlineMs: number): Promise<void> {
-    const { context, makers } = this;
-    if (mode && makers instanceof Offers) return makers.make(context, works, this.#writer);
-    const attempts = mode === 'run' ? await this.#run(works, deadlineMs) : undefined;
-    if (mode && mode !== 'run') {
-      for (const work of await this.#fitting(works.filter(isWaiting), deadlineMs)) work.handleInTransaction();
-    }
-    await tryKeys(context, works);
-    await commitOutcomes(context, works, this.#writer.write, deadlineMs).finally(() => attempts?.handOver(works));
-  }
-
-  async #run(works: readonly Work[], deadlineMs: number): Promise<FirstAttempts> {
-    const { context } = this;
-    const waiting = works.filter(isWaiting);
-    const checked = stillWaiting(context, waiting).then((left) => this.#fitting(left, deadlineMs));
-    const [fresh, ready] = await Promise.all([this.#writer.newAmong(waiting, checked), checked]);
-    const attempts = new FirstAttempts(context, this.makers as Leases);
-    const called = fresh.size === waiting.length ? ready : ready.filter((work) => fresh.has(work));
-    await attempts.make(called, deadlineMs);
-    return attempts;
-  }
-
-  /** Those whose payloads fit their schemas. One that is slow to answer is asked again from the queue, where nobody waits. */
-  async #fitting(works: Work[], deadlineMs: number): Promise<Work[]> {
-    if (!works.some(({ route }) => route?.handler.schema)) return works;
-    const check = (work: Work) => checkPayload(this.context, work.route as Route, work, deadlineMs / 2);
-    const passed = await Promise.all(works.map(check));
-    return works.filter((_, index) => passed[index]);
   }
 
   /** The slice's reminders that are this group's. A record that cannot be decoded becomes a dead letter here. */

@@ -8,7 +8,8 @@ import { withReader } from '../../runtime/reading.js';
 import { readLostTo } from '../../store/recovery/progress.js';
 import type { ConsumerContext } from '../context.js';
 import { CrashDetector } from './crash-detector.js';
-import { Arrived, Intake, type Makers } from './intake.js';
+import { Arrived, Intake } from './intake.js';
+import type { Makers } from './makers.js';
 
 // What is polled stays alive until it is in Postgres. Twice this made a drain a tenth dearer, in garbage collection.
 const BUDGET_BYTES = 2 << 20;

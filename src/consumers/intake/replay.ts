@@ -9,7 +9,8 @@ import { advanceCursor, type LeasedCursor, leaseCursor } from '../../store/deliv
 import { mirroredOffsets } from '../../store/flow/offsets.js';
 import type { ConsumerContext } from '../context.js';
 import { AFTER_SETBACK } from '../outcomes/work.js';
-import { Arrived, Intake, type Makers } from './intake.js';
+import { Arrived, Intake } from './intake.js';
+import type { Makers } from './makers.js';
 
 const IDLE_POLL_MS = 1600;
 const READ_BYTES = 1 << 20;

@@ -8,8 +8,8 @@ import { atMost } from '../../kafka/connection/waiting.js';
 import type { Lease } from '../../store/delivery/pending.js';
 import { stillWaiting } from '../attempts/checks.js';
 import type { ConsumerContext } from '../context.js';
+import type { Makers, Part } from '../intake/makers.js';
 import { commitOutcomes, DEADLINE_MS } from '../outcomes/commit.js';
-import type { LedgerWriter } from '../outcomes/ledger-writer.js';
 import { isWaiting, type Work } from '../outcomes/work.js';
 import { writeLeased } from '../queue/leases.js';
 
@@ -33,7 +33,7 @@ export interface Taken {
   toRenew: Lease[];
 }
 
-export class Offers {
+export class Offers implements Makers {
   /** By lane, and then oldest first. */
   #open: Offer[] = [];
   #asked = { at: -Infinity, leaseMs: 0 };
@@ -41,12 +41,12 @@ export class Offers {
   /** `onOffer` is called while there is something to take. */
   constructor(private readonly onOffer: () => void) {}
 
-  get areWanted(): boolean {
+  wouldBegin(): boolean {
     return performance.now() - this.#asked.at < OFFER_MS;
   }
 
   /** Resolves when each of the works, which are of one lane, is with a worker or waits in the queue. */
-  async make(context: ConsumerContext, works: readonly Work[], writer: LedgerWriter): Promise<void> {
+  async make(context: ConsumerContext, { works, writer }: Part): Promise<void> {
     const until = performance.now() + OFFER_MS;
     const leaseMs = Math.min(this.#asked.leaseMs, LONGEST_LEASE_MS);
     const ready = await stillWaiting(context, works.filter(isWaiting));
