@@ -11,9 +11,9 @@ export const MUTANTS = {
     patches: [
       {
         file: 'dist/consumers/intake/lane.js',
-        find: 'const polled = await reader.poll(signal);',
-        put: `const polled = await reader.poll(signal);
-          await Promise.all(polled.map(({ claim, nextOffset }) => claim.commit(nextOffset)));`,
+        find: 'const arrived = await inOrder(',
+        put: `await Promise.all(batches.map(({ claim, nextOffset }) => claim.commit(nextOffset)));
+          const arrived = await inOrder(`,
       },
     ],
   },
