@@ -2,15 +2,12 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { startKafkaNode } from '../../src/dev/kafka-node.js';
 import { startPostgres } from '../../src/dev/postgres.js';
-import { steppedClock } from '../faults/rig/clock.mjs';
+import { steppedClock, UNLINGERING } from '../faults/rig/clock.mjs';
 import { install, until } from '../support/installation.js';
 import { inTransaction, now, partitionsOf, recordsIn, sendPlain, untilTime } from './support.js';
 
 const HOUR_MS = 3_600_000;
 const SOON_MS = 30_000;
-// Kafka's controller writes twice a second even when idle, and lets each write linger by the wall clock. One that is
-// lingering as the clock goes back an hour holds up every change to topics for that hour.
-const UNLINGERING = { 'controller.quorum.append.linger.ms': 0, 'metadata.max.idle.interval.ms': 0 };
 const clocks = { postgres: steppedClock(), broker: steppedClock() };
 let postgres;
 let broker;

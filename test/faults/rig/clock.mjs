@@ -35,3 +35,7 @@ export function steppedClock() {
   };
   return { env, shift, remove: () => rmSync(dir, { recursive: true }) };
 }
+
+// Kafka's controller writes twice a second even when idle, and lets each write linger by the wall clock. One that is
+// lingering as the clock goes back an hour holds up every change to topics for that hour.
+export const UNLINGERING = { 'controller.quorum.append.linger.ms': 0, 'metadata.max.idle.interval.ms': 0 };

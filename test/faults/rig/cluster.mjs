@@ -1,7 +1,7 @@
 /** The servers of a run, all on loopback. Ripen reaches Kafka and Postgres through proxies, and the harness directly. */
 import { copyFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { steppedClock } from './clock.mjs';
+import { steppedClock, UNLINGERING } from './clock.mjs';
 import { startDatabase } from './database.mjs';
 import { kafkaTools } from './kafka-tools.mjs';
 import { isNode, LOOPBACK, startProxy, watchKafka } from './proxy.mjs';
@@ -75,7 +75,8 @@ export async function startCluster(build, options = {}) {
   const clocks = stepsClocks ? { postgres: steppedClock(), broker: steppedClock() } : {};
   const envOf = ({ id }) => (id === 1 ? clocks.broker?.env : undefined);
   async function startBroker(node) {
-    const own = { ...common, ...node, env: envOf(node), properties: brokerProperties(node, nodes, !zookeeper) };
+    const properties = { ...brokerProperties(node, nodes, !zookeeper), ...(envOf(node) && UNLINGERING) };
+    const own = { ...common, ...node, env: envOf(node), properties };
     if (!zookeeper) return startKafkaNode(own);
     return zookeeper.adopt(node.id, await startKafkaNode({ ...own, zookeeper: `${LOOPBACK}:${node.voterPort}` }));
   }
