@@ -117,6 +117,8 @@ export interface Writer {
 }
 
 export interface InRecord extends RawRecord {
+  /** Made when it is asked for, so a spread of the record leaves it out. */
+  readonly key: Buffer | null;
   offset: number;
   timestamp: number;
   /** Set when the record's batch cannot be decoded: why not. `value` is then the raw batch. */

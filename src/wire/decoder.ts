@@ -43,10 +43,10 @@ export class Decoder {
 
   /** Awaits only on meeting a new writer schema. */
   async all<T>(values: readonly (Buffer | null)[], read: (input: Reader) => T): Promise<(T | Unreadable)[]> {
-    const results: (T | Unreadable)[] = [];
-    for (const value of values) {
-      const result = this.one(value, read);
-      results.push(result instanceof Promise ? await result : result);
+    const results = new Array<T | Unreadable>(values.length);
+    for (let index = 0; index < values.length; index++) {
+      const result = this.one(values[index] as Buffer | null, read);
+      results[index] = result instanceof Promise ? await result : result;
     }
     return results;
   }

@@ -142,16 +142,20 @@ export async function runEffects(
   // Once one is left, so are the rest: a later one of its order key must not go before it.
   const isOutOfTime = (work: Work) => unreached.length > 0 || (work !== works[0] && caller.clock.now() > deadline);
 
-  /** `own` is one work, or a batch. */
-  async function attempt(route: Exclude<Route, RunRoute>, own: readonly Work[]): Promise<void> {
-    const { handler } = route;
+  async function pastGuard(route: Exclude<Route, RunRoute>, own: readonly Work[]): Promise<Work[]> {
+    const guard: Effect<unknown> = (reminder, context) => route.handler.guard?.(reminder, context);
     const passed: Work[] = [];
     for (const work of own) {
-      if (!handler.guard) passed.push(work);
-      else if (work !== own[0] && isOutOfTime(work)) unreached.push(work);
-      else if (await call(route, [work], (reminder, context) => handler.guard?.(reminder, context))) passed.push(work);
+      if (work !== own[0] && isOutOfTime(work)) unreached.push(work);
+      else if (await call(route, [work], guard)) passed.push(work);
       else skipped.push(work);
     }
+    return passed;
+  }
+
+  /** `own` is one work, or a batch. */
+  async function attempt(route: Exclude<Route, RunRoute>, own: readonly Work[]): Promise<void> {
+    const passed = route.handler.guard ? await pastGuard(route, own) : own;
     if (passed.length === 0) return;
     await call(route, passed, (reminder, context, reminders) =>
       route.mode === 'transaction'

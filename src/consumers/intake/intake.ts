@@ -14,7 +14,7 @@
 
 import { isExpired } from '../../core/flow/reminder.js';
 import { groupBy, joined } from '../../core/lists.js';
-import type { Delivery, Lane } from '../../core/model.js';
+import type { Delivery, Header, Lane } from '../../core/model.js';
 import { TARGET_HEADER } from '../../core/names.js';
 import type { InRecord, TopicPartition } from '../../kafka/types.js';
 import { keepTrying } from '../../runtime/loops.js';
@@ -51,6 +51,7 @@ export interface Replay extends Pick<Origin, 'replayNo' | 'rerun'> {
 // However slow one kind is, the lane must get past it at a good rate. So a slice has a least size where others wait.
 const SLICE = { least: 500, most: 2500, bytes: 8 << 20 };
 const PARTS_APART = 8;
+const namesTarget = ({ name }: Header): boolean => name === TARGET_HEADER;
 const SUSPECTED = { attempts: 0, crashes: 1, failed: 0, failures: [] };
 
 export class Intake {
@@ -149,9 +150,7 @@ export class Intake {
     const { context, replay } = this;
     const { clock, db, group, names, wire } = context;
     const { groupNo, name, targets } = group.settings;
-    const ours = slice.filter(
-      ({ record }) => record.headers.some((h) => h.name === TARGET_HEADER) === Boolean(targets),
-    );
+    const ours = slice.filter(({ record }) => record.headers.some(namesTarget) === Boolean(targets));
     const values = ours.map(({ record }) => (record.unreadable ? null : record.value));
     const deliveries = await decoded(context, names.ready(this.lane), () => wire.decodeDeliveries(values));
     const nowMs = clock.now();

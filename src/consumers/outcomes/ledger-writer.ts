@@ -49,13 +49,9 @@ export class LedgerWriter {
     const { undecided, duplicates, conflicts } = sorted;
     // What is restored could not be judged again when it left `deferred`.
     const over =
-      haveRoom || this.restores
-        ? new Set<Work>()
-        : await overTheirShares(tx, group, [...sorted.fresh, ...sorted.again]);
-    const [fresh, again] = [sorted.fresh, sorted.again].map((own) => own.filter((work) => !over.has(work))) as [
-      Work[],
-      Work[],
-    ];
+      haveRoom || this.restores ? new Set<Work>() : await overTheirShares(tx, group, sorted.fresh.concat(sorted.again));
+    const within = (own: Work[]) => (over.size > 0 ? own.filter((work) => !over.has(work)) : own);
+    const [fresh, again] = [within(sorted.fresh), within(sorted.again)];
     try {
       await addToLedger(tx, groupNo, fresh);
     } catch (error) {

@@ -8,8 +8,10 @@ export const KEEP_FIRST_HEADER = 'ripen-keep-first';
 
 const HEADER: Readonly<Header> = Object.freeze({ name: KEEP_FIRST_HEADER, value: Buffer.from('true') });
 
+const isFlag = ({ name }: Header): boolean => name === KEEP_FIRST_HEADER;
+
 export function keepsFirst({ headers }: Pick<Content, 'headers'>): boolean {
-  return headers.some(({ name }) => name === KEEP_FIRST_HEADER);
+  return headers.some(isFlag);
 }
 
 /** `headers`, with the flag at their head if it is set. */

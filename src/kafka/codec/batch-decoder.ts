@@ -82,7 +82,8 @@ function decodeRecords(span: Span, batch: Buffer, into: Fetched): void {
     cursor.at++; // attributes
     const timestampDelta = cursor.varint();
     const offset = baseOffset + cursor.varint();
-    const key = cursor.field();
+    const keyAt = cursor.at;
+    cursor.skipField();
     const value = cursor.field();
     const headerCount = cursor.varint();
     objects += headerCount;
@@ -94,7 +95,7 @@ function decodeRecords(span: Span, batch: Buffer, into: Fetched): void {
     previous = offset;
     if (offset < span.from) continue;
     const timestamp = appendTime ? baseTimestamp : baseTimestamp + timestampDelta;
-    into.records.push(new DecodedRecord(key, value, headers, offset, timestamp));
+    into.records.push(new DecodedRecord(cursor.bytes, keyAt, value, headers, offset, timestamp));
   }
   if (cursor.at !== cursor.bytes.length) throw new Error('its count of records does not match its content');
   if (!appendTime && into.records.length > before) into.appendTime = false;
@@ -103,22 +104,32 @@ function decodeRecords(span: Span, batch: Buffer, into: Fetched): void {
 
 /** A class, since these are made by the batch: see "Objects of a batch" in ARCHITECTURE.md. */
 class DecodedRecord implements InRecord {
+  readonly #bytes: Buffer;
+  readonly #keyAt: number;
+
   constructor(
-    public key: Buffer | null,
+    bytes: Buffer,
+    keyAt: number,
     public value: Buffer | null,
     public headers: readonly Header[],
     public offset: number,
     public timestamp: number,
-  ) {}
+  ) {
+    this.#bytes = bytes;
+    this.#keyAt = keyAt;
+  }
+
+  /** A view costs more than the rest of a record, and the readers of Ripen's own topics never ask for this one. */
+  get key(): Buffer | null {
+    return new Cursor(this.#bytes, this.#keyAt).field();
+  }
 }
 
 class Cursor {
-  readonly bytes: Buffer;
-  at = 0;
-
-  constructor(bytes: Buffer) {
-    this.bytes = bytes;
-  }
+  constructor(
+    readonly bytes: Buffer,
+    public at = 0,
+  ) {}
 
   /** Zigzag. Not in 32-bit arithmetic, because a timestamp delta can be longer. */
   varint(): number {
@@ -136,6 +147,11 @@ class Cursor {
   field(): Buffer | null {
     const length = this.varint();
     return length === -1 ? null : this.bytes.subarray(this.#skip(length), this.at);
+  }
+
+  skipField(): void {
+    const length = this.varint();
+    if (length !== -1) this.#skip(length);
   }
 
   headers(count: number): Header[] {

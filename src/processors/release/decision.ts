@@ -71,7 +71,8 @@ export function decide<Item extends Entry>(
     oldGenerations: [],
   };
   const oldBefore = view.nowMs - horizonMs / 2;
-  for (const [index, reminder] of candidates.reminders.entries()) {
+  for (let index = 0; index < candidates.reminders.length; index++) {
+    const reminder = candidates.reminders[index] as Reminder;
     const item = candidates.entries[index] as Item;
     const move = candidates.moves.get(reminder.id);
     // A copy that is due at once must still hear of every cancel that came before its move.

@@ -108,7 +108,9 @@ export type Columns<T> = Record<
 export function selectRows<T>(items: readonly T[], columns: Columns<T>, values: unknown[]): string {
   const selected = Object.entries(columns).map(([name, [type, pick]], column) => {
     const first = pick(items[0] as T, 0);
-    const isSame = column > 0 && items.every((item, index) => pick(item, index) === first);
+    let alike = 1;
+    while (alike < items.length && pick(items[alike] as T, alike) === first) alike++;
+    const isSame = column > 0 && alike === items.length;
     values.push(isSame ? first : ARRAYS[type](items, pick as ValueOf<T, never>));
     return isSame ? `$${values.length}::${type} as ${name}` : `unnest($${values.length}::${type}[]) as ${name}`;
   });

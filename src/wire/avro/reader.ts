@@ -20,6 +20,7 @@ export class Reader {
 
   long(): number {
     let byte = this.byte();
+    if (byte < 128) return (byte >> 1) ^ -(byte & 1);
     const negative = byte & 1;
     let magnitude = (byte & 127) >> 1;
     for (let scale = 64; byte > 127; scale *= 128) {

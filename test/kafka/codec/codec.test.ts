@@ -77,7 +77,7 @@ test('Ripen decodes what kafkajs encodes', async () => {
       Record({ ...each, headers: headerMap(each.headers), offsetDelta, timestampDelta: delta }),
     );
     const batch = await RecordBatch({ records: encoded, lastOffsetDelta: written.length - 1, firstTimestamp: 2 ** 41 });
-    expect(decode(batch.buffer).records).toEqual(
+    expect(decode(batch.buffer).records.map((each) => ({ ...each, key: each.key }))).toEqual(
       written.map((each, offset) => ({ ...each, key: asBytes(each.key), offset, timestamp: 2 ** 41 + delta })),
     );
   });
