@@ -119,7 +119,7 @@ class DecodedRecord implements InRecord {
     this.#keyAt = keyAt;
   }
 
-  /** A view costs more than the rest of a record, and the readers of Ripen's own topics never ask for this one. */
+  /** A view costs more than the rest of a record, and a consumer of `ready` has no use for this one. */
   get key(): Buffer | null {
     return new Cursor(this.#bytes, this.#keyAt).field();
   }
