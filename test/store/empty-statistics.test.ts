@@ -7,7 +7,7 @@ import { leaseInTurns } from '../../src/store/delivery/queue.js';
 import { MarksReader, readMarks } from '../../src/store/flow/marks.js';
 import { soonestOrdered } from '../../src/store/flow/ordered.js';
 import { hasDueSeries } from '../../src/store/flow/series.js';
-import { tables } from './support.js';
+import { rowsVisited, tables } from './support.js';
 
 // Twice a kind's share of `pending`.
 const ROWS = 20_000;
@@ -108,11 +108,6 @@ test.for(['select', 'vacuum analyze'])(
     const names = Object.keys(FILLS).filter((table) => /marks|series|moves|reused_ids/.test(table));
     const subject = { id: '7', kind: '7', tags: ['7'], commandId: Buffer.alloc(16), position: Buffer.alloc(16, 1) };
     const ask = () => new MarksReader(sql).read([subject]);
-    const visited = async () => {
-      const text = `select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows from pg_class
-        where relnamespace = '{ns}'::regnamespace`;
-      return (await sql.rows(text))[0].rows;
-    };
     if (planner !== 'select') await sql.run(`${planner} ${names.map((table) => `{ns}.${table}`)}`);
     await readMarks(sql, [subject]);
     // A row in each, so that every branch is planned.
@@ -122,11 +117,11 @@ test.for(['select', 'vacuum analyze'])(
     await ask();
     await sql.run(`rollback; begin; ${names.map((table) => fill(table, ROWS)).join(';')}`);
 
-    const before = await visited();
+    const before = await rowsVisited(sql);
     const view = await ask();
     expect(view).toMatchObject({ hasSeries: true, hasMoves: true, hasConflicts: true });
     expect(view.marks.countFor('7')).toBe(1);
-    expect((await visited()) - before).toBeLessThan(100);
+    expect((await rowsVisited(sql)) - before).toBeLessThan(100);
   },
 );
 

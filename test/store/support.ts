@@ -37,3 +37,10 @@ export async function tables(finished) {
   await sql.run('insert into {ns}.watermarks values (0, {ns}.now_ms())');
   return { sql, connect };
 }
+
+/** How many rows and index entries of Ripen's tables the connection has read, counted within its transaction. */
+export async function rowsVisited(sql) {
+  const text = `select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows from pg_class
+    where relnamespace = '{ns}'::regnamespace`;
+  return (await sql.rows(text))[0].rows;
+}

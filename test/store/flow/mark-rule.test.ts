@@ -9,7 +9,7 @@ import { park } from '../../../src/store/flow/parked.js';
 import { sweepCancelled } from '../../../src/store/flow/sweep.js';
 import { addUnfiled } from '../../../src/store/flow/unfiled-marks.js';
 import { pruneStep } from '../../../src/store/retention/prune.js';
-import { tables } from '../support.js';
+import { rowsVisited, tables } from '../support.js';
 
 const PARTITIONS = [0, 1, 2, OUTBOX_PARTITION];
 const DUE = 4e12;
@@ -155,18 +155,13 @@ test('reading marks does not visit the cancels of the past', async ({ onTestFini
     [subject(9000, 0, { id: 'busy', commandId: ownMark(4000) }), 'cancelled'],
     [subject(9000, 0, { id: 'busy', commandId: ownMark(5000) }), 'stands'],
   ];
-  const visited = async () => {
-    const text = `select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows from pg_class
-      where relnamespace = '{ns}'::regnamespace`;
-    return (await sql.rows(text))[0].rows;
-  };
   for (const planner of ['select', 'analyze {ns}.marks, {ns}.tag_marks, {ns}.kind_marks']) {
     await sql.run(`begin; ${planner}`);
     for (const [index, [asked, fate]] of cases.entries()) {
-      const before = await visited();
+      const before = await rowsVisited(sql);
       const { marks } = await readMarks(sql, [asked]);
       expect(marks.standing(asked).cancelledBy ? 'cancelled' : 'stands', `case ${index}`).toBe(fate);
-      expect((await visited()) - before, `case ${index} after ${planner}`).toBeLessThan(100);
+      expect((await rowsVisited(sql)) - before, `case ${index} after ${planner}`).toBeLessThan(100);
     }
     await sql.run('commit');
   }

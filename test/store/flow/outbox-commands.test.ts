@@ -8,7 +8,7 @@ import {
   takeOtherCommands,
   takeUrgentCommands,
 } from '../../../src/store/flow/outbox-commands.js';
-import { tables } from '../support.js';
+import { rowsVisited, tables } from '../support.js';
 
 async function outbox(finished) {
   const { sql, connect } = await tables(finished);
@@ -97,16 +97,11 @@ test('the front visits no row of a backlog, committed or not, and passes it', as
   await (await connect()).run(`begin; ${fill(false)}`);
   await write(sql, 'urgent', true);
   await sql.run('begin; select pg_sleep(0.002)');
-  const visited = async () => {
-    const text = `select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows from pg_class
-      where relnamespace = '{ns}'::regnamespace`;
-    return (await sql.rows(text))[0].rows;
-  };
-  const before = await visited();
+  const before = await rowsVisited(sql);
   expect(await advanceFront(sql, Date.now())).toEqual({ commands: true, reminders: false });
   const [taken] = await takeUrgentCommands(sql, Date.now());
   await advanceFront(sql, Date.now());
-  expect((await visited()) - before).toBeLessThan(100);
+  expect((await rowsVisited(sql)) - before).toBeLessThan(100);
   expect(await advanceBack(sql)).toBe(true);
   expect(await watermark('front_watermarks')).toBeGreaterThanOrEqual(taken.atMs);
   const [{ ms }] = await sql.rows('select min(at_ms) as ms from {ns}.outbox_commands');
