@@ -16,7 +16,7 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-/** `lists.flat()`, which takes twenty times as long. */
+/** `lists.flat()`, which is far slower where the lists are few and long. */
 export function joined<T>(lists: readonly (readonly T[])[]): T[] {
   return ([] as T[]).concat(...lists);
 }

@@ -130,7 +130,7 @@ export class SideBySide {
     const size = Math.ceil(Math.min(even, partMs / callMs));
     if (size >= works.length || hasChangedKey(works)) return [works];
     const tied = [...groupBy(works, (work) => work.line ?? work.delivery.id).values()];
-    return [...chunks(tied, { count: Infinity, bytes: size }, (own) => own.length)].map(joined);
+    return [...chunks(tied, { count: Infinity, bytes: size }, (own) => own.length)].map((part) => part.flat());
   }
 }
 
